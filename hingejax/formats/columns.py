@@ -7,6 +7,8 @@ from hingejax.formats.sentence import Sentence, sentence_from
 from hingejax.formats.source import Source
 
 _HEADING = re.compile(r"(word|token|form)s? *\t *(tag|label|[ux]?pos)s?", re.IGNORECASE)
+# A spreadsheet writes the word " as four quotes, and may put every tag in quotes.
+_QUOTED = re.compile(r'""""\t.*|.*\t".+"')
 
 
 def read(source: Source) -> list[Sentence]:
@@ -27,4 +29,6 @@ def _token(source: Source, number: int, line: str) -> tuple[str, str]:
         raise source.error(number, f"expected word<TAB>tag, found {len(fields)} column(s)")
     if number == 1 and _HEADING.fullmatch(line):
         raise source.error(number, "this looks like a row of column names; delete it")
+    if _QUOTED.fullmatch(line):
+        raise source.error(number, "a spreadsheet has quoted this row; save it without quoting")
     return fields[0].strip(" "), fields[1].strip(" ")

@@ -40,6 +40,11 @@ def retag(source: Source, tag_column: str, tag: Callable[[list[str]], Sequence[s
     return "".join(lines)
 
 
+def missing_end(text: str) -> str:
+    """What a file lacks of the blank line that parts its last sentence from another file's."""
+    return "\n" * max(0, 2 - text[len(text.rstrip()) :].count("\n"))
+
+
 def _sentences(source: Source) -> Iterator[list[tuple[int, list[str]]]]:
     """The line number and the ten fields of each word, a sentence at a time."""
     words: list[tuple[int, list[str]]] = []

@@ -13,11 +13,6 @@ def read(source: Source) -> list[Sentence]:
     for number, line in source.lines():
         if _CONLLU_FIRST_WORD.fullmatch(line):
             raise source.error(number, "this looks like CoNLL-U, not text; pass --format=conllu")
-        if words := split_words(line):
+        if words := line.split():
             sentences.append(Sentence(words, [None] * len(words)))
     return sentences
-
-
-def split_words(line: str) -> list[str]:
-    """Splits at spaces and tabs only, so that a no-break space stays in its word."""
-    return re.findall(r"[^ \t]+", line)

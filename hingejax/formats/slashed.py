@@ -8,7 +8,6 @@ file of that layout a sentence ends at a separator, or after its final punctuati
 import re
 from collections.abc import Iterator
 
-from hingejax.formats.plain import split_words
 from hingejax.formats.sentence import Sentence, sentence_from
 from hingejax.formats.source import Source, quoted
 
@@ -28,7 +27,7 @@ def read(source: Source) -> list[Sentence]:
         if _SEPARATOR.fullmatch(line):
             passages.append([])
             continue
-        pieces = split_words(line)
+        pieces = line.split()
         tokens = [_token(source, number, piece) for piece in pieces if piece not in _CHUNK_BRACKETS]
         if "[" in pieces:
             chunk_fills_line.append(pieces == ["[", *pieces[1 : len(tokens) + 1], "]"])

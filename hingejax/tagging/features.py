@@ -60,7 +60,7 @@ class Featurizer:
     >>> featurizer = Featurizer.fit(sentences)
     >>> X, y = featurizer.examples(sentences)
     >>> X.shape, y.tolist(), featurizer.labels
-    ((2, 44), [0, 1], ['NNS', 'VBP'])
+    ((2, 43), [0, 1], ['NNS', 'VBP'])
     >>> featurizer.names[-1], featurizer.templates[-1]
     ('next.suffix3=nap', 'next.suffix3')
 

@@ -1,0 +1,93 @@
+"""Files as matrices. Only here do corpora and svmlight rows differ to a command that trains."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from hingejax.cli.flagset import FlagSet, one_of
+from hingejax.formats import Corpus, Rows, read_corpus, read_svmlight
+from hingejax.formats.files import EXTENSIONS, find_files
+from hingejax.model import Model
+from hingejax.tagging import Featurizer
+
+
+class Examples(NamedTuple):
+    """Labelled data. `y` is -1 for a label unseen in training; `unseen` marks unseen words."""
+
+    X: scipy.sparse.csr_matrix
+    y: np.ndarray
+    labels: list[str]
+    unseen: np.ndarray | None
+
+
+class Vocabulary(NamedTuple):
+    """What a training set fixes for all later data: the columns, the classes, the word counts."""
+
+    features: list[str]
+    labels: list[str]
+    metadata: Mapping[str, Any]
+
+    @classmethod
+    def of_model(cls, model: Model) -> "Vocabulary":
+        return cls(model.features, model.labels, model.metadata)
+
+    @classmethod
+    def of_corpus(cls, corpus: Corpus) -> "Vocabulary":
+        featurizer = Featurizer.fit(corpus.sentences)
+        metadata = {"word_counts": featurizer.word_counts, "tag_column": corpus.tag_column}
+        return cls(featurizer.names, featurizer.labels, metadata)
+
+    @property
+    def is_for_tagging(self) -> bool:
+        return "word_counts" in self.metadata
+
+    def read(self, paths: str, format: str | None) -> Examples:
+        """Reads held-out data, which must be of the same kind as the training set."""
+        if not self.is_for_tagging:
+            return self.encode_rows(read_svmlight(paths, format=format))
+        tag_column = self.metadata.get("tag_column")
+        return self.encode_corpus(read_corpus(paths, format=format, tag_column=tag_column))
+
+    def encode_corpus(self, corpus: Corpus) -> Examples:
+        counts = self.metadata["word_counts"]
+        X, y = Featurizer(self.features, self.labels, counts).examples(corpus.sentences)
+        tokens = [
+            (word, tag)
+            for words, tags in corpus.sentences
+            for word, tag in zip(words, tags, strict=True)
+            if tag is not None
+        ]
+        unseen = np.array([word not in counts for word, _ in tokens])
+        return Examples(X, y, [tag for _, tag in tokens], unseen)
+
+    def encode_rows(self, rows: Rows) -> Examples:
+        classes = {label: index for index, label in enumerate(self.labels)}
+        y = np.array([classes.get(label, -1) for label in rows.labels])
+        return Examples(rows.features(self.features), y, rows.labels, None)
+
+
+def define_format_flag(flags: FlagSet) -> None:
+    help = f"Overrides the extension: {', '.join(EXTENSIONS)}."
+    flags.add("format=NAME", help, one_of(EXTENSIONS))
+
+
+def read_training_set(
+    paths: str, format: str | None, tag_column: str | None
+) -> tuple[Vocabulary, Examples]:
+    if find_files(paths, format)[0].format == "svmlight":
+        rows = read_svmlight(paths, format=format)
+        vocabulary = Vocabulary(rows.feature_names, sorted(set(rows.labels), key=int), {})
+        examples = vocabulary.encode_rows(rows)
+    else:
+        corpus = read_corpus(paths, format=format, tag_column=tag_column)
+        vocabulary = Vocabulary.of_corpus(corpus)
+        examples = vocabulary.encode_corpus(corpus)
+    if len(vocabulary.labels) < 2:
+        raise ValueError(
+            f"{paths}: has only one class, {vocabulary.labels[0]!r}; training needs two"
+        )
+    if not vocabulary.features:
+        raise ValueError(f"{paths}: no row has a feature")
+    return vocabulary, examples

@@ -1,0 +1,110 @@
+"""One command's absl flags, kept apart from every other's so that its help stays short."""
+
+import math
+import textwrap
+from collections.abc import Callable, Iterable
+from types import SimpleNamespace
+from typing import Any
+
+from absl import flags
+
+
+class FlagSet:
+    def __init__(self) -> None:
+        self._values = flags.FlagValues()
+        self._values.set_gnu_getopt()
+        self._required: list[str] = []
+        self._help: list[str] = []
+
+    def add(
+        self,
+        usage: str,
+        help: str,
+        convert: Callable[[str], Any] = str,
+        default: str | None = None,
+        required: bool = False,
+    ) -> None:
+        """Defines a flag from its usage: `tol=GAP` takes a value, and `json` is a switch."""
+        name, takes_value, _ = usage.partition("=")
+        if takes_value:
+            flags.DEFINE(_Parser(convert), name, default, help, flag_values=self._values)
+        else:
+            flags.DEFINE_boolean(name, False, help, flag_values=self._values)
+        if required:
+            self._required.append(name)
+        help += f" Default: {default}." if default else ""
+        first = f"  --{usage} ".ljust(26)
+        self._help.append(textwrap.fill(help, 96, initial_indent=first, subsequent_indent=" " * 26))
+
+    def help(self) -> str:
+        return "\n".join(self._help)
+
+    def parse(self, arguments: list[str]) -> SimpleNamespace:
+        _, *strays = self._values(["hingejax", *arguments])
+        if strays:
+            raise flags.Error(
+                f"unexpected argument {strays[0]!r}; write --flag=value, and quote any glob"
+            )
+        options = SimpleNamespace(**self._values.flag_values_dict())
+        require(options, *self._required)
+        return options
+
+
+class _Parser(flags.ArgumentParser):
+    def __init__(self, convert: Callable[[str], Any]) -> None:
+        self._convert = convert
+
+    def parse(self, argument: str) -> Any:
+        if not argument:
+            raise ValueError("the value is empty")
+        return self._convert(argument)
+
+
+def require(options: SimpleNamespace, *names: str) -> None:
+    if missing := [f"--{name}" for name in names if getattr(options, name) is None]:
+        raise flags.Error(f"missing {', '.join(missing)}")
+
+
+def forbid(options: SimpleNamespace, name: str, *others: str) -> None:
+    """Refuses flags that `name` would make meaningless, rather than ignoring them."""
+
+    def given(flag: str) -> bool:
+        return getattr(options, flag) is not None and getattr(options, flag) is not False
+
+    for other in filter(given, others if given(name) else ()):
+        raise flags.Error(f"--{name} cannot go with --{other}")
+
+
+def positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError("must be positive and finite")
+    return float(text)
+
+
+def fraction(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise ValueError("must lie strictly between 0 and 1")
+    return float(text)
+
+
+def whole(least: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) < 2**31:
+            raise ValueError(f"must be a whole number from {least} to {2**31 - 1}")
+        return int(text)
+
+    return convert
+
+
+def one_of(names: Iterable[str]) -> Callable[[str], str]:
+    def convert(text: str) -> str:
+        if text not in names:
+            raise ValueError(f"{text!r} is not one of {', '.join(names)}")
+        return text
+
+    return convert
+
+
+def list_of(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    """Comma-separated values, without repeats."""
+    return lambda text: list(dict.fromkeys(convert(item.strip()) for item in text.split(",")))

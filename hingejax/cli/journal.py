@@ -1,0 +1,106 @@
+"""A sweep's folder, which keeps every finished fit so that a sweep can go on after any stop.
+
+    sweep.json              the settings, and a digest of the data
+    fits/NAME.model         one model file for each finished fit
+    fits/NAME.dual.npy      the dual of a path's latest fit, until the next fit is done
+
+Each file appears whole or not at all, and a fit counts as done once its model is there.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import hingejax
+from hingejax.cli.data import Examples, Vocabulary
+from hingejax.cli.plan import Job
+from hingejax.model import Model, check_writable, replacing
+
+
+class Journal:
+    def __init__(self, folder: str, identity: Mapping[str, Any]) -> None:
+        """Opens or starts the folder, refusing one that holds the results of anything else."""
+        self.folder = Path(folder)
+        self._fits = self.folder / "fits"
+        manifest = self.folder / "sweep.json"
+        # Looked for first: another process of the cluster may be starting the same folder.
+        has_results = (self.folder / "results.json").exists() or any(self._fits.glob("*.model"))
+        if manifest.exists():
+            if changed := differences(_read_manifest(manifest), identity):
+                raise ValueError(
+                    f"{folder} holds a sweep with different {changed}; "
+                    "use another --out, or delete that folder"
+                )
+        elif has_results:
+            raise ValueError(f"{folder} holds results but no sweep.json; use another --out")
+        self._fits.mkdir(parents=True, exist_ok=True)
+        check_writable(manifest)
+        if not manifest.exists():
+            write_json(manifest, identity)
+
+    def path_of(self, job: Job) -> Path:
+        return self._fits / f"{job.name}.model"
+
+    def record(self, job: Job, model: Model, dual: np.ndarray | None) -> None:
+        if dual is not None:
+            with replacing(self._dual_of(job)) as file:
+                np.save(file, dual)
+        model.save(self.path_of(job))
+
+    def warm_start(self, job: Job, vocabulary: Vocabulary) -> "hingejax.Solution | None":
+        """A recorded fit's solution, so that the next fit runs as if there had been no stop."""
+        if not self._dual_of(job).exists():
+            return None
+        model = Model.load(self.path_of(job))
+        row_of = {name: row for row, name in enumerate(vocabulary.features)}
+        weights = np.zeros((len(vocabulary.features), len(vocabulary.labels)))
+        weights[[row_of[name] for name in model.features]] = model.weights.toarray()
+        converged = model.outcome["converged"]
+        return hingejax.Solution(
+            weights=weights,
+            intercept=model.intercept,
+            dual=np.load(self._dual_of(job)),
+            objective=model.outcome["objective"],
+            gap=model.outcome["gap"],
+            status=hingejax.Status.CONVERGED if converged else hingejax.Status.STALLED,
+            iterations=model.outcome["iterations"],
+        )
+
+    def drop_dual(self, job: Job) -> None:
+        self._dual_of(job).unlink(missing_ok=True)
+
+    def drop_drafts(self) -> None:
+        """Removes what killed runs left half written. No other process may be writing."""
+        for draft in self._fits.glob(".*.partial"):
+            draft.unlink(missing_ok=True)
+
+    def _dual_of(self, job: Job) -> Path:
+        return self._fits / f"{job.name}.dual.npy"
+
+
+def digest(examples: Examples, vocabulary: Vocabulary) -> str:
+    """Identifies data by its content, so that it may be moved, gzipped or saved anew."""
+    sha = hashlib.sha256(json.dumps([vocabulary.features, vocabulary.labels]).encode())
+    for array in examples.X.indptr, examples.X.indices, examples.X.data, examples.y:
+        sha.update(np.ascontiguousarray(array).data)
+    return sha.hexdigest()
+
+
+def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:
+    return ", ".join(key for key in {**one, **other} if one.get(key) != other.get(key))
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(value, indent=2).encode() + b"\n")
+
+
+def _read_manifest(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (TypeError, ValueError):
+        raise ValueError(f"{path} is not a record of a sweep; use another --out") from None

@@ -1,0 +1,219 @@
+"""`hingejax sweep`: objectives over a range of C, compared as in Moore and DeNero's Table 1."""
+
+import dataclasses
+import time
+from collections.abc import Sequence
+from itertools import groupby
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import hingejax
+from hingejax.cli import cluster as clusters
+from hingejax.cli import training
+from hingejax.cli.cluster import Cluster
+from hingejax.cli.data import Examples, Vocabulary, read_training_set
+from hingejax.cli.display import describe_gap, note, percent, print_table, showing_progress
+from hingejax.cli.figure import draw_sweep
+from hingejax.cli.flagset import FlagSet, forbid, list_of, one_of, require
+from hingejax.cli.journal import Journal, differences, digest, write_json
+from hingejax.cli.plan import Job, owners
+from hingejax.formats import demo_corpus
+from hingejax.model import Model, replacing
+
+USAGE = "(--train=FILES --dev=FILES [--test=FILES] --out=DIR | --demo) [FLAGS]"
+_OBJECTIVES = [f"{loss}+{penalty}" for loss in training.LOSSES for penalty in training.PENALTIES]
+_DEMO_DEFAULTS = {"out": "out/demo", "Cs": [4.0, 1.0, 0.25], "tol": 1e-2}
+_MEASURES = ("objective", "gap", "converged", "dev_accuracy", "test_accuracy", "seconds")
+
+Row = dict[str, Any]
+
+
+class Data(NamedTuple):
+    vocabulary: Vocabulary
+    train: Examples
+    dev: Examples
+    test: Examples | None
+
+
+def define_flags(flags: FlagSet) -> None:
+    training.define_data_flags(flags)
+    flags.add("test=FILES", "Held-out data on which to report accuracy.")
+    flags.add("out=DIR", "Where results go. Give the same one again to resume.")
+    flags.add("demo", "Use the demo treebank, three values of C, --tol=1e-2 and --out=out/demo.")
+    flags.add(
+        "objectives=NAMES",
+        "Each is hinge or log, +, and l1, l2, elastic_net or group.",
+        list_of(one_of(_OBJECTIVES)),
+        "hinge+l1,hinge+l2,log+l1,log+l2",
+    )
+    training.define_fit_flags(flags)
+    clusters.define_flags(flags)
+
+
+def run(options: SimpleNamespace) -> None:
+    forbid(options, "demo", "train", "dev", "test", "format", "tag_column")
+    if options.demo:
+        vars(options).update({k: v for k, v in _DEMO_DEFAULTS.items() if not getattr(options, k)})
+    else:
+        require(options, "train", "dev", "out")
+    data = _demo_data() if options.demo else _read_data(options)
+    training.note_size(data.train)
+    with clusters.joined(options) as cluster:
+        jobs = _jobs(options, data)
+        identity = _identity(options, data, jobs)
+        for process, theirs in enumerate(cluster.gather("identity", identity)):
+            if changed := differences(theirs, identity):
+                raise ValueError(f"process {process} was started with different {changed}")
+        journal = Journal(options.out, identity)
+
+        owner_of = owners(jobs, cluster.size)
+        share = [job for job in jobs if owner_of[job] == cluster.process_id]
+        rows = _all_rows(cluster, jobs, _run_share(share, options, data, journal))
+        selected = [job for job in jobs if rows[job]["selected"]]
+        _collect_models(cluster, journal, {job: owner_of[job] for job in selected})
+        journal.drop_drafts()
+    if cluster.process_id == 0:
+        _report(journal, list(rows.values()))
+
+
+def _read_data(options: SimpleNamespace) -> Data:
+    vocabulary, train = read_training_set(options.train, options.format, options.tag_column)
+    dev = vocabulary.read(options.dev, options.format)
+    test = vocabulary.read(options.test, options.format) if options.test else None
+    return Data(vocabulary, train, dev, test)
+
+
+def _demo_data() -> Data:
+    corpora = demo_corpus()
+    vocabulary = Vocabulary.of_corpus(corpora[0])
+    return Data(vocabulary, *map(vocabulary.encode_corpus, corpora))
+
+
+def _jobs(options: SimpleNamespace, data: Data) -> list[Job]:
+    """Each objective's path from large C to small, the order in which warm starts pay."""
+    jobs = []
+    for loss, penalty in (objective.split("+") for objective in options.objectives):
+        settings = training.settings_from(options, loss, penalty)
+        training.fit_options(
+            settings, data.vocabulary
+        )  # Refuses a bad label before it is recorded.
+        Cs = options.Cs or training.default_grid(data.train, data.vocabulary, settings)
+        jobs += [Job(loss, penalty, C) for C in sorted(Cs, reverse=True)]
+    return jobs
+
+
+def _identity(options: SimpleNamespace, data: Data, jobs: Sequence[Job]) -> dict[str, Any]:
+    """All that must be equal for two runs to be one sweep."""
+    sets = {"--train": data.train, "--dev": data.dev, "--test": data.test}
+    identity: dict[str, Any] = {
+        f"{flag} data": digest(examples, data.vocabulary) if examples else None
+        for flag, examples in sets.items()
+    }
+    for job in jobs:
+        settings = training.settings_from(options, job.loss, job.penalty)
+        identity |= {f"--{k}": v for k, v in settings.items() if k not in ("loss", "penalty")}
+    Cs = sorted({job.C for job in jobs})
+    return identity | {"--objectives": sorted(options.objectives), "--Cs": Cs}
+
+
+def _run_share(
+    share: Sequence[Job], options: SimpleNamespace, data: Data, journal: Journal
+) -> list[Row]:
+    rows = []
+    for _, group in groupby(share, key=lambda job: job.objective):
+        path = list(group)
+        previous, solution = None, None
+        for job in path:
+            if done := journal.path_of(job).exists():
+                model, solution = Model.load(journal.path_of(job)), None
+            else:
+                if previous and solution is None:
+                    solution = journal.warm_start(previous, data.vocabulary)
+                model, solution = _fit(job, options, data, solution)
+                journal.record(job, model, None if job == path[-1] else solution.dual)
+            if previous:
+                journal.drop_dual(previous)
+            previous = job
+            rows.append(_row(job, model))
+            note(
+                f"[{len(rows)}/{len(share)}] {job.objective} C={job.C:g}: "
+                f"gap {describe_gap(model.outcome)}, {model.nonzero:,} nonzero, "
+                f"dev {percent(model.outcome['dev_accuracy'])}, "
+                + ("already done" if done else f"{model.outcome['seconds']:.1f} s")
+            )
+    return rows
+
+
+def _fit(
+    job: Job, options: SimpleNamespace, data: Data, warm_start: "hingejax.Solution | None"
+) -> tuple[Model, "hingejax.Solution"]:
+    settings = training.settings_from(options, job.loss, job.penalty)
+    fit, keywords = hingejax.fit, training.fit_options(settings, data.vocabulary)
+    with showing_progress(job.objective) as progress:
+        start = time.perf_counter()  # After `hingejax.fit` above has imported JAX.
+        solution = fit(
+            data.train.X,
+            data.train.y,
+            C=job.C,
+            warm_start=warm_start,
+            progress=progress,
+            **keywords,
+        )
+        seconds = time.perf_counter() - start
+    model = training.model_from(solution, job.C, settings, data.vocabulary)
+    measured = {
+        "dev_accuracy": training.accuracy(solution, data.dev),
+        "test_accuracy": training.accuracy(solution, data.test) if data.test else None,
+        "seconds": seconds,
+    }
+    return dataclasses.replace(model, outcome={**model.outcome, **measured}), solution
+
+
+def _row(job: Job, model: Model) -> Row:
+    return job._asdict() | {"nonzero": model.nonzero} | {k: model.outcome[k] for k in _MEASURES}
+
+
+def _all_rows(cluster: Cluster, jobs: Sequence[Job], own: list[Row]) -> dict[Job, Row]:
+    """Every process's rows, with each objective's most accurate one selected."""
+    rows = {
+        Job(row["loss"], row["penalty"], row["C"]): row
+        for share in cluster.gather("rows", own)
+        for row in share
+    }
+    selected = [
+        max(path, key=lambda job: (rows[job]["dev_accuracy"], job.C))
+        for _, path in groupby(jobs, key=lambda job: job.objective)
+    ]
+    return {job: rows[job] | {"selected": job in selected} for job in jobs}
+
+
+def _collect_models(cluster: Cluster, journal: Journal, owner_of: dict[Job, int]) -> None:
+    """Brings the selected models to process 0, which need not share a disk with the others."""
+    for job, owner in owner_of.items():
+        if cluster.process_id == 0:
+            content = cluster.receive(job.name) if owner else journal.path_of(job).read_bytes()
+            with replacing(journal.folder / f"{job.objective}.model") as file:
+                file.write(content)
+        elif cluster.process_id == owner:
+            cluster.send(job.name, journal.path_of(job).read_bytes())
+
+
+def _report(journal: Journal, rows: list[Row]) -> None:
+    write_json(journal.folder / "results.json", rows)
+    with replacing(journal.folder / "sweep.png") as file:
+        draw_sweep(rows, file)
+    note(f"Wrote results.json, sweep.png and the selected models to {journal.folder}.")
+    table = [
+        (
+            f"{row['loss']}+{row['penalty']}",
+            f"{row['C']:g}",
+            f"{row['nonzero']:,}",
+            percent(row["dev_accuracy"]),
+            percent(row["test_accuracy"]),
+            describe_gap(row),
+        )
+        for row in rows
+        if row["selected"]
+    ]
+    headings = ("Objective", "C", "Nonzero weights", "Dev accuracy", "Test accuracy", "Gap")
+    print_table(headings, table, "<>>>>>")

@@ -1,0 +1,112 @@
+"""What `train` and `sweep` share: their flags, and the way from flags to a fit to a model."""
+
+import re
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import hingejax
+from hingejax.cli.data import Examples, Vocabulary, define_format_flag
+from hingejax.cli.display import note
+from hingejax.cli.flagset import FlagSet, fraction, list_of, one_of, positive, whole
+from hingejax.formats.conllu import TAG_COLUMNS
+from hingejax.model import Model
+from hingejax.selection import hits
+
+LOSSES = ("hinge", "log")
+PENALTIES = ("l1", "l2", "elastic_net", "group")
+# Tagging features are all 0 or 1, so one range of C suits every corpus.
+_TAGGING_Cs = [16.0, 8.0, 4.0, 2.0, 1.0, 0.5, 0.25, 0.125]
+
+
+def define_data_flags(flags: FlagSet) -> None:
+    flags.add("train=FILES", "Training data: files, folders or globs, separated by commas.")
+    flags.add("dev=FILES", "Held-out data on which to choose C.")
+    define_format_flag(flags)
+    flags.add(
+        "tag_column=NAME", "xpos or upos. By default XPOS, if the data has it.", one_of(TAG_COLUMNS)
+    )
+
+
+def define_fit_flags(flags: FlagSet) -> None:
+    flags.add("Cs=C,C,...", "The values of C to try. By default, a grid.", list_of(positive))
+    flags.add("tol=GAP", "The relative duality gap at which to stop. Default: 1e-3.", fraction)
+    flags.add("fit_intercept", "Learn an unpenalized intercept.")
+    flags.add("class_weight=WEIGHTS", "`balanced`, or LABEL:WEIGHT,...", _class_weights)
+    flags.add("l1_ratio=SHARE", "The L1 share of the elastic_net penalty.", fraction, "0.5")
+    flags.add("time_limit=SECONDS", "Stop a fit after this long, at the gap reached.", positive)
+    flags.add("seed=N", "The same seed gives the same weights.", whole(0), "0")
+
+
+def settings_from(options: SimpleNamespace, loss: str, penalty: str) -> dict[str, Any]:
+    """What a model file records of its training, other than C."""
+    return {
+        "loss": loss,
+        "penalty": penalty,
+        **({"l1_ratio": options.l1_ratio} if penalty == "elastic_net" else {}),
+        "tol": options.tol or 1e-3,
+        "fit_intercept": options.fit_intercept,
+        "class_weight": options.class_weight,
+        "time_limit": options.time_limit,
+        "seed": options.seed,
+    }
+
+
+def fit_options(settings: Mapping[str, Any], vocabulary: Vocabulary) -> dict[str, Any]:
+    """The settings as keywords of `hingejax.fit`."""
+    options = dict(settings)
+    if ratio := options.pop("l1_ratio", None):
+        options["penalty"] = hingejax.ElasticNet(l1=ratio, l2=1 - ratio)
+    if isinstance(weights := options["class_weight"], dict):
+        options["class_weight"] = {
+            _class_of(label, vocabulary): weights[label] for label in weights
+        }
+    return options
+
+
+def default_grid(
+    train: Examples, vocabulary: Vocabulary, settings: Mapping[str, Any]
+) -> list[float]:
+    if vocabulary.is_for_tagging:
+        return _TAGGING_Cs
+    options = fit_options(settings, vocabulary)
+    relevant = {
+        name: options[name] for name in ("loss", "penalty", "fit_intercept", "class_weight")
+    }
+    # Rounded, so that the C in a table can be typed back in.
+    return [float(f"{C:.3g}") for C in hingejax.default_Cs(train.X, train.y, **relevant)]
+
+
+def model_from(
+    solution: "hingejax.Solution", C: float, settings: Mapping[str, Any], vocabulary: Vocabulary
+) -> Model:
+    return Model.from_solution(solution, settings={**settings, "C": C}, **vocabulary._asdict())
+
+
+def accuracy(solution: "hingejax.Solution", examples: Examples) -> float:
+    return float(hits(solution, examples.X, examples.y).mean())
+
+
+def note_size(train: Examples) -> None:
+    examples, features = train.X.shape
+    note(f"Read {examples:,} examples with {features:,} features and {train.y.max() + 1} classes.")
+
+
+def _class_weights(text: str) -> str | dict[str, float]:
+    """Parses `NN:2,,:0.5,::3`, minding that commas and colons are tags too."""
+    if text == "balanced":
+        return text
+    pair = r"(.+?):([0-9.eE+-]+)(?:,|$)"
+    pairs = re.findall(pair, text)
+    if ",".join(map(":".join, pairs)) != text:
+        raise ValueError("expected `balanced`, or LABEL:WEIGHT pairs separated by commas")
+    return {label: positive(weight) for label, weight in pairs}
+
+
+def _class_of(label: str, vocabulary: Vocabulary) -> int:
+    name = label if vocabulary.is_for_tagging else label.removeprefix("+")
+    if name not in vocabulary.labels:
+        raise ValueError(
+            f"--class_weight names {label!r}, which is not a label in the training set"
+        )
+    return vocabulary.labels.index(name)

@@ -1,0 +1,173 @@
+"""train, predict, evaluate and inspect, as a user runs them."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import hingejax
+from hingejax.formats import read_corpus
+from hingejax.model import Model
+from hingejax.tagging import Featurizer, Tagger
+from tests.commands import CACHE, LEXICON, refusal, report, run, write_corpora
+
+OBJECTIVE = {"loss": "log", "penalty": "l1"}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    return write_corpora(tmp_path_factory.mktemp("corpora"))
+
+
+@pytest.fixture(scope="module")
+def model(files):
+    path = files["train"].with_name("tagger.model")
+    outcome = run("train", train=files["train"], model=path, C=0.5, **OBJECTIVE)
+    assert outcome.status == 0, outcome.err
+    assert "gap" in outcome.out
+    return path
+
+
+def test_train_saves_what_fit_finds(files, model):
+    sentences = read_corpus(files["train"]).sentences
+    solution = hingejax.fit(*Featurizer.fit(sentences).examples(sentences), C=0.5, **OBJECTIVE)
+    found = report("inspect", model=model)
+    assert (found["objective"], found["nonzero"]) == (solution.objective, solution.nonzero)
+    assert found["C"] == 0.5 and found["converged"] and found["gap"] <= 1e-3
+
+
+def test_train_chooses_C_within_a_budget(files, tmp_path):
+    flags = {"train": files["train"], "dev": files["dev"], "model": tmp_path / "m", **OBJECTIVE}
+    assert "chosen" in run("train", Cs="500,0.5", **flags).out
+    assert report("inspect", model=tmp_path / "m")["C"] == 0.5
+    run("train", Cs="500,0.5", max_nonzero=0, **flags)
+    assert report("inspect", model=tmp_path / "m")["C"] == 500
+    assert run("predict", stdin="the\n", model=tmp_path / "m", input="-").out == "the/$x$\n"
+
+
+def test_modelling_flags_reach_the_fit(files, tmp_path, monkeypatch):
+    def refuse(X, y, **options):
+        asked.update(options)
+        raise ValueError("seen")
+
+    asked = {}
+    monkeypatch.setattr(hingejax, "fit", refuse)
+    flags = {"penalty": "elastic_net", "l1_ratio": 0.75, "class_weight": "DT:2,$x$:0.5"}
+    flags |= {"fit_intercept": True, "time_limit": 9, "seed": 3, "tol": 1e-5}
+    assert "seen" in refusal("train", train=files["train"], model=tmp_path / "m", **flags)
+    assert (asked["penalty"].l1, asked["penalty"].l2) == (0.75, 0.25)
+    assert asked["class_weight"] == {1: 2, 0: 0.5}
+    assert all(
+        asked[name] == flags[name] for name in ("fit_intercept", "time_limit", "seed", "tol")
+    )
+
+
+def test_predict_changes_only_the_tags_of_conllu(files, model, tmp_path):
+    text = "\ufeff" + files["test"].read_text().replace("\n", "\r\n").rstrip()
+    (tmp_path / "in.conllu").write_bytes(text.encode())
+    out = run("predict", model=model, input=tmp_path / "in.conllu").out
+    pairs = [
+        (before.split("\t"), after.split("\t"))
+        for before, after in zip(text.split("\n"), out.split("\n"), strict=True)
+    ]
+    assert all(a[:4] + a[5:] == b[:4] + b[5:] for a, b in pairs)
+    accuracy = np.mean([a[4] == b[4] for a, b in pairs if len(a) > 1])
+    assert 0.7 < accuracy == report("evaluate", model=model, input=files["test"])["accuracy"] < 1
+
+    twice = run("predict", model=model, input=f"{tmp_path}/in.conllu,{tmp_path}/in.conllu").out
+    assert (
+        report("evaluate", model=model, input="-", format="conllu", stdin=twice)["examples"] == 240
+    )
+
+
+def test_predict_tags_plain_text_as_python_does(model):
+    assert Tagger.load(model).tag(["The", "dog", "ran"]) == list(LEXICON)
+    out = run("predict", stdin="The dog ran\n\nthe\n", model=model, input="-").out
+    assert out == "The/DT dog/[\\/b] ran/$x$\nthe/DT\n"
+
+
+def test_evaluate_counts_unseen_words_and_tags(model):
+    flags = {"model": model, "input": "-", "format": "tsv"}
+    flags["stdin"] = "the\tDT\nthe\t\x1b[2J\nzebra\tNEW\ndog\t_\ndog\t[/b]\n"
+    found = report("evaluate", **flags)
+    assert (found["accuracy"], found["examples"]) == (0.5, 4)
+    assert found["unseen_words"] == {"accuracy": 0, "examples": 1}
+    assert found["classes"]["DT"] == {"accuracy": 1, "examples": 1}
+    assert {"label": "\x1b[2J", "predicted": "DT", "count": 1} in found["confusions"]
+    out = run("evaluate", **flags).out
+    assert "50.00% of 4" in out and "[/b]" in out and "\\x1b[2J" in out
+
+
+def test_inspect_names_the_strongest_features(model):
+    loaded = Model.load(model)
+    weights = loaded.weights.toarray()[:, loaded.labels.index("DT")]
+    strongest = np.abs(weights).argmax()
+    found = report("inspect", model=model, top=1)["strongest"]
+    assert found["DT"] == {loaded.features[strongest]: weights[strongest]}
+    out = run("inspect", model=model).out
+    assert all(text in out for text in (*LEXICON, loaded.features[strongest]))
+
+
+def test_svmlight_from_training_to_prediction(files, tmp_path):
+    (tmp_path / "rows").write_text("+1 0:1\n-1 99999999999999:1\n10 7:1\n" * 5)
+    model = tmp_path / "m"
+    assert run("train", train=tmp_path / "rows", model=model, **OBJECTIVE).status == 0
+    new = "0 5:9 99999999999999:1\n0 7:2\n1.0 0:1\n"
+    assert run("predict", stdin=new, model=model, input="-").out == "-1\n10\n1\n"
+    assert report("evaluate", stdin=new, model=model, input="-")["accuracy"] == 1 / 3
+    assert "expected svmlight" in refusal("predict", model=model, input=files["test"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ({"C": 0}, "positive and finite"),
+        ({"Cs": "1,nan"}, "positive and finite"),
+        ({"loss": "squared"}, "not one of hinge, log"),
+        ({"colour": "red"}, "Unknown command line flag 'colour'"),
+        ({"C": 1, "max_nonzero": 0}, "--C cannot go with --max_nonzero"),
+        ({"max_nonzero": 5}, "need --dev or --folds"),
+        ({"class_weight": "DT=2"}, "LABEL:WEIGHT"),
+        ({"class_weight": "ZZ:2"}, "'ZZ', which is not a label"),
+        ({"tag_column": "upos"}, "only one class"),
+        ({"train": "missing.conllu"}, "missing.conllu: no such file"),
+        ({"model": "missing/m", "train": "missing.conllu"}, "missing/m: cannot write"),
+        ({"format": "tsv"}, "train.conllu, line 1"),
+    ],
+)
+def test_train_refuses_in_one_line(files, tmp_path, flags, cause):
+    assert cause in refusal("train", **{"train": files["train"], "model": tmp_path / "m"} | flags)
+    assert not list(tmp_path.iterdir())
+
+
+def test_other_mistakes_are_one_line(files, model):
+    assert "overwrite the data" in refusal("train", train=files["train"], model=files["train"])
+    assert "not a hingejax model" in refusal("inspect", model=files["train"])
+    assert "missing --input" in refusal("predict", model=model)
+    assert "unknown command" in refusal("fit")
+    conllu = files["test"].read_text()
+    assert "--format=conllu" in refusal("predict", stdin=conllu, model=model, input="-")
+
+
+@pytest.mark.parametrize("command", ["train", "predict", "evaluate", "inspect", "sweep"])
+def test_each_command_has_its_own_help(command):
+    assert command in run("--help").out
+    out = run(command, help=True).out
+    assert f"usage: hingejax {command}" in out
+    assert ("--objectives" in out) == (command == "sweep")
+
+
+def test_help_and_prediction_never_import_jax(files, model):
+    script = f"""
+import sys
+from hingejax.cli import main
+assert main(["--help"]) == 0 and "numpy" not in sys.modules
+assert main(["sweep", "--help"]) == main(["train", "--help"]) == 0
+assert main(["predict", "--model={model}", "--input={files["test"]}"]) == 0
+assert "jax" not in sys.modules
+"""
+    environment = os.environ | {"XDG_CACHE_HOME": CACHE.name}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert done.returncode == 0, done.stderr

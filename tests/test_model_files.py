@@ -1,0 +1,121 @@
+"""Model files: exact, atomic, and clear about what they cannot read."""
+
+import io
+import json
+import os
+import zipfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import hingejax.model
+from hingejax.model import FORMAT_VERSION, Model, check_writable
+from hingejax.tagging import Tagger
+
+WEIGHTS = np.array([[0.1, 0, -1e-200], [0, 0, 0], [0, 1 / 3, 0]])
+SOLUTION = SimpleNamespace(
+    weights=WEIGHTS,
+    intercept=np.array([0, -0.1, 0.2]),
+    objective=2,
+    gap=1e-4,
+    converged=True,
+    iterations=7,
+)
+MODEL = Model.from_solution(
+    SOLUTION, features=["a", "unused", "[ç]"], labels=["$", "B", "C"], settings={"C": 0.5}
+)
+
+
+@pytest.fixture
+def path(tmp_path):
+    MODEL.save(tmp_path / "m")
+    return tmp_path / "m"
+
+
+def rewrite(path, name, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {member: archive.read(member) for member in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, content in members.items():
+            archive.writestr(member, change(content) if member == name else content)
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+def test_a_loaded_model_is_exact_and_has_only_the_names_it_needs(path):
+    loaded = Model.load(path)
+    assert (loaded.features, loaded.labels, loaded.nonzero) == (["a", "[ç]"], ["$", "B", "C"], 3)
+    assert (loaded.settings, loaded.outcome["gap"]) == ({"C": 0.5}, 1e-4)
+    assert np.array_equal(loaded.weights.toarray(), WEIGHTS[[0, 2]])
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    expected = np.argmax(X @ WEIGHTS + SOLUTION.intercept, axis=1)
+    assert np.array_equal(loaded.predict(X[:, [0, 2]]), expected)
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_every_format_version_still_loads(version):
+    tagger = Tagger.load(Path(__file__).parent / "models" / f"version-{version}.model")
+    assert tagger.tag(["The", "dogs", "barked", "."]) == ["DT", "NNS", "VBD", "."]
+
+
+def test_no_truncated_or_damaged_file_is_misread(path):
+    whole = path.read_bytes()
+    for size in range(0, len(whole), 7):
+        path.write_bytes(whole[:size])
+        with pytest.raises(ValueError, match="truncated or damaged"):
+            Model.load(path)
+    path.write_bytes(whole.replace(np.float64(1 / 3).tobytes(), np.float64(3).tobytes()))
+    with pytest.raises(ValueError, match="CRC"):
+        Model.load(path)
+
+
+@pytest.mark.parametrize(
+    ("member", "content"),
+    [
+        ("model.json", b'{"format": "another", "version": 1}'),
+        ("model.json", b"[]"),
+        ("data.npy", npy(np.array([{}, {}, {}]))),  # Only a pickle could load this.
+        ("data.npy", npy(np.array([1, np.nan, 1]))),
+        ("indices.npy", npy(np.array([0, 2, 99]))),
+    ],
+    ids=["foreign", "no header", "pickle", "NaN", "index"],
+)
+def test_foreign_content_is_refused(path, member, content):
+    rewrite(path, member, lambda _: content)
+    with pytest.raises(ValueError, match="not a hingejax model"):
+        Model.load(path)
+
+
+def test_newer_and_oversized_files_say_so(path, monkeypatch):
+    rewrite(path, "model.json", lambda text: json.dumps(json.loads(text) | {"version": 99}))
+    with pytest.raises(ValueError, match=r"version 99 is newer.*upgrade"):
+        Model.load(path)
+    monkeypatch.setattr(hingejax.model, "MAX_UNPACKED_BYTES", 100)
+    with pytest.raises(ValueError, match="limit of 100 bytes"):
+        Model.load(path)
+
+
+@pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+def test_a_failed_save_leaves_the_earlier_file_whole(path, monkeypatch, failure):
+    def fail(*_, **__):
+        raise failure
+
+    before = path.read_bytes()
+    monkeypatch.setattr(np, "save", fail)
+    with pytest.raises(type(failure)):
+        MODEL.save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_unwritable_paths_are_refused_by_name(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for target in tmp_path, tmp_path / "missing" / "m", tmp_path / "pipe", f"{tmp_path}/new/":
+        with pytest.raises(OSError, match="cannot write") as refusal:
+            check_writable(target)
+        assert refusal.value.filename == str(target)

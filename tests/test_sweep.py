@@ -1,0 +1,196 @@
+"""`hingejax sweep`: its results, resuming after any stop, and sharing the work."""
+
+import json
+import shutil
+import signal
+import socket
+from collections import Counter
+from contextlib import ExitStack
+from itertools import groupby
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from hingejax.cli.plan import Job, owners
+from hingejax.model import Model
+from tests.commands import CACHE, refusal, report, run, started, wait_for, write_corpora
+
+# So many fits that a process is still at work when a test has seen it finish the first.
+ENDLESS = {"Cs": ",".join(str(1 + i / 100) for i in range(1000))}
+
+
+@pytest.fixture(scope="module")
+def flags(tmp_path_factory):
+    files = write_corpora(tmp_path_factory.mktemp("corpora"))
+    return files | {"objectives": "log+l1,hinge+l2", "Cs": "0.5,500,2,8"}
+
+
+@pytest.fixture(scope="module")
+def reference(flags, tmp_path_factory):
+    """The folder and the table of a sweep that ran undisturbed."""
+    out = tmp_path_factory.mktemp("reference")
+    outcome = run("sweep", out=out, **flags)
+    assert outcome.status == 0, outcome.err
+    return out, outcome.out
+
+
+def rows_in(out):
+    return json.loads((out / "results.json").read_text())
+
+
+def untimed(out):
+    return [row | {"seconds": None} for row in rows_in(out)]
+
+
+def fits_in(out):
+    return {path.name: path.stat().st_mtime_ns for path in (out / "fits").glob("*.model")}
+
+
+def test_results_table_figure_and_models(flags, reference):
+    out, table = reference
+    rows = rows_in(out)
+    assert [row["C"] for row in rows] == [500, 8, 2, 0.5] * 2
+    assert set(rows[0]) == {
+        *("loss", "penalty", "C", "objective", "gap", "converged", "nonzero"),
+        *("dev_accuracy", "test_accuracy", "seconds", "selected"),
+    }
+    assert all(row["converged"] and row["gap"] <= 1e-3 for row in rows)
+    for name, path in ("log+l1", rows[:4]), ("hinge+l2", rows[4:]):
+        (best,) = (row for row in path if row["selected"])
+        assert best == max(path, key=lambda row: row["dev_accuracy"])
+        saved = out / f"{name}.model"
+        assert Model.load(saved).nonzero == best["nonzero"]
+        for split in "dev", "test":
+            measured = report("evaluate", model=saved, input=flags[split])["accuracy"]
+            assert measured == best[f"{split}_accuracy"]
+        (line,) = (line for line in table.splitlines() if name in line)
+        assert f"{best['test_accuracy']:.2%}" in line and f"{best['gap']:.1e}" in line
+    assert (out / "sweep.png").read_bytes().startswith(b"\x89PNG")
+    assert len(list((out / "fits").iterdir())) == 8
+
+
+def test_a_killed_sweep_resumes_to_the_same_table(flags, reference, tmp_path):
+    with started("sweep", out=tmp_path, **flags) as process:
+        wait_for(process, "[2/8]")
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+    done = fits_in(tmp_path)
+    assert len(done) >= 2
+    assert run("sweep", out=tmp_path, **flags).out == reference[1]
+    assert done.items() <= fits_in(tmp_path).items()
+    assert untimed(tmp_path) == untimed(reference[0])
+    assert any(Path(CACHE.name, "hingejax").iterdir()), "compiled code was not kept"
+
+
+def test_a_full_disk_loses_only_the_fit_in_hand(flags, reference, tmp_path):
+    def fsync(_):
+        if len(fits_in(tmp_path)) == 6:
+            raise OSError(28, "No space left on device")
+
+    with mock.patch("os.fsync", fsync):
+        assert "No space left on device" in refusal("sweep", out=tmp_path, **flags)
+    assert run("sweep", out=tmp_path, **flags).err.count("already done") == 6
+    assert untimed(tmp_path) == untimed(reference[0])
+
+
+def test_ctrl_c_is_one_line(flags, tmp_path):
+    with mock.patch("hingejax.fit", side_effect=KeyboardInterrupt):
+        assert refusal("sweep", out=tmp_path, **flags) == "hingejax: interrupted"
+
+
+def test_other_data_or_settings_are_refused(flags, reference, tmp_path):
+    out = shutil.copytree(reference[0], tmp_path / "out")
+    changes = {"tol": 1e-2, "Cs": "1", "objectives": "log+l1", "seed": 1, "fit_intercept": True}
+    for name, value in (changes | {"train": flags["test"], "dev": flags["test"]}).items():
+        assert f"different --{name}" in refusal("sweep", out=out, **flags | {name: value})
+    (tmp_path / "moved.conllu").write_text(flags["train"].read_text(), newline="\r\n")
+    assert run("sweep", out=out, **flags | {"train": tmp_path / "moved.conllu"}).out == reference[1]
+    (out / "sweep.json").unlink()
+    assert "no sweep.json" in refusal("sweep", out=out, **flags)
+    assert rows_in(out) == rows_in(reference[0])
+
+
+@pytest.mark.parametrize("processes", [1, 2, 3, 4, 7, 40])
+def test_processes_get_equal_runs_of_neighbouring_C(processes):
+    objectives = [(loss, penalty) for loss in ("hinge", "log") for penalty in ("l1", "l2")]
+    jobs = [Job(*objective, 2.0**-i) for objective in objectives for i in range(8)]
+    owner_of = owners(jobs, processes)
+    loads = Counter(owner_of[job] for job in jobs for _ in range(job.cost))
+    assert set(loads) <= set(range(processes))
+    assert max(loads.values()) < loads.total() / processes + max(job.cost for job in jobs)
+    runs = [key for key, _ in groupby((job.objective, owner_of[job]) for job in jobs)]
+    assert len(runs) == len(set(runs)) < len(objectives) + processes
+
+
+@pytest.fixture
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@pytest.fixture
+def pair(flags, port, tmp_path):
+    """Starts two processes, each with its own folder as if on two machines."""
+
+    def start(**changes):
+        cluster = flags | changes | {"coordinator": f"127.0.0.1:{port}", "num_processes": 2}
+        return [
+            stack.enter_context(started("sweep", out=tmp_path / str(i), process_id=i, **cluster))
+            for i in range(2)
+        ]
+
+    with ExitStack() as stack:
+        yield start
+
+
+def test_two_processes_write_the_results_of_one(pair, reference, tmp_path):
+    processes = pair()
+    tables, logs = zip(*(process.communicate(timeout=300) for process in processes), strict=True)
+    assert [process.returncode for process in processes] == [0, 0], logs
+    assert "hinge+l2" in tables[0] and not tables[1]
+    shares = [set(fits_in(tmp_path / name)) for name in "01"]
+    assert all(shares) and sorted([*shares[0], *shares[1]]) == sorted(fits_in(reference[0]))
+    for row, expected in zip(rows_in(tmp_path / "0"), rows_in(reference[0]), strict=True):
+        assert row["C"] == expected["C"]
+        assert row["objective"] == pytest.approx(expected["objective"], rel=2e-3)
+        if row["selected"]:
+            model = Model.load(tmp_path / "0" / f"{row['loss']}+{row['penalty']}.model")
+            assert model.outcome["objective"] == row["objective"]
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_when_one_process_dies_the_other_says_so(pair, port, victim):
+    processes = pair(**ENDLESS)
+    wait_for(processes[victim], "[1/")
+    # All of 127.0.0.0/8 is this machine, so a coordinator on every interface would answer.
+    with pytest.raises(OSError):
+        socket.create_connection(("127.0.0.2", port), timeout=1)
+    processes[victim].kill()
+    _, log = processes[1 - victim].communicate(timeout=300)
+    assert processes[1 - victim].returncode != 0
+    assert log.splitlines()[-1].startswith("hingejax: another process of the cluster died")
+
+
+def test_cluster_mistakes_are_refused_before_joining(flags, port, tmp_path):
+    cluster = flags | {"out": tmp_path, "coordinator": f"127.0.0.1:{port}"}
+    assert "missing --num_processes, --process_id" in refusal("sweep", **cluster)
+    assert "less than" in refusal("sweep", num_processes=2, process_id=2, **cluster)
+    with socket.create_server(("127.0.0.1", port)):
+        assert "cannot listen" in refusal("sweep", num_processes=2, process_id=0, **cluster)
+
+
+def test_a_detected_cluster_listens_only_on_its_address(flags, tmp_path):
+    with (
+        mock.patch(
+            "jax._src.clusters.ClusterEnv.auto_detect_unset_distributed_params", autospec=True
+        ) as detect,
+        mock.patch("jax.distributed.initialize", side_effect=RuntimeError("asked")) as initialize,
+        mock.patch("jax.config.update"),
+    ):
+        detect.return_value = None, None, None, None
+        assert "detects no cluster" in refusal("sweep", out=tmp_path, distributed=True, **flags)
+        detect.return_value = "node:61234", 4, 3, [1]
+        assert "asked" in refusal("sweep", out=tmp_path, distributed=True, **flags)
+    assert initialize.call_args.args == ("node:61234", 4, 3, [1])
+    assert initialize.call_args.kwargs["coordinator_bind_address"] == "node:61234"
