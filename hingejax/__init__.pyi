@@ -1,0 +1,17 @@
+from .building import make_problem as make_problem
+from .fitting import fit as fit
+from .losses import SmoothLoss as SmoothLoss
+from .paths import Path as Path
+from .paths import default_Cs as default_Cs
+from .paths import fit_path as fit_path
+from .penalties import ElasticNet as ElasticNet
+from .penalties import L1Ball as L1Ball
+from .penalties import L2Ball as L2Ball
+from .penalties import Penalty as Penalty
+from .problem import Problem as Problem
+from .solution import ConvergenceWarning as ConvergenceWarning
+from .solution import Progress as Progress
+from .solution import Solution as Solution
+from .solution import Status as Status
+from .solving import line_search as line_search
+from .solving import solve as solve

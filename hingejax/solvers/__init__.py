@@ -1,0 +1,1 @@
+"""One file per method. `driver` runs them, and `choice` picks among them."""

@@ -1,0 +1,210 @@
+"""The one loop around every solver. It owns the gap, the best point, the limits and the status.
+
+A solver only proposes weights and a residual. The driver certifies each proposal on the whole
+problem, and keeps the best objective and the best bound, which need not come from one round.
+`run` is that loop under `jit`; `Run` is the same loop on the host, where it can watch a clock.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from hingejax._pytree import select
+from hingejax.losses import Scores
+from hingejax.penalties import Weights
+from hingejax.problem import Certificate, Problem, certify
+from hingejax.solution import Progress, Solution, Status
+
+
+class Start(NamedTuple):
+    weights: Weights
+    residual: Scores
+    seed: Any
+
+
+class Proposal(NamedTuple):
+    weights: Weights
+    residual: Scores | None  # None asks for the loss's negative gradient
+    iterations: Any
+
+
+class Report(NamedTuple):
+    """What a solver may know of the run."""
+
+    C: Any
+    tol: Any
+    objective: Any  # the best so far
+    scores: Scores  # of its last proposal
+    budget: Any  # iterations left
+
+
+class Solver:
+    # Iterations allowed by default, and rounds without progress before the solver has stalled.
+    max_iter: ClassVar[int]
+    patience: ClassVar[int]
+
+    def refusal(self, problem: Problem) -> str | None:
+        """Why this method cannot solve the problem, if it cannot."""
+        raise NotImplementedError
+
+    def init(self, problem: Problem, C: Any, start: Start) -> Any:
+        raise NotImplementedError
+
+    def step(self, problem: Problem, state: Any, report: Report) -> tuple[Any, Proposal]:
+        raise NotImplementedError
+
+
+class Record(NamedTuple):
+    """The best of each side so far. Its arithmetic serves host numbers and tracers alike."""
+
+    weights: Weights
+    objective: Any
+    residual: Scores
+    bound: Any
+    scores: Scores
+    floor: Any
+    iterations: Any = 0
+    idle_rounds: Any = 0
+
+    @classmethod
+    def empty(cls, problem: Problem, objective: Any, zeros: Callable[..., Any]) -> "Record":
+        """The empty model, and the bound of zero that a residual of zero gives."""
+        nothing = zeros(problem.scores_shape)
+        floor = problem.gap_floor * objective + 1e-300
+        return cls(zeros(problem.weights_shape), objective, nothing, 0.0, nothing, floor)
+
+    @property
+    def gap(self) -> Any:
+        scale = select(self.objective > self.floor, self.objective, self.floor)
+        return abs(self.objective - self.bound) / scale
+
+    def after(self, proposal: Proposal, found: Certificate) -> "Record":
+        # Comparisons with NaN are false, so a solver that breaks down cannot spoil the record.
+        weights, objective = select(
+            found.objective <= self.objective,
+            (proposal.weights, found.objective),
+            (self.weights, self.objective),
+        )
+        residual, bound = select(
+            found.bound > self.bound, (found.residual, found.bound), (self.residual, self.bound)
+        )
+        progress = (self.objective - objective) + (bound - self.bound)
+        idle_rounds = select(progress > 1e-14 * objective, 0, self.idle_rounds + 1)
+        iterations = self.iterations + proposal.iterations
+        return Record(
+            weights, objective, residual, bound, found.scores, self.floor, iterations, idle_rounds
+        )
+
+    def unfinished(self, solver: Solver, tol: Any, max_iter: Any) -> Any:
+        return (
+            (self.gap > tol) & (self.iterations < max_iter) & (self.idle_rounds < solver.patience)
+        )
+
+    def report(self, C: Any, tol: Any, max_iter: Any) -> Report:
+        return Report(C, tol, self.objective, self.scores, max_iter - self.iterations)
+
+    def solution(self, problem: Problem, tol: Any, max_iter: Any, otherwise: Status) -> Solution:
+        short = select(self.iterations >= max_iter, Status.ITERATION_LIMIT.value, otherwise.value)
+        features = problem.weights_shape[0] - problem.has_intercept
+        return Solution(
+            weights=self.weights[:features],
+            intercept=self.weights[features:].sum(axis=0),
+            dual=problem.targets - self.residual,
+            objective=self.objective,
+            gap=self.gap,
+            status=select(self.gap <= tol, Status.CONVERGED.value, short),
+            iterations=self.iterations,
+        )
+
+
+def run(solver: Solver, problem: Problem, C: Any, tol: Any, max_iter: Any, seed: Any) -> Record:
+    """Solves from the empty model, as one traced loop."""
+
+    def one_round(carry: tuple[Any, Record]) -> tuple[Any, Record]:
+        state, record = carry
+        state, proposal = solver.step(problem, state, record.report(C, tol, max_iter))
+        found = problem.certify(proposal.weights, proposal.residual, C)
+        return state, record.after(proposal, found)
+
+    record = Record.empty(problem, problem.empty_objective(), jnp.zeros)
+    state = solver.init(problem, C, Start(record.weights, record.residual, seed))
+    return lax.while_loop(
+        lambda carry: carry[1].unfinished(solver, tol, max_iter), one_round, (state, record)
+    )[1]
+
+
+_empty_objective = jax.jit(Problem.empty_objective)
+
+
+class Run:
+    """Solves round by round, so that solvers can change shapes, and take turns."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        C: float,
+        tol: float,
+        max_iter: int,
+        time_limit: float,
+        seed: int,
+        progress: Callable[[Progress], None] | None,
+        began: float,
+    ) -> None:
+        self.problem, self.C, self.tol, self.seed = problem, C, tol, seed
+        self.max_iter, self.deadline = max_iter, began + time_limit
+        self.progress, self.began = progress, began
+        self.record = Record.empty(problem, float(_empty_objective(problem)), np.zeros)
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() >= self.deadline
+
+    def unfinished(self, solver: Solver) -> bool:
+        return self.record.unfinished(solver, self.tol, self.max_iter) and not self.out_of_time
+
+    def report(self) -> Report:
+        return self.record.report(self.C, self.tol, self.max_iter)
+
+    def start(self) -> Start:
+        """Hands the best point to another solver, whose patience starts afresh."""
+        self.record = self.record._replace(idle_rounds=0)
+        return Start(self.record.weights, self.record.residual, self.seed)
+
+    def offer(self, proposal: Proposal) -> None:
+        self.record = self.record._replace(scores=None)  # type: ignore[arg-type]  # frees memory
+        found = certify(self.problem, proposal.weights, proposal.residual, self.C)
+        found = found._replace(objective=found.objective.item(), bound=found.bound.item())
+        best = self.record.after(proposal._replace(iterations=int(proposal.iterations)), found)
+        self.record = best
+        if self.progress:
+            weights = np.asarray(best.weights)[: len(best.weights) - self.problem.has_intercept]
+            seconds = time.monotonic() - self.began
+            self.progress(
+                Progress(self.C, best.iterations, best.objective, best.gap, seconds, weights)
+            )
+
+    def step(self, solver: Solver, state: Any) -> Any:
+        state, proposal = solver.step(self.problem, state, self.report())
+        self.offer(proposal)
+        return state
+
+    def complete(self, solver: Solver, start: Start) -> None:
+        if self.unfinished(solver):
+            state = solver.init(self.problem, self.C, start)
+            while self.unfinished(solver):
+                state = self.step(solver, state)
+
+    def solution(self) -> Solution:
+        record = self.record._replace(
+            weights=np.array(self.record.weights), residual=np.asarray(self.record.residual)
+        )
+        on_host = replace(self.problem, labels=np.asarray(self.problem.labels))
+        otherwise = Status.TIME_LIMIT if self.out_of_time else Status.STALLED
+        solution = record.solution(on_host, self.tol, self.max_iter, otherwise)
+        return replace(solution, status=Status(solution.status))
