@@ -1,0 +1,1 @@
+"""hingejax beside its peers: `python -m experiments.benchmark --data=DIR`."""

@@ -1,0 +1,119 @@
+"""Runs trials, each in a fresh process, and keeps their results on disk."""
+
+import json
+import math
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from experiments.benchmark.machine import cores
+from experiments.benchmark.trial import OURS, Result, Trial
+
+_ROOT = Path(__file__).parents[2]
+# A trial ends itself at its cap. This is for a process that hangs before or after the clock.
+_SPARE_SECONDS = 300
+
+
+class Bench:
+    """Suites ask it for results. Without `data` it runs nothing, and answers from `out` alone."""
+
+    def __init__(
+        self,
+        out: Path,
+        data: Path | None = None,
+        cases: str = "",
+        rerun: bool = False,
+        cap_scale: float = 1.0,
+        time_limit: float = 300.0,
+    ) -> None:
+        self.out, self.data, self.cases = out.resolve(), data and data.resolve(), re.compile(cases)
+        self.rerun, self.cap_scale, self.time_limit = rerun, cap_scale, time_limit
+        for folder in ("trials", "matrices"):
+            (out / folder).mkdir(parents=True, exist_ok=True)
+        self.results: dict[Trial, Result] = {}
+        self.core_counts: set[int] = set()
+        self._fresh: set[Trial] = set()
+        for file in sorted(out.glob("trials/*.json")):
+            stored = json.loads(file.read_text())
+            self.results[Trial.from_json(stored["trial"])] = Result(**stored["result"])
+            self.core_counts.add(stored["cores"])
+
+    def result(self, trial: Trial) -> Result | None:
+        """The stored result, after running the trial if it is wanted."""
+        trial = replace(trial, cap=self.cap(trial))
+        if self.data and self.cases.search(trial.name) and self._is_due(trial):
+            preparation = Trial("prepare", trial.dataset, cap=self.time_limit)
+            needs_matrix = trial.objective and trial.dataset
+            if needs_matrix and not (self.out / f"matrices/{trial.dataset}.npz").exists():
+                self._run(preparation)
+            self._run(trial)
+        return self.results.get(trial)
+
+    def cap(self, trial: Trial) -> float:
+        if trial.method == OURS:
+            return self.time_limit * min(max(len(trial.Cs), 1), 6)
+        return trial.cap * self.cap_scale
+
+    def fits(self, trial: Trial) -> dict[Trial, Result]:
+        """Every stored single fit of the same problem, by any method."""
+        return {
+            other: result
+            for other, result in self.results.items()
+            if other.measure == "fit" and other.problem == trial.problem
+        }
+
+    def optimum(self, trial: Trial) -> float:
+        """The least objective known. It is never below the true optimum, which favours peers."""
+        found = [value for result in self.fits(trial).values() for value in result.objectives]
+        return min(filter(math.isfinite, found), default=math.nan)
+
+    def _is_due(self, trial: Trial) -> bool:
+        if trial in self._fresh:
+            return False
+        known = self.results.get(trial)
+        if known is None or self.rerun:
+            return True
+        return known.seconds < trial.cap if known.outcome == "capped" else not known.finished
+
+    def _run(self, trial: Trial) -> None:
+        print(f"{trial.name} ... ", end="", file=sys.stderr, flush=True)
+        result = self.results[trial] = self._in_fresh_process(trial)
+        self._fresh.add(trial)
+        gap = "" if result.gap is None else f"gap {result.gap:.1e}"
+        print(result.outcome, f"{result.seconds:.2f} s", gap, result.note, file=sys.stderr)
+        stored = {"trial": asdict(trial), "result": asdict(result), "cores": len(cores())}
+        draft = self.out / f"trials/{trial.name}.draft"
+        draft.write_text(json.dumps(stored))
+        draft.replace(draft.with_suffix(".json"))
+
+    def _in_fresh_process(self, trial: Trial) -> Result:
+        with tempfile.NamedTemporaryFile("r") as answer, tempfile.TemporaryFile("w+") as log:
+            arguments = json.dumps(asdict(trial)), self.data, self.out / "matrices", answer.name
+            child = subprocess.Popen(
+                [sys.executable, "-m", "experiments.benchmark.measures", *map(str, arguments)],
+                cwd=_ROOT,
+                env=os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                process_group=0,
+            )
+            try:
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(2 * trial.cap + _SPARE_SECONDS)
+            finally:
+                with suppress(ProcessLookupError):  # the group includes a sweep's processes
+                    os.killpg(child.pid, signal.SIGKILL)
+            if child.wait() == 0:
+                return Result(**json.load(answer))
+            if child.returncode == -signal.SIGALRM:
+                return Result("capped", seconds=trial.cap)
+            log.seek(0)
+            last_words = log.read().strip().rpartition("\n")[2]
+            return Result("failed", note=f"exit status {child.returncode}: {last_words}")
