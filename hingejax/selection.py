@@ -60,8 +60,7 @@ def choose_C(
             f"{nonzeros.min():,}; use an L1 or group penalty, or larger values of C"
         )
     if dev is None:
-        same_problem = {"Cs": Cs, "num_classes": path[0].weights.shape[1]}
-        accuracies = _cross_validate(X, y, splits, **options | same_problem)
+        accuracies = _cross_validate(X, y, splits, **options | {"Cs": Cs})
     else:
         accuracies = _path_hits(path, *dev).mean(axis=1)
     best = max(affordable.tolist(), key=lambda i: (accuracies[i], Cs[i]))
@@ -109,9 +108,11 @@ def _cross_validate(
 ) -> np.ndarray:
     """The accuracy at each C, pooled over the folds."""
     weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
-    correct = np.zeros(len(options["Cs"]))
+    rows, correct = np.arange(len(y)), np.zeros(len(options["Cs"]))
     for kept, held in splits:
-        path = hingejax.fit_path(X[kept], y[kept], sample_weight=weights[kept], **options)
+        # Held-out rows stay, with no weight: a new shape would cost each fold a compilation.
+        in_fold = weights * np.bincount(rows[kept], minlength=len(y))
+        path = hingejax.fit_path(X, y, sample_weight=in_fold, **options)
         correct += _path_hits(path, X[held], y[held]) @ weights[held]
     return correct / sum(weights[held].sum() for _, held in splits)
 

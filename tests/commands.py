@@ -83,7 +83,7 @@ def refusal(command, **flags):
 @contextlib.contextmanager
 def started(command, **flags):
     """A command in a process of its own, which does not outlive the test."""
-    environment = {k: v for k, v in os.environ.items() if not k.startswith(("JAX_", "XLA_"))}
+    environment = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
     with subprocess.Popen(
         [sys.executable, "-m", "hingejax", *arguments(command, flags)],
         env=environment | {"XDG_CACHE_HOME": CACHE.name},
@@ -95,7 +95,3 @@ def started(command, **flags):
             yield process
         finally:
             process.kill()
-
-
-def wait_for(process, text):
-    assert any(text in line for line in process.stderr), f"it ended without saying {text!r}"

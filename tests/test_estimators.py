@@ -19,8 +19,9 @@ X, SPECIES = IRIS.data, IRIS.target_names[IRIS.target]
 STOPS_AT_TOL = "each fit stops at its tolerance, so two agree to less than 1e-7"
 
 
+# The checks use dozens of shapes. With one alpha, the two classifiers share their compilations.
 @parametrize_with_checks(
-    [SparseLinearClassifier(), SparseLinearClassifierCV([1.0, 0.1], cv=2, loss="log")],
+    [SparseLinearClassifier(), SparseLinearClassifierCV([1.0], cv=2)],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": STOPS_AT_TOL,
         "check_sample_weight_equivalence_on_sparse_data": STOPS_AT_TOL,
@@ -60,9 +61,9 @@ def test_cross_validation_keeps_to_a_budget(cv):
 
 
 def test_cross_validation_survives_classes_rarer_than_the_folds():
-    labels = np.array(["only", "pair", "pair", *SPECIES[3:]])
-    search = SparseLinearClassifierCV([1000, 1], loss="log", cv=3).fit(X, labels)
-    assert search.alpha_ == 1 and search.coef_.shape == (5, 4)
+    labels = np.array(["only"] + ["common"] * 147 + ["pair"] * 2)
+    search = SparseLinearClassifierCV([1000, 30, 1], loss="log", cv=3).fit(X, labels)
+    assert search.coef_.shape == (3, 4) and search.accuracies_[0] == pytest.approx(147 / 149)
 
 
 def test_stopping_short_warns_in_scikit_learns_terms():

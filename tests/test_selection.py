@@ -30,8 +30,8 @@ def test_a_budget_excludes_larger_models_and_ties_go_to_the_larger_C():
     sizes = choose_C(X, y, dev=(X, y), **OPTIONS).nonzeros
     assert choose_C(X, y, dev=(X, y), max_nonzero=sizes[2], **OPTIONS).C == 15
     assert choose_C(X, y, dev=(X, y), max_nonzero=0, **OPTIONS).C == 2000
-    with pytest.raises(ValueError, match=f"the smallest has {sizes[0]}"):
-        choose_C(X, y, dev=(X, y), max_nonzero=0, **OPTIONS | {"Cs": [1]})
+    with pytest.raises(ValueError, match=f"the smallest has {sizes[2]}"):
+        choose_C(X, y, dev=(X, y), max_nonzero=0, **OPTIONS | {"Cs": [1, 2, 3, 15]})
 
 
 def test_cross_validation_pools_weighted_held_out_accuracy():

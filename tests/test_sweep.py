@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import socket
+import time
 from collections import Counter
 from contextlib import ExitStack
 from itertools import groupby
@@ -12,11 +13,13 @@ from unittest import mock
 
 import pytest
 
+import hingejax
+from hingejax.cli.journal import Journal
 from hingejax.cli.plan import Job, owners
 from hingejax.model import Model
-from tests.commands import CACHE, refusal, report, run, started, wait_for, write_corpora
+from tests.commands import CACHE, refusal, report, run, started, write_corpora
 
-# So many fits that a process is still at work when a test has seen it finish the first.
+# So many fits that a process is still at work when its partner is killed.
 ENDLESS = {"Cs": ",".join(str(1 + i / 100) for i in range(1000))}
 
 
@@ -72,7 +75,7 @@ def test_results_table_figure_and_models(flags, reference):
 
 def test_a_killed_sweep_resumes_to_the_same_table(flags, reference, tmp_path):
     with started("sweep", out=tmp_path, **flags) as process:
-        wait_for(process, "[2/8]")
+        assert any("[2/8]" in line for line in process.stderr)
         process.kill()
         assert process.wait() == -signal.SIGKILL
     done = fits_in(tmp_path)
@@ -97,6 +100,19 @@ def test_a_full_disk_loses_only_the_fit_in_hand(flags, reference, tmp_path):
 def test_ctrl_c_is_one_line(flags, tmp_path):
     with mock.patch("hingejax.fit", side_effect=KeyboardInterrupt):
         assert refusal("sweep", out=tmp_path, **flags) == "hingejax: interrupted"
+
+
+def test_a_folder_is_claimed_by_its_first_fit(flags, tmp_path):
+    assert "not a label" in refusal("sweep", out=tmp_path, class_weight="ZZ:2", **flags)
+    fit = hingejax.fit
+
+    def fit_while_another_sweep_starts(*arguments, **options):
+        Journal(tmp_path, {"--seed": 7})
+        return fit(*arguments, **options)
+
+    with mock.patch("hingejax.fit", fit_while_another_sweep_starts):
+        assert "different --seed" in refusal("sweep", out=tmp_path, **flags)
+    assert not fits_in(tmp_path)
 
 
 def test_other_data_or_settings_are_refused(flags, reference, tmp_path):
@@ -160,9 +176,11 @@ def test_two_processes_write_the_results_of_one(pair, reference, tmp_path):
 
 
 @pytest.mark.parametrize("victim", [0, 1])
-def test_when_one_process_dies_the_other_says_so(pair, port, victim):
+def test_when_one_process_dies_the_other_says_so(pair, port, tmp_path, victim):
     processes = pair(**ENDLESS)
-    wait_for(processes[victim], "[1/")
+    while not all((tmp_path / name / "sweep.json").exists() for name in "01"):
+        assert all(process.poll() is None for process in processes)
+        time.sleep(0.1)
     # All of 127.0.0.0/8 is this machine, so a coordinator on every interface would answer.
     with pytest.raises(OSError):
         socket.create_connection(("127.0.0.2", port), timeout=1)

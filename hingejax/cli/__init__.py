@@ -50,8 +50,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError as error:
         _complain(f"out of memory. {error}")
         return _FAILED
-    except (RuntimeError, TypeError, ValueError) as error:
+    except (TypeError, ValueError) as error:
         _complain(str(error))
+        return _FAILED
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        _complain(f"{type(error).__name__}: {error} (PYTHONDEVMODE=1 shows where)")
         return _FAILED
     return 0
 

@@ -24,7 +24,7 @@ from hingejax.cli.display import note
 from hingejax.cli.flagset import FlagSet, require, whole
 
 _JOIN_SECONDS = 300
-_SILENCE_SECONDS = 15  # A process that sends no heartbeat for this long is dead.
+_SILENCE_SECONDS = 10  # A process that sends no heartbeat for this long is dead.
 _POLL_SECONDS = 0.1
 
 

@@ -18,7 +18,7 @@ import numpy as np
 import hingejax
 from hingejax.cli.data import Examples, Vocabulary
 from hingejax.cli.plan import Job
-from hingejax.model import Model, check_writable, replacing
+from hingejax.model import Model, replacing
 
 
 class Journal:
@@ -26,26 +26,18 @@ class Journal:
         """Opens or starts the folder, refusing one that holds the results of anything else."""
         self.folder = Path(folder)
         self._fits = self.folder / "fits"
-        manifest = self.folder / "sweep.json"
-        # Looked for first: another process of the cluster may be starting the same folder.
-        has_results = (self.folder / "results.json").exists() or any(self._fits.glob("*.model"))
-        if manifest.exists():
-            if changed := differences(_read_manifest(manifest), identity):
-                raise ValueError(
-                    f"{folder} holds a sweep with different {changed}; "
-                    "use another --out, or delete that folder"
-                )
-        elif has_results:
-            raise ValueError(f"{folder} holds results but no sweep.json; use another --out")
+        self._manifest = self.folder / "sweep.json"
+        self._identity = identity
         self._fits.mkdir(parents=True, exist_ok=True)
-        check_writable(manifest)
-        if not manifest.exists():
-            write_json(manifest, identity)
+        if (self.folder / "results.json").exists() or any(self._fits.glob("*.model")):
+            self._check_identity()
+        write_json(self._manifest, identity)  # Even when resuming: it proves that we can write.
 
     def path_of(self, job: Job) -> Path:
         return self._fits / f"{job.name}.model"
 
     def record(self, job: Job, model: Model, dual: np.ndarray | None) -> None:
+        self._check_identity()  # Another sweep may have taken the folder while it was empty.
         if dual is not None:
             with replacing(self._dual_of(job)) as file:
                 np.save(file, dual)
@@ -78,6 +70,19 @@ class Journal:
         for draft in self._fits.glob(".*.partial"):
             draft.unlink(missing_ok=True)
 
+    def _check_identity(self) -> None:
+        try:
+            recorded = dict(json.loads(self._manifest.read_bytes()))
+        except (FileNotFoundError, TypeError, ValueError):
+            raise ValueError(
+                f"{self.folder} holds results but no sweep.json to explain them; use another --out"
+            ) from None
+        if changed := differences(recorded, self._identity):
+            raise ValueError(
+                f"{self.folder} holds a sweep with different {changed}; "
+                "use another --out, or delete that folder"
+            )
+
     def _dual_of(self, job: Job) -> Path:
         return self._fits / f"{job.name}.dual.npy"
 
@@ -97,10 +102,3 @@ def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:
 def write_json(path: Path, value: Any) -> None:
     with replacing(path) as file:
         file.write(json.dumps(value, indent=2).encode() + b"\n")
-
-
-def _read_manifest(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (TypeError, ValueError):
-        raise ValueError(f"{path} is not a record of a sweep; use another --out") from None

@@ -94,9 +94,6 @@ def _jobs(options: SimpleNamespace, data: Data) -> list[Job]:
     jobs = []
     for loss, penalty in (objective.split("+") for objective in options.objectives):
         settings = training.settings_from(options, loss, penalty)
-        training.fit_options(
-            settings, data.vocabulary
-        )  # Refuses a bad label before it is recorded.
         Cs = options.Cs or training.default_grid(data.train, data.vocabulary, settings)
         jobs += [Job(loss, penalty, C) for C in sorted(Cs, reverse=True)]
     return jobs

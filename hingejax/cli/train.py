@@ -48,7 +48,8 @@ def run(options: SimpleNamespace) -> None:
     training.note_size(train)
     settings = training.settings_from(options, options.loss, options.penalty)
     with showing_progress(f"{options.loss}+{options.penalty}") as progress:
-        keywords = training.fit_options(settings, vocabulary) | {"progress": progress}
+        keywords = training.fit_options(settings, vocabulary)
+        keywords["progress"] = progress
         if choosing:
             selection = choose_C(
                 train.X,
