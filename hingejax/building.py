@@ -1,7 +1,9 @@
 """From arrays and names to a `Problem`."""
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,12 +14,14 @@ import scipy.sparse
 from hingejax import checks
 from hingejax._pytree import is_traced
 from hingejax.losses import LOSSES, Loss, SmoothLoss
-from hingejax.matrices import Dense
+from hingejax.matrices import Dense, Matrix
 from hingejax.packing import pack_examples
 from hingejax.penalties import PENALTIES, BasePenalty, ElasticNet, SeparablePenalty
 from hingejax.problem import Problem
+from hingejax.sharding import Processes, shard
 
 ClassWeight = str | Mapping[int, float] | None
+Total = Callable[[Any], Any]  # completes a sum over examples across the processes
 
 
 def require_float64(name: str) -> None:
@@ -40,16 +44,33 @@ def make_problem(
     feature_strengths: Any = None,
     num_classes: int | None = None,
     seed: int = 0,
+    mesh: jax.sharding.Mesh | None = None,
 ) -> Problem:
-    """Checks the data and lays it out for `solve`. The arguments are those of `fit`.
+    """Checks the data and lays it out for `solve`. The other arguments are those of `fit`.
 
     Dense data, weights and strengths may be traced, so that problems can be built under `vmap`
     and `grad`. Traced labels need `num_classes`.
+
+    With a `mesh` of one axis, the examples are spread over its devices. Every process of the mesh
+    then passes its own rows of `X`, `y` and `sample_weight`, and otherwise the same arguments.
     """
     require_float64("make_problem")
-    return build(
-        X, y, loss, penalty, fit_intercept, sample_weight, class_weight, feature_strengths, num_classes, seed
-    )[0]
+    given = X, y, loss, penalty, fit_intercept, sample_weight
+    if mesh is None:
+        return build(*given, class_weight, feature_strengths, num_classes, seed)[0]
+
+    processes = Processes(mesh)
+    with processes.failing_together():
+        if is_traced((X, y, sample_weight)):
+            raise ValueError("with a mesh, X, y and sample_weight cannot be traced")
+        seed = checks.whole_number("seed", seed)
+        # One process's rows need not show every class, or even two.
+        at_most = checks.MAX_CLASSES if num_classes is None else num_classes
+        problem, X = _checked(*given, feature_strengths, at_most)
+    problem = _agreed(problem, X, num_classes, processes)
+    with processes.failing_together():
+        checks.size(X.shape, problem.num_classes)
+    return shard(_with_class_weights(problem, class_weight, processes.total), X, processes, seed)
 
 
 def build(
@@ -65,27 +86,64 @@ def build(
     seed: int = 0,
 ) -> tuple[Problem, Any]:
     """The problem, and the checked matrix that it was made from."""
+    problem, X = _checked(
+        X, y, loss, penalty, fit_intercept, sample_weight, feature_strengths, num_classes
+    )
+    checks.size(X.shape, problem.num_classes)
+    problem = _with_class_weights(problem, class_weight, lambda totals: totals)
+    seed = checks.whole_number("seed", seed)
+    features = pack_examples(X, seed) if scipy.sparse.issparse(X) else Dense(X)
+    # One at a time, or a gradient with respect to one would count as a gradient for all.
+    features, labels, weights = map(
+        jax.device_put, (features, problem.labels, problem.example_weights)
+    )
+    return replace(problem, features=features, labels=labels, example_weights=weights), X
+
+
+def _checked(
+    X: Any,
+    y: Any,
+    loss: str | Loss,
+    penalty: str | BasePenalty,
+    fit_intercept: bool,
+    sample_weight: Any,
+    feature_strengths: Any,
+    num_classes: int | None,
+) -> tuple[Problem, Any]:
+    """A problem on the host, whose features are yet to be laid out, and their matrix."""
     loss = checks.named("loss", SmoothLoss(loss) if callable(loss) else loss, Loss, LOSSES)
     penalty = _checked_penalty(checks.named("penalty", penalty, BasePenalty, PENALTIES))
     X = checks.features(X)
     labels, classes = checks.labels(y, X.shape[0], loss, num_classes)
-    checks.size(X.shape, classes)
-    example_weights = _example_weights(labels, classes, loss, sample_weight, class_weight)
+    weights = _sample_weights(sample_weight, len(labels))
 
     if feature_strengths is not None or fit_intercept:
         if not isinstance(penalty, SeparablePenalty):
-            raise ValueError("an intercept or feature_strengths needs a built-in, unconstrained penalty")
-        strengths = _strengths(feature_strengths, X.shape[1], fit_intercept)
-        penalty = penalty.with_strengths(strengths)
+            raise ValueError(
+                "an intercept or feature_strengths needs a built-in, unconstrained penalty"
+            )
+        penalty = penalty.with_strengths(_strengths(feature_strengths, X.shape[1], fit_intercept))
     if fit_intercept:
         if isinstance(loss, SmoothLoss):
             raise ValueError("an intercept needs a built-in loss; add a constant feature instead")
         X = _with_ones(X)
+    return Problem(Matrix(), labels, weights, loss, penalty, classes, bool(fit_intercept)), X
 
-    seed = checks.whole_number("seed", seed)
-    features = pack_examples(X, seed) if scipy.sparse.issparse(X) else Dense(X)
-    features, labels, example_weights = jax.device_put((features, labels, example_weights))
-    return Problem(features, labels, example_weights, loss, penalty, classes, bool(fit_intercept)), X
+
+def _agreed(problem: Problem, X: Any, num_classes: int | None, processes: Processes) -> Problem:
+    """Takes the classes from all the processes' labels, and checks that their parts fit."""
+    penalty = type(problem.penalty).__name__, problem.penalty.is_norm
+    kinds = type(problem.loss).__name__, penalty, problem.has_intercept, problem.num_classes
+    processes.require_same(
+        "the loss, the penalty, fit_intercept or num_classes", zlib.crc32(repr(kinds).encode())
+    )
+    processes.require_same("the number of features", X.shape[1])
+    processes.require_same("whether X is sparse", scipy.sparse.issparse(X))
+    if num_classes is not None or not problem.loss.per_class:
+        return problem
+    extremes = processes.gather([problem.labels.min(), problem.labels.max()]).ravel()
+    _, classes = checks.labels(extremes, len(extremes), problem.loss, None)
+    return replace(problem, num_classes=classes)
 
 
 def _checked_penalty(penalty: Any) -> BasePenalty:
@@ -105,28 +163,35 @@ def _checked_penalty(penalty: Any) -> BasePenalty:
     return replace(penalty, l1=term("l1"), l2=term("l2"))
 
 
-def _example_weights(
-    labels: Any, classes: int, loss: Loss, sample_weight: Any, class_weight: ClassWeight
-) -> Any:
-    weights = np.ones(len(labels))
-    if sample_weight is not None:
-        weights = checks.vector("sample_weight", sample_weight, len(labels), "examples")
-        if not is_traced(weights) and weights.min() < 0:
-            raise ValueError("sample_weight must not be negative")
-    if class_weight is not None:
-        if not loss.per_class:
-            raise ValueError("class_weight needs a loss over classes; use sample_weight")
-        weights = weights * _class_weights(labels, classes, weights, class_weight)[labels]
-    if not is_traced(weights) and not weights.any():
-        raise ValueError("every example has a weight of zero")
+def _sample_weights(given: Any, examples: int) -> Any:
+    if given is None:
+        return np.ones(examples)
+    weights = checks.vector("sample_weight", given, examples, "examples")
+    if not is_traced(weights) and weights.min() < 0:
+        raise ValueError("sample_weight must not be negative")
     return weights
 
 
-def _class_weights(labels: Any, classes: int, weights: Any, class_weight: ClassWeight) -> Any:
+def _with_class_weights(problem: Problem, class_weight: ClassWeight, total: Total) -> Problem:
+    weights = problem.example_weights
+    if class_weight is not None:
+        if not problem.loss.per_class:
+            raise ValueError("class_weight needs a loss over classes; use sample_weight")
+        factors = _class_weights(problem, class_weight, total)
+        weights = weights * _namespace((factors, problem.labels)).take(factors, problem.labels)
+    if not is_traced(weights) and not total(weights.sum()):
+        raise ValueError("every example has a weight of zero")
+    return replace(problem, example_weights=weights)
+
+
+def _class_weights(problem: Problem, class_weight: ClassWeight, total: Total) -> Any:
+    labels, weights, classes = problem.labels, problem.example_weights, problem.num_classes
     if isinstance(class_weight, str) and class_weight == "balanced":
-        totals = np.bincount(labels, weights, classes)
-        share = totals.sum() / max(np.count_nonzero(totals), 1)
-        return share / np.where(totals > 0, totals, 1)
+        xp = _namespace((labels, weights))
+        count = partial(jnp.bincount, length=classes) if xp is jnp else np.bincount
+        totals = total(count(labels, weights, classes))
+        share = totals.sum() / xp.maximum(xp.count_nonzero(totals), 1)
+        return share / xp.where(totals > 0, totals, 1)
     if not isinstance(class_weight, Mapping):
         raise ValueError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}")
     if unknown := [label for label in class_weight if label not in range(classes)]:

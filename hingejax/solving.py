@@ -1,15 +1,18 @@
-"""The pure way in: functions of a `Problem` that work under `jit` and `vmap`."""
+"""The pure way in: functions of a `Problem` that work under `jit`, `vmap` and `grad`."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.sharding import PartitionSpec as Spec
 
-from hingejax import checks
+from hingejax import checks, gradients
 from hingejax.building import require_float64
 from hingejax.losses import Hinge
 from hingejax.penalties import ElasticNet, Scalar
 from hingejax.problem import Problem
+from hingejax.sharding import ShardedProblem, on_each_device, solution_specs
 from hingejax.solution import Solution, Status
 from hingejax.solvers import driver
 from hingejax.solvers.choice import choose
@@ -29,6 +32,9 @@ def solve(
 
     A new `C`, `tol` or `max_iter` compiles nothing. It never warns: look at `converged`.
 
+    `jax.grad` of the weights, intercept and objective reaches C, the penalty's strengths and the
+    example weights. A problem that was made with a `mesh` is solved on all its devices.
+
     >>> with jax.enable_x64():
     ...     problem = hingejax.make_problem(np.eye(2), [0, 1], loss="hinge", penalty="l1")
     ...     solutions = jax.vmap(lambda C: hingejax.solve(problem, C, tol=1e-6))(np.array([0.5, 2]))
@@ -39,22 +45,59 @@ def solve(
     if not isinstance(problem, Problem):
         raise TypeError("solve takes a problem from hingejax.make_problem")
     method = choose(problem, solver)
-    return _solve(
-        method,
-        problem,
-        checks.number("C", C),
-        checks.number("tol", tol),
-        method.max_iter if max_iter is None else checks.whole_number("max_iter", max_iter),
-        checks.whole_number("seed", seed),
+    limit = method.max_iter if max_iter is None else checks.whole_number("max_iter", max_iter)
+    settings = _Settings(
+        method, checks.number("tol", tol), limit, checks.whole_number("seed", seed)
     )
+    # One type for C, plain or traced, so that a gradient reuses the compiled solve.
+    return _differentiable_solve(problem, checks.finite_array("C", checks.number("C", C)), settings)
+
+
+class _Settings(NamedTuple):
+    solver: driver.Solver
+    tol: Any
+    max_iter: Any
+    seed: Any
+
+
+def _differentiable_solve(problem: Problem, C: Any, settings: _Settings) -> Solution:
+    if reason := gradients.refusal(problem):
+        return _solve(*gradients.constant((problem, C, settings), reason))
+    features, labels = gradients.constant(
+        (problem.features, problem.labels), "solve has no gradient with respect to X or y"
+    )
+    return _solve_implicitly(replace(problem, features=features, labels=labels), C, settings)
 
 
 @jax.jit
-def _solve(
-    solver: driver.Solver, problem: Problem, C: Any, tol: Any, max_iter: Any, seed: Any
-) -> Solution:
-    record = driver.run(solver, problem, jax.numpy.asarray(C, float), tol, max_iter, seed)
-    return record.solution(problem, tol, max_iter, Status.STALLED)
+def _solve(problem: Problem, C: Any, settings: _Settings) -> Solution:
+    def run(problem: Problem, C: Any, settings: _Settings) -> Solution:
+        solver, tol, max_iter, seed = settings
+        record = driver.run(solver, problem, C, tol, max_iter, seed)
+        return record.solution(problem, tol, max_iter, Status.STALLED)
+
+    return on_each_device(run, solution_specs(problem), problem, C, settings)
+
+
+def _forward(problem: Problem, C: Any, settings: _Settings) -> tuple[Solution, tuple]:
+    solution = _solve_implicitly(problem, C, settings)
+    return solution, (problem, C, settings.tol, solution)
+
+
+@jax.jit
+def _backward(saved: tuple, cotangent: Solution) -> tuple[Problem, Scalar, None]:
+    problem, C, tol, solution = saved
+    cotangent = replace(cotangent, status=0, iterations=0)  # integers have no real cotangents
+    specs = Spec(), Spec(), Spec(problem.features.axis)
+    C, penalty, example_weights = on_each_device(
+        gradients.pull_back, specs, problem, C, tol, solution, cotangent
+    )
+    unused = dict.fromkeys(("features", "labels"))
+    return replace(problem, penalty=penalty, example_weights=example_weights, **unused), C, None
+
+
+_solve_implicitly = jax.custom_vjp(_solve)
+_solve_implicitly.defvjp(_forward, _backward)
 
 
 def line_search(problem: Problem, C: Any, weights: Any, direction: Any) -> Scalar:
@@ -71,6 +114,8 @@ def line_search(problem: Problem, C: Any, weights: Any, direction: Any) -> Scala
     require_float64("line_search")
     if not (isinstance(problem.loss, Hinge) and isinstance(problem.penalty, ElasticNet)):
         raise ValueError("line_search needs hinge loss with an L1, L2 or elastic net penalty")
+    if isinstance(problem, ShardedProblem):
+        raise ValueError("line_search takes a problem that was made without a mesh")
     arrays = {"weights": weights, "direction": direction}
     for name, array in arrays.items():
         arrays[name] = checks.finite_array(name, array)
