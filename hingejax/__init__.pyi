@@ -1,5 +1,7 @@
 from .building import make_problem as make_problem
 from .fitting import fit as fit
+from .holdout import HoldOut as HoldOut
+from .holdout import solve_holdout as solve_holdout
 from .losses import SmoothLoss as SmoothLoss
 from .paths import Path as Path
 from .paths import default_Cs as default_Cs
@@ -9,6 +11,7 @@ from .penalties import L1Ball as L1Ball
 from .penalties import L2Ball as L2Ball
 from .penalties import Penalty as Penalty
 from .problem import Problem as Problem
+from .sharding import local_dual as local_dual
 from .solution import ConvergenceWarning as ConvergenceWarning
 from .solution import Progress as Progress
 from .solution import Solution as Solution
