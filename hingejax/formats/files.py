@@ -85,7 +85,9 @@ def read_svmlight(paths: Paths, *, format: str | None = None) -> svmlight.Rows:
 
 def read_sentences(source: Source, format: str, tag_column: str) -> list[Sentence]:
     if format == "svmlight":
-        raise FormatError(f"{source.name}: expected sentences, but this is svmlight; see --format")
+        raise FormatError(
+            f"{source.name}: expected sentences, but its name means svmlight; pass --format"
+        )
     return (
         conllu.read(source, tag_column) if format == "conllu" else _SENTENCE_READERS[format](source)
     )

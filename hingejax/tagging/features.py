@@ -16,7 +16,7 @@ import scipy.sparse
 from hingejax.formats import Sentence
 
 POSITIONS = ("previous", "current", "next")
-_AFFIX_LENGTHS = (1, 2, 3, 4)
+_AFFIXES = [(length, f"prefix{length}=", f"suffix{length}=") for length in (1, 2, 3, 4)]
 
 
 class Lexicon:
@@ -34,15 +34,15 @@ class Lexicon:
             return ["boundary"]
         lower = word.lower()
         found = [f"lower={lower}", f"lower_frequency={_frequency_class(self._lower_counts, lower)}"]
-        for length in _AFFIX_LENGTHS[: len(lower)]:
-            found += f"prefix{length}={lower[:length]}", f"suffix{length}={lower[-length:]}"
+        for length, prefix, suffix in _AFFIXES[: len(lower)]:
+            found += prefix + lower[:length], suffix + lower[-length:]
         if word != lower:
             found += f"word={word}", f"word_frequency={_frequency_class(self._counts, word)}"
-        if any(map(str.isdigit, word)):
+        if not word.isalpha() and any(map(str.isdigit, word)):
             found.append("has_digit")
         if "-" in word:
             found.append("has_hyphen")
-        if any(map(str.isupper, word)):
+        if not word.islower() and any(map(str.isupper, word)):
             found.append("has_upper")
         return found
 

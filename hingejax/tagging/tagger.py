@@ -40,14 +40,16 @@ class Tagger:
         """The tag of each word in one tokenized sentence."""
         if isinstance(words, str):
             raise TypeError("pass a list of words, not a string; for example, text.split()")
-        shares = np.array([self._shares(word) for word in (None, *words, None)])
+        joined = b"".join(map(self._shares, (None, *words, None)))
+        shares = np.ndarray((len(words) + 2, *self._weights.shape[1:]), buffer=joined)
         scores = shares[:-2, 0] + shares[1:-1, 1] + shares[2:, 2] + self.model.intercept
         return [self.model.labels[index] for index in scores.argmax(axis=1).tolist()]
 
     def __reduce__(self) -> tuple[type[Self], tuple[Model]]:
         return type(self), (self.model,)  # The cache cannot be pickled, as worker pools need.
 
-    def _shares_of(self, word: str | None) -> np.ndarray:
-        """What a word adds to each tag's score, from each position."""
-        rows = [self._row_of.get(name) for name in self._lexicon.properties(word)]
-        return self._weights.take([row for row in rows if row is not None], axis=0).sum(axis=0)
+    def _shares_of(self, word: str | None) -> bytes:
+        """What a word adds to each score from each position, as bytes, which join fastest."""
+        rows = map(self._row_of.get, self._lexicon.properties(word))
+        weights = self._weights.take([row for row in rows if row is not None], axis=0)
+        return np.add.reduce(weights).tobytes()
