@@ -18,6 +18,8 @@ from experiments.benchmark.trial import OURS, Result, Trial
 _ROOT = Path(__file__).parents[2]
 # A trial ends itself at its cap. This is for a process that hangs before or after the clock.
 _SPARE_SECONDS = 300
+# Unfiltered, a traceback ends in the error itself, which is the line that a table shows.
+_ENVIRONMENT = {"JAX_ENABLE_COMPILATION_CACHE": "false", "JAX_TRACEBACK_FILTERING": "off"}
 
 
 class Bench:
@@ -98,7 +100,7 @@ class Bench:
             child = subprocess.Popen(
                 [sys.executable, "-m", "experiments.benchmark.measures", *map(str, arguments)],
                 cwd=_ROOT,
-                env=os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"},
+                env=os.environ | _ENVIRONMENT,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

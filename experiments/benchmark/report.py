@@ -46,7 +46,7 @@ def _plot(bench: Bench, file: Path) -> None:
     figure.supylabel("objective / best known - 1")
     panels = figure.subplots(2, 3, sharey=True).T.flat
     for axes, ((objective, C), peers) in zip(panels, EWT_CASES.items(), strict=True):
-        axes.set(title=f"{objective}, C = {C:g}", yscale="log", ylim=(_SMALLEST_ERROR / 2, 10))
+        axes.set(title=f"{objective}, C = {C:g}", yscale="log")
         axes.axhline(NEAR, color="grey", linestyle=":")
         trial = fit("ewt", objective, C)
         _draw_ours(axes, bench, trial)
@@ -54,7 +54,7 @@ def _plot(bench: Bench, file: Path) -> None:
             _draw_peer(axes, bench, Trial("fit", *trial.problem, method=peer))
         axes.set_xlim(left=0)
         if axes.get_legend_handles_labels()[0]:
-            axes.legend(loc="upper right")
+            axes.legend()
     figure.savefig(file, dpi=120)
 
 
