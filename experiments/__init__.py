@@ -1,0 +1,1 @@
+"""Binaries that rerun published experiments and benchmarks, with public names only."""

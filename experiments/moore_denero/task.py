@@ -1,0 +1,78 @@
+"""The paper's task: tagging by independent classifiers, on a corpus or a sample of one."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+
+import hingejax
+from experiments.running import Row
+from hingejax.analysis import identical_features
+from hingejax.formats import Sentence
+from hingejax.tagging import Featurizer
+
+
+@dataclass(frozen=True)
+class Task:
+    X: Any
+    y: np.ndarray
+    held_out: dict[str, tuple[Any, np.ndarray]]
+    options: dict[str, Any]  # of every fit
+
+    @classmethod
+    def of(
+        cls, train: Sequence[Sentence], held_out: dict[str, Sequence[Sentence]], **options: Any
+    ) -> Self:
+        featurizer = Featurizer.fit(train)
+        examples = {name: featurizer.examples(sentences) for name, sentences in held_out.items()}
+        return cls(*featurizer.examples(train), examples, options)
+
+    def with_random_values(self, seed: int) -> Self:
+        """Every stored 1 of the training set becomes its own number, of mean 1."""
+        X = self.X.copy()
+        X.data = np.random.default_rng(seed).uniform(0.5, 1.5, X.nnz)
+        return replace(self, X=X, held_out={})
+
+    def fit(self, loss: str, penalty: str, C: float, **options: Any) -> hingejax.Solution:
+        with warnings.catch_warnings():
+            # The report counts and marks the fits that fall short.
+            warnings.simplefilter("ignore", hingejax.ConvergenceWarning)
+            options = self.options | options
+            return hingejax.fit(self.X, self.y, loss=loss, penalty=penalty, C=C, **options)
+
+    @cached_property
+    def _merge(self) -> scipy.sparse.csr_array:
+        return identical_features(self.X)
+
+    def sizes(self, weights: Any) -> Row:
+        return {
+            "nonzero": int(np.count_nonzero(weights)),
+            "merged": int(np.count_nonzero(self._merge @ weights)),
+        }
+
+    def describe(self, solution: hingejax.Solution) -> Row:
+        accuracies = {
+            f"{name}_accuracy": float(np.mean((X @ solution.weights).argmax(axis=1) == y))
+            for name, (X, y) in self.held_out.items()
+        }
+        return {
+            "examples": len(self.y),
+            "possible": solution.weights.size,
+            **self.sizes(solution.weights),
+            **accuracies,
+            "objective": float(solution.objective),
+            "gap": float(solution.gap),
+            "tol": self.options["tol"],
+            "converged": bool(solution.converged),
+        }
+
+
+def sample(sentences: Sequence[Sentence], tokens: int, seed: int) -> list[Sentence]:
+    """Random sentences, until they hold that many tokens."""
+    order = np.random.default_rng(seed).permutation(len(sentences))
+    ends = np.cumsum([len(sentences[index].words) for index in order])
+    return [sentences[index] for index in sorted(order[: np.searchsorted(ends, tokens) + 1])]
