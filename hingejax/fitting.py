@@ -77,7 +77,16 @@ def fit(
     began, C = time.monotonic(), checks.number("C", C)
     with jax.enable_x64():
         problem, matrix = build(
-            X, y, loss, penalty, fit_intercept, sample_weight, class_weight, feature_strengths, num_classes, seed
+            X,
+            y,
+            loss,
+            penalty,
+            fit_intercept,
+            sample_weight,
+            class_weight,
+            feature_strengths,
+            num_classes,
+            seed,
         )
         fitter = Fitter.checked(problem, matrix, solver, tol, max_iter, time_limit, seed, progress)
         solution = fitter.fit(C, warm_start, began)

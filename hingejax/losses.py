@@ -164,8 +164,11 @@ class Log(SimplexLoss):
         self, dual: Array, scores: Array, targets: Array, curvature: Array, total: ClassTotal
     ) -> Array:
         predicted = jax.nn.softmax(scores)
-        damping = 1 + curvature * jnp.maximum(predicted, dual)
-        return cancelling((predicted - dual) / damping, total)
+        # A Newton step. The entropy's curvature between the two points is at least 1 / larger.
+        larger = jnp.maximum(predicted, dual)
+        free = (predicted - dual) / (1 + curvature * larger)
+        reach = larger / (1 + curvature * larger)
+        return cancelling(jnp.maximum(free - reach * total(free) / total(reach), -dual), total)
 
 
 @pytree

@@ -60,7 +60,8 @@ class Matrix:
     def times(self, weights: ByFeature) -> ByExample:
         raise NotImplementedError
 
-    def transposed_times(self, residual: ByExample) -> ByFeature:
+    def transposed_times(self, residual: ByExample, example_weights: Array) -> ByFeature:
+        """`X.T @ (example_weights[:, None] * residual)`."""
         raise NotImplementedError
 
     def scale_columns(self, scale: Float[Array, "features 1"]) -> Self:
@@ -97,15 +98,17 @@ class Matrix:
         """Completes a sum over examples across the devices."""
         return lax.psum(local, self.axis) if self.axis else local
 
+    def largest(self, local: Any) -> Any:
+        """Completes a maximum over examples across the devices."""
+        return lax.pmax(local, self.axis) if self.axis else local
+
     def everywhere(self, local: Array) -> Array:
         """Joins every device's part of an array along its first axis."""
         return lax.all_gather(local, self.axis, tiled=True) if self.axis else local
 
     def column_moments(self, example_weights: Float[Array, " examples"]) -> tuple[Array, Array]:
-        """Each column's weighted sum of squares, and its count of nonzero entries."""
-        weights = example_weights[:, None]
-        squares = self.map(jnp.square).transposed_times(weights)
-        return squares, self.map(lambda x: 1.0 * (x != 0)).transposed_times(jnp.sign(weights))
+        """Each column's weighted sum of squares, and its weighted count of nonzero entries."""
+        raise NotImplementedError
 
     def _by_batch(self, function: Callable[[Array], Array], columns: int) -> ByExample:
         def fill(batch: Array, result: Array) -> Array:
@@ -142,14 +145,18 @@ class Dense(Matrix):
     def times(self, weights: ByFeature) -> ByExample:
         return self.values @ weights
 
-    def transposed_times(self, residual: ByExample) -> ByFeature:
-        return self.total(self.values.T @ residual)
+    def transposed_times(self, residual: ByExample, example_weights: Array) -> ByFeature:
+        return self.total(self.values.T @ (example_weights[:, None] * residual))
 
     def scale_columns(self, scale: Float[Array, "features 1"]) -> Self:
         return self.map(lambda values: values * scale.T)
 
     def take_columns(self, chosen: Int[Array, " chosen"]) -> Float[Array, "examples chosen"]:
         return jnp.take(self.values, chosen, axis=1, mode="fill", fill_value=0)
+
+    def column_moments(self, example_weights: Float[Array, " examples"]) -> tuple[Array, Array]:
+        moments = example_weights @ self.values**2, example_weights @ (self.values != 0)
+        return self.total((moments[0][:, None], moments[1][:, None]))
 
     def entries(self) -> tuple[Array, Array, Array]:
         rows, columns = jnp.indices(self.shape)
@@ -159,7 +166,7 @@ class Dense(Matrix):
         return 3e5 + self.values.size * (1 + classes / 4) + 30 * sum(self.shape) * classes
 
     def column_maxima(self) -> Float[Array, "features 1"]:
-        return self.everywhere(jnp.abs(self.values).max(axis=0)[None]).max(axis=0)[:, None]
+        return self.largest(jnp.abs(self.values).max(axis=0))[:, None]
 
     def overlap(self, example_weights: Float[Array, "examples 1"]) -> Float[Array, "examples 1"]:
         def bound(batch: Array) -> Array:
@@ -199,7 +206,7 @@ class Sparse(Matrix):
 
     def batch_times(self, batch: Any, weights: ByFeature) -> Float[Array, "rows classes"]:
         columns, values = self.columns[batch], self.values[batch]
-        # Spelled out, this sum becomes one vectorized loop; as a reduction it is three times slower.
+        # Spelled out, this sum is one vectorized loop; as a reduction it is three times slower.
         chunks = sum(
             weights.at[columns[:, entry]].get(**UNCHECKED) * values[:, entry, None]
             for entry in range(columns.shape[1])
@@ -208,18 +215,23 @@ class Sparse(Matrix):
         return scores.at[self.slots[batch]].add(chunks, **UNCHECKED)
 
     def batch_add(self, batch: Any, sums: ByFeature, change: Array) -> ByFeature:
-        chunks = self.everywhere(change.at[self.slots[batch]].get(**UNCHECKED))
+        slots = self.slots[batch]
+        if self.axis:
+            slots = self.everywhere(slots + lax.axis_index(self.axis) * len(change))
+        chunks = self.everywhere(change).at[slots].get(**UNCHECKED)
         columns, values = self.everywhere(self.columns[batch]), self.everywhere(self.values[batch])
         return sums.at[columns].add(values[:, :, None] * chunks[:, None, :], **UNCHECKED)
 
     def times(self, weights: ByFeature) -> ByExample:
         return self._by_batch(lambda batch: self.batch_times(batch, weights), weights.shape[1])
 
-    def transposed_times(self, residual: ByExample) -> ByFeature:
+    def transposed_times(self, residual: ByExample, example_weights: Array) -> ByFeature:
         local = replace(self, axis=None)
 
         def add(batch: Array, sums: Array) -> Array:
-            return local.batch_add(batch, sums, take_rows(residual, self.rows[batch]))
+            rows = self.rows[batch]
+            change = take_rows(example_weights, rows)[:, None] * take_rows(residual, rows)
+            return local.batch_add(batch, sums, change)
 
         sums = jnp.zeros((self.shape[1], residual.shape[1]))
         return self.total(lax.fori_loop(0, self.filled, add, sums))
@@ -237,7 +249,17 @@ class Sparse(Matrix):
 
     def column_maxima(self) -> Float[Array, "features 1"]:
         maxima = jnp.zeros(self.shape[1]).at[self.columns].max(jnp.abs(self.values), **UNCHECKED)
-        return self.everywhere(maxima[None]).max(axis=0)[:, None]
+        return self.largest(maxima)[:, None]
+
+    def column_moments(self, example_weights: Float[Array, " examples"]) -> tuple[Array, Array]:
+        def add(batch: Array, sums: Array) -> Array:
+            values, rows = self.values[batch], self.rows[batch][self.slots[batch]]
+            terms = jnp.stack([values**2, values != 0], axis=2)
+            terms *= take_rows(example_weights, rows)[:, None, None]
+            return sums.at[self.columns[batch]].add(terms, **UNCHECKED)
+
+        sums = self.total(lax.fori_loop(0, self.filled, add, jnp.zeros((self.shape[1], 2))))
+        return sums[:, :1], sums[:, 1:]
 
     def entries(self) -> tuple[Array, Array, Array]:
         rows = jnp.broadcast_to(self._entry_rows, self.columns.shape)

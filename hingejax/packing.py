@@ -1,6 +1,6 @@
 """Lays a SciPy matrix out as a `Sparse`. Index arithmetic only, on the host."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -17,15 +17,23 @@ class Layout(NamedTuple):
     rows: int
 
 
+def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> Any:
+    """Zeros on a 64-byte boundary, which JAX on a CPU can use without copying them."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
 def chunks_per_row(matrix: csr_array) -> np.ndarray:
     return -(-np.diff(matrix.indptr) // CHUNK_WIDTH)
 
 
-def example_layout(matrix: csr_array) -> Layout:
-    """About 64 rows a batch, fewer for little data, and more if one row would fill it."""
+def example_layout(matrix: csr_array, classes: int) -> Layout:
+    """Small batches allow long steps, but each must be worth its overhead, and hold any row."""
     chunks = chunks_per_row(matrix)
     mean = max(chunks.mean(), 1)
-    room = int(max(mean * np.clip(len(chunks) / 32, 1, 64), chunks.max()))
+    room = int(max(mean * np.clip(len(chunks) / 32, 1, max(16, 400 // classes)), chunks.max()))
     return Layout(room, int(np.ceil(1.05 * room / mean)))
 
 
@@ -57,29 +65,32 @@ def pack(
     chunks_before = np.concatenate([[0], np.cumsum(chunks)])
     first_chunk = batch * layout.chunks + chunks_before[:-1] - chunks_before[cuts[batch]]
 
-    def laid_out(data: np.ndarray, counts: np.ndarray, width: int, dtype: type) -> np.ndarray:
-        places = np.repeat(first_chunk * width - (np.cumsum(counts) - counts), counts)
-        places += np.arange(len(places))
-        result: np.ndarray = np.zeros(batches * layout.chunks * width, dtype)
-        result[places] = data
-        return result.reshape(batches, layout.chunks, width)
+    def places(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """`start, start + 1, ...` for each run."""
+        offsets = np.repeat(starts - (np.cumsum(counts) - counts), counts)
+        return offsets + np.arange(len(offsets))
 
-    lengths = np.diff(matrix.indptr)
+    def laid_out(data: np.ndarray, where: np.ndarray, dtype: type, *width: int) -> np.ndarray:
+        result = aligned_zeros((batches, layout.chunks, *width), dtype)
+        result.ravel()[where] = data
+        return result
+
+    entries = places(first_chunk * CHUNK_WIDTH, np.diff(matrix.indptr))
     rows = np.full((batches, layout.rows), shape[0], np.int32)
     rows[batch, slot] = names
     arrays = (
-        laid_out(matrix.indices, lengths, CHUNK_WIDTH, np.int32),
-        laid_out(matrix.data, lengths, CHUNK_WIDTH, np.float64),
-        laid_out(np.repeat(slot, chunks), chunks, 1, np.int32)[:, :, 0],
+        laid_out(matrix.indices, entries, np.int32, CHUNK_WIDTH),
+        laid_out(matrix.data, entries, np.float64, CHUNK_WIDTH),
+        laid_out(np.repeat(slot, chunks), places(first_chunk, chunks), np.int32),
         rows,
         np.int32(len(cuts) - 1),
     )
     return Sparse(*arrays, size=shape)  # type: ignore[arg-type]
 
 
-def pack_examples(matrix: csr_array, seed: int) -> Sparse:
+def pack_examples(matrix: csr_array, seed: int, classes: int = 10) -> Sparse:
     """Packs examples in random order, since neighbours in real data are alike."""
     order = np.random.default_rng(seed).permutation(matrix.shape[0])
-    shuffled, layout = matrix[order], example_layout(matrix)
+    shuffled, layout = matrix[order], example_layout(matrix, classes)
     cuts = cut(chunks_per_row(shuffled), np.arange(len(order) + 1), layout)
     return pack(shuffled, order, cuts, layout, len(cuts) - 1, matrix.shape)

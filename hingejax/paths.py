@@ -99,7 +99,16 @@ def fit_path(
     began = time.monotonic()
     with jax.enable_x64():
         problem, matrix = build(
-            X, y, loss, penalty, fit_intercept, sample_weight, class_weight, feature_strengths, num_classes, seed
+            X,
+            y,
+            loss,
+            penalty,
+            fit_intercept,
+            sample_weight,
+            class_weight,
+            feature_strengths,
+            num_classes,
+            seed,
         )
         fitter = Fitter.checked(problem, matrix, solver, tol, max_iter, time_limit, seed, progress)
         Cs = _grid(problem, 12) if Cs is None else _checked_Cs(Cs)

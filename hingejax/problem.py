@@ -6,7 +6,7 @@
 `D(R) <= P(W)` for every `W` and every feasible residual `R`, so `P - D` bounds the error of both.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,13 +16,6 @@ from hingejax._pytree import pytree, static
 from hingejax.losses import Labels, Loss, PerExample, Scores, SmoothLoss
 from hingejax.matrices import Matrix
 from hingejax.penalties import BasePenalty, Scalar, SeparablePenalty, Weights
-
-
-class Certificate(NamedTuple):
-    objective: Scalar
-    bound: Scalar
-    residual: Scores  # feasible, and the one that `bound` belongs to
-    scores: Scores
 
 
 @pytree
@@ -61,10 +54,7 @@ class Problem:
 
     def correlation(self, residual: Scores) -> Weights:
         """`G`: the pull of the data on each weight."""
-        return self.features.transposed_times(self.example_weights[:, None] * residual)
-
-    def objective(self, weights: Weights, C: Any) -> Scalar:
-        return self.total_loss(self.features.times(weights)) + C * self.penalty.value(weights)
+        return self.features.transposed_times(residual, self.example_weights)
 
     def smooth_loss(self, weights: Weights) -> Scalar:
         """The total loss, with a gradient that takes one product by `X^T` on any matrix."""
@@ -80,13 +70,16 @@ class Problem:
         loss.defvjp(forward, backward)
         return loss(weights)
 
-    def certify(self, weights: Weights, residual: Scores | None, C: Any) -> Certificate:
-        """The objective at `weights`, and the bound from `residual` once it is made feasible.
-
-        Without a residual, the negative gradient of the loss serves.
-        """
+    def primal(self, weights: Weights, C: Any) -> tuple[Scalar, Scores]:
+        """`P(W)`, and the scores behind it."""
         scores = self.features.times(weights)
-        losses = self.loss.value(scores, self.labels)
+        return self.total_loss(scores) + C * self.penalty.value(weights), scores
+
+    def dual(self, residual: Scores | None, scores: Scores, C: Any) -> tuple[Scalar, Scores]:
+        """`D(R)`, and the feasible `R` behind it, which is made from `residual`.
+
+        Without a residual, the negative gradient of the loss at `scores` serves.
+        """
         if residual is None or isinstance(self.loss, SmoothLoss):
             residual = self.loss.residual(scores, self.labels)
         residual = self.loss.feasible(residual, self.labels)
@@ -98,16 +91,12 @@ class Problem:
         if isinstance(self.loss, SmoothLoss):
             # Fenchel-Young gives the dual value at a gradient. It is concave, and not negative
             # at zero, so shrinking the residual shrinks it at most in proportion.
+            losses = self.loss.value(scores, self.labels)
             values = shrink * (losses + jnp.sum(residual * scores, axis=1))
             values = jnp.where(losses < -1e-12, -jnp.inf, values)
         else:
             values = self.loss.dual_value(shrink * residual, self.labels)
-        return Certificate(
-            objective=self.total(losses) + C * self.penalty.value(weights),
-            bound=self.total(values) - C * self.penalty.conjugate(shrink * pull),
-            residual=shrink * residual,
-            scores=scores,
-        )
+        return self.total(values) - C * self.penalty.conjugate(shrink * pull), shrink * residual
 
     def empty_objective(self) -> Scalar:
         return self.total_loss(jnp.zeros(self.scores_shape))
@@ -126,7 +115,9 @@ class Problem:
         starts, half = ends - jnp.minimum(counts, rest), ends[-1] / 2
         flow = sum(
             jnp.maximum(
-                jnp.minimum(ends[:, None] + shift, ends) - jnp.maximum(starts[:, None] + shift, starts), 0
+                jnp.minimum(ends[:, None] + shift, ends)
+                - jnp.maximum(starts[:, None] + shift, starts),
+                0,
             )
             for shift in (-half, half)
         )
@@ -150,10 +141,10 @@ class Problem:
         rare features as freely as frequent ones and as their curvature would allow.
         """
         squares, counts = self.features.column_moments(self.example_weights)
-        scale = squares / jnp.sqrt(jnp.maximum(counts, 1))
+        scale = squares / jnp.sqrt(jnp.where(counts > 0, counts, 1))
         if not isinstance(self.penalty, SeparablePenalty):
             scale = jnp.full_like(scale, scale.mean())
         return jnp.where(scale > 1e-100, scale, 1.0)
 
 
-certify = jax.jit(Problem.certify)
+correlation = jax.jit(Problem.correlation)

@@ -115,6 +115,11 @@ def _search_features(
         row, after = lax.fori_loop(0, classes, search_weight, (weights[feature], before))
         return weights.at[feature].set(row), lines, rows, after - before
 
-    carry = state.weights, lines, jnp.full(length, examples, state.rows.dtype), jnp.zeros((length, classes))
+    carry = (
+        state.weights,
+        lines,
+        jnp.full(length, examples, state.rows.dtype),
+        jnp.zeros((length, classes)),
+    )
     weights, lines, last_rows, last_change = lax.fori_loop(first, end, search_feature, carry)
     return weights, add_rows(lines, last_rows, last_change)

@@ -17,8 +17,9 @@ from jax import lax
 
 from hingejax._pytree import select
 from hingejax.losses import Scores
+from hingejax.packing import aligned_zeros
 from hingejax.penalties import Weights
-from hingejax.problem import Certificate, Problem, certify
+from hingejax.problem import Problem
 from hingejax.solution import Progress, Solution, Status
 
 
@@ -32,6 +33,7 @@ class Proposal(NamedTuple):
     weights: Weights
     residual: Scores | None  # None asks for the loss's negative gradient
     iterations: Any
+    promise: Any = np.inf  # the solver's own guess at the residual's bound, never too low
 
 
 class Report(NamedTuple):
@@ -40,8 +42,12 @@ class Report(NamedTuple):
     C: Any
     tol: Any
     objective: Any  # the best so far
-    scores: Scores  # of its last proposal
+    scores: Scores | None  # of its last proposal
     budget: Any  # iterations left
+
+    def brief(self) -> "Report":
+        """Without the scores, which a compiled step would keep alive for nothing."""
+        return self._replace(scores=None)
 
 
 class Solver:
@@ -84,22 +90,29 @@ class Record(NamedTuple):
         scale = select(self.objective > self.floor, self.objective, self.floor)
         return abs(self.objective - self.bound) / scale
 
-    def after(self, proposal: Proposal, found: Certificate) -> "Record":
-        # Comparisons with NaN are false, so a solver that breaks down cannot spoil the record.
+    # Comparisons with NaN are false, so a solver that breaks down cannot spoil the record.
+
+    def with_weights(self, proposal: Proposal, objective: Any, scores: Scores) -> "Record":
         weights, objective = select(
-            found.objective <= self.objective,
-            (proposal.weights, found.objective),
+            objective <= self.objective,
+            (proposal.weights, objective),
             (self.weights, self.objective),
         )
-        residual, bound = select(
-            found.bound > self.bound, (found.residual, found.bound), (self.residual, self.bound)
+        return self._replace(
+            weights=weights,
+            objective=objective,
+            scores=scores,
+            iterations=self.iterations + proposal.iterations,
+            idle_rounds=self._idle(self.objective - objective, self.idle_rounds + 1),
         )
-        progress = (self.objective - objective) + (bound - self.bound)
-        idle_rounds = select(progress > 1e-14 * objective, 0, self.idle_rounds + 1)
-        iterations = self.iterations + proposal.iterations
-        return Record(
-            weights, objective, residual, bound, found.scores, self.floor, iterations, idle_rounds
-        )
+
+    def with_bound(self, bound: Any, residual: Scores) -> "Record":
+        bound, residual = select(bound > self.bound, (bound, residual), (self.bound, self.residual))
+        idle_rounds = self._idle(bound - self.bound, self.idle_rounds)
+        return self._replace(bound=bound, residual=residual, idle_rounds=idle_rounds)
+
+    def _idle(self, progress: Any, otherwise: Any) -> Any:
+        return select(progress > 1e-14 * self.objective, 0, otherwise)
 
     def unfinished(self, solver: Solver, tol: Any, max_iter: Any) -> Any:
         return (
@@ -129,8 +142,8 @@ def run(solver: Solver, problem: Problem, C: Any, tol: Any, max_iter: Any, seed:
     def one_round(carry: tuple[Any, Record]) -> tuple[Any, Record]:
         state, record = carry
         state, proposal = solver.step(problem, state, record.report(C, tol, max_iter))
-        found = problem.certify(proposal.weights, proposal.residual, C)
-        return state, record.after(proposal, found)
+        record = record.with_weights(proposal, *problem.primal(proposal.weights, C))
+        return state, record.with_bound(*problem.dual(proposal.residual, record.scores, C))
 
     record = Record.empty(problem, problem.empty_objective(), jnp.zeros)
     state = solver.init(problem, C, Start(record.weights, record.residual, seed))
@@ -140,6 +153,8 @@ def run(solver: Solver, problem: Problem, C: Any, tol: Any, max_iter: Any, seed:
 
 
 _empty_objective = jax.jit(Problem.empty_objective)
+_primal = jax.jit(Problem.primal)
+_dual = jax.jit(Problem.dual)
 
 
 class Run:
@@ -159,7 +174,7 @@ class Run:
         self.problem, self.C, self.tol, self.seed = problem, C, tol, seed
         self.max_iter, self.deadline = max_iter, began + time_limit
         self.progress, self.began = progress, began
-        self.record = Record.empty(problem, float(_empty_objective(problem)), np.zeros)
+        self.record = Record.empty(problem, float(_empty_objective(problem)), aligned_zeros)
 
     @property
     def out_of_time(self) -> bool:
@@ -177,11 +192,16 @@ class Run:
         return Start(self.record.weights, self.record.residual, self.seed)
 
     def offer(self, proposal: Proposal) -> None:
+        proposal = proposal._replace(iterations=int(proposal.iterations))
         self.record = self.record._replace(scores=None)  # type: ignore[arg-type]  # frees memory
-        found = certify(self.problem, proposal.weights, proposal.residual, self.C)
-        found = found._replace(objective=found.objective.item(), bound=found.bound.item())
-        best = self.record.after(proposal._replace(iterations=int(proposal.iterations)), found)
-        self.record = best
+        objective, scores = _primal(self.problem, proposal.weights, self.C)
+        best = self.record = self.record.with_weights(proposal, float(objective), scores)
+        # A bound costs as much as a round, so it is checked when it would change the picture.
+        promised = 1 - float(proposal.promise) / max(best.objective, best.floor)
+        last = best.iterations >= self.max_iter or self.out_of_time
+        if promised <= max(self.tol, best.gap / 10) or last or best.idle_rounds > 5:
+            bound, residual = _dual(self.problem, proposal.residual, scores, self.C)
+            best = self.record = best.with_bound(float(bound), residual)
         if self.progress:
             weights = np.asarray(best.weights)[: len(best.weights) - self.problem.has_intercept]
             seconds = time.monotonic() - self.began

@@ -7,12 +7,9 @@ L1, in which `W = prox(centre + G / sigma)`. We sweep over the examples once, mo
 the new weights, and repeat. Plain dual ascent, as in LIBLINEAR, is the case `sigma = 0`; it cannot
 do L1, and is slowed by frequent features, which `sigma` damps.
 
-- `sigma = omega * feature_scale`, and `omega` adapts so that the two sides move alike.
+- `sigma = omega * feature_scale`, where `omega` adapts until the two sides weigh alike.
 - A sweep treats the prox as linear. So it never meets the penalty, and serves all of them.
 - Hinge iterates jitter about the optimum. We propose their average, at its best multiple.
-- Under a norm, `G` oversteps its constraint by `sigma * (change of W)`, which spoils the bound
-  long after the weights are good. Once they are, we *cool*: `sigma` falls steadily by some orders
-  of magnitude, which presses `G` into the constraint while the dual stays near its optimum.
 """
 
 from dataclasses import replace
@@ -20,41 +17,29 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
-from hingejax._pytree import pytree, select
+from hingejax._pytree import pytree
 from hingejax.losses import Scores, SimplexLoss
 from hingejax.matrices import UNCHECKED
 from hingejax.penalties import ElasticNet, SeparablePenalty, Weights
-from hingejax.problem import Problem
+from hingejax.problem import Problem, correlation
 from hingejax.solvers.driver import Proposal, Report, Solver, Start
 from hingejax.solvers.line_search import best_multiple
+from hingejax.solvers.schedule import Schedule
 from hingejax.solvers.sweeps import Owners, sweep
 
-import os
-T = lambda k, v: float(os.environ.get(k, v))
-
-# A round should take about this long at most, so that limits and Ctrl-C are noticed.
-ROUND_NANOSECONDS = 3e9
-COOLING_FACTOR = T("COOL", 3e-4)
+FEWEST_SWEEPS = 4  # a round's certificate costs about two
 
 
-class Iterate(NamedTuple):
+class State(NamedTuple):
     centre: Weights
     correlation: Weights
     residual: Scores
     proposed: Weights
-
-
-class Schedule(NamedTuple):
-    seed: Any
-    omega: Any = T("OM", 1.0)
-    sweeps: Any = 0  # not counting those of cooling
-    cooled: Any = 0  # sweeps of the present cooling, out of `cooling`
-    cooling: Any = 0
-    next_cooling: Any = 0  # none starts before this many sweeps
-    estimate: Any = -jnp.inf  # of the optimum: the Lagrangian after the last round
+    schedule: Schedule
 
 
 @pytree
@@ -65,123 +50,111 @@ class DualAscent(Solver):
     def refusal(self, problem: Problem) -> str | None:
         return None if isinstance(problem.loss, SimplexLoss) else "it takes hinge or log loss"
 
-    @jax.jit
-    def init(self, problem: Problem, C: Any, start: Start) -> tuple[Iterate, Schedule]:
-        correlation = problem.correlation(start.residual)
-        iterate = Iterate(start.weights, correlation, start.residual, start.weights)
-        return iterate, first_schedule(start.seed)
-
-    def sweep_cost(self, problem: Problem, state: Any) -> float:
-        return float(problem.features.cost(problem.num_classes))
+    def init(self, problem: Problem, C: Any, start: Start) -> Any:
+        pull, schedule = correlation(problem, start.residual), Schedule(start.seed + np.int64(0))
+        return State(start.weights, pull, start.residual, start.weights, schedule)
 
     def step(self, problem: Problem, state: Any, report: Report) -> tuple[Any, Proposal]:
-        iterate, schedule, sweeps = advance(problem, None, *state, report._replace(scores=None), 4)
-        return (iterate, schedule), Proposal(iterate.proposed, iterate.residual, sweeps)
+        state, sweeps, promise = advance(problem, None, state, report.brief(), FEWEST_SWEEPS)
+        return state, Proposal(state.proposed, state.residual, sweeps, promise)
 
-
-def first_schedule(seed: Any) -> Schedule:
-    import numpy as np
-    return Schedule(seed, *map(np.asarray, Schedule(seed)[1:]))
+    def sweep_cost(self, problem: Problem, state: Any) -> float:
+        return float(jax.device_get(problem.features).cost(problem.num_classes))
 
 
 @jax.jit
 def advance(
-    problem: Problem,
-    owners: Owners,
-    iterate: Iterate,
-    schedule: Schedule,
-    report: Report,
-    fewest: Any,
-) -> tuple[Iterate, Schedule, Array]:
-    """One round of at least `fewest` sweeps, on the whole problem or on a working set."""
-    penalty = problem.penalty
+    problem: Problem, owners: Owners, state: State, report: Report, fewest: Any
+) -> tuple[State, Array, Array]:
+    """One round, on the whole problem or on a working set; its sweeps; and its likely bound."""
+    penalty, schedule = problem.penalty, state.schedule
     if penalty.is_norm:
-        schedule = _with_cooling_if_due(schedule, report)
-    cooling = schedule.cooling > 0
-    wanted = jnp.where(cooling, schedule.cooling - schedule.cooled, schedule.sweeps // int(T("GROW", 3)))
-    most = jnp.maximum(ROUND_NANOSECONDS // problem.features.cost(problem.num_classes), fewest)
-    sweeps = jnp.minimum(jnp.clip(wanted, fewest, most), report.budget).astype(int)
-
-    sigma = schedule.omega * problem.feature_scale()
-    if not isinstance(penalty, SeparablePenalty):
-        sigma = sigma[:1]
+        schedule = schedule.cooling_if_due(report)
+    cooling = penalty.is_norm and schedule.cooling > 0
+    sweep_cost = problem.features.cost(problem.num_classes)
+    sweeps = schedule.round_length(fewest, sweep_cost, report.budget)
     # Aiming a hair inside the constraint lets cooling end on the right side of it.
-    C = report.C * jnp.where(cooling, 1 - jnp.minimum(report.tol, 0.1) * T("HAIR", .2), 1)
+    C = report.C * jnp.where(cooling, 1 - jnp.minimum(report.tol, 0.1) / 5, 1)
+
+    scale = problem.feature_scale()
+    sigma = schedule.omega * scale
+    if owners is None and isinstance(penalty, SeparablePenalty) and penalty.is_norm:
+        # Features that the penalty holds at zero need not shorten everyone's steps.
+        held = (state.centre == 0) & (penalty.pressure(state.correlation / C) < 0.95)
+        sigma *= jnp.where(held.all(axis=1, keepdims=True) & (schedule.sweeps > 0), 10, 1)
     # In units of `root`, a sweep moves every weight with the same slope.
     root = lax.rsqrt(sigma + C * penalty.curvature)
     scaled = replace(problem, features=problem.features.scale_columns(root))
     curvature = scaled.features.overlap(problem.example_weights[:, None])
 
-    def one_sweep(index: Array, iterate: Iterate) -> Iterate:
-        centre, correlation, residual, average = iterate
-        progress = jnp.where(cooling, (schedule.cooled + index) / schedule.cooling, 0)
-        slope = COOLING_FACTOR ** -jnp.minimum(progress, 1)
+    def one_sweep(index: Array, carry: tuple) -> tuple:
+        centre, pull, residual, average = carry
+        slope = 1 / schedule.temperature(index) if penalty.is_norm else 1.0
         step = slope / (sigma if isinstance(penalty, SeparablePenalty) else sigma[0, 0])
-        before = penalty.prox(centre + step * correlation, C * step) / root
-        seed = (schedule.seed * 1_000_003 + schedule.sweeps) * 1_009 + schedule.cooled + index
+        before = penalty.prox(centre + step * pull, C * step) / root
+        seed = schedule.sweep_seed(index)
         after, residual = sweep(scaled, owners, curvature, before, residual, slope, seed)
-        correlation += (after - before) / (root * slope)
-        centre = penalty.prox(centre + step * correlation, C * step)
-        # Later sweeps count for more. Cooling disturbs the weights, so it counts for nothing.
-        share = 1.0 if problem.loss.smooth else T("AV", 3) / (index + T("AV", 3))
-        average += jnp.where(cooling, 0, share) * (centre - average)
-        return Iterate(centre, correlation, residual, average)
+        pull += (after - before) / (root * slope)
+        centre = penalty.prox(centre + step * pull, C * step)
+        if average is not None:
+            average += 4 / (index + 4) * (centre - average)  # later sweeps count for more
+        return centre, pull, residual, average
 
-    new = lax.fori_loop(0, sweeps, one_sweep, iterate)
+    start = *state[:3], None if problem.loss.smooth else state.centre
+    centre, pull, residual, average = lax.fori_loop(0, sweeps, one_sweep, start)
 
-    dual_move = problem.total(jnp.sum(curvature * (new.residual - iterate.residual) ** 2, axis=1))
-    balance = dual_move / jnp.sum(sigma * (new.centre - iterate.centre) ** 2) * T("BAL", 1)
-    omega = schedule.omega * jnp.clip(jnp.nan_to_num(balance, nan=1.0) ** 0.25, 0.5, 2)
-    estimate = (
-        problem.total(problem.loss.dual_value(new.residual, problem.labels))
-        + C * penalty.value(new.centre)
-        - jnp.vdot(new.correlation, new.centre)
-    ) if penalty.is_norm else schedule.estimate
-    warm = schedule._replace(
-        omega=jnp.clip(omega, 1e-8, 1e8), sweeps=schedule.sweeps + sweeps, estimate=estimate
-    )
-    thawing = cooling & (schedule.cooled + sweeps >= schedule.cooling)
-    cold = schedule._replace(
-        cooled=jnp.where(thawing, 0, schedule.cooled + sweeps),
-        cooling=jnp.where(thawing, 0, schedule.cooling),
-    )
-    proposed = select(cooling, new.proposed, _polished(problem, owners, C, new))
-    centre = jnp.where(thawing, proposed, new.centre)
-    return new._replace(centre=centre, proposed=proposed), select(cooling, cold, warm), sweeps
+    dual_size = problem.total(jnp.sum(curvature * residual**2, axis=1))
+    dual_loss = problem.total(problem.loss.dual_value(residual, problem.labels))
+    lagrangian = dual_loss + C * penalty.value(centre) - jnp.vdot(pull, centre)
+    # A sweep gains about the squared length of its step, and such gains fade as a power of time.
+    gain = jnp.sum(sigma * (centre - state.centre) ** 2) / sweeps**2
+    estimate = lagrangian - gain * (schedule.sweeps + sweeps) / 3
+    schedule = schedule.after(sweeps, dual_size / jnp.sum(sigma * centre**2), estimate)
 
+    proposed = centre
+    if average is not None:
+        proposed = _without_dust(problem, average, centre, pull, residual, scale)
+        proposed *= _best_multiple(problem, owners, C, proposed)
+    proposed = jnp.where(cooling, state.proposed, proposed)
+    centre = jnp.where(cooling & (schedule.cooling == 0), proposed, centre)
 
-def _with_cooling_if_due(schedule: Schedule, report: Report) -> Schedule:
-    """Cools once the weights seem good enough, or the iteration limit leaves just time for it."""
-    length = jnp.maximum(T("CMIN", 30), T("CLEN", 0.7) * schedule.sweeps).astype(int)
-    ripe = jnp.abs(report.objective - schedule.estimate) <= T("RIPE", 0.6) * report.tol * report.objective
-    due = (schedule.cooling == 0) & (schedule.sweeps >= schedule.next_cooling) & ripe
-    cooling = schedule._replace(cooling=length, next_cooling=schedule.sweeps + length)
-    return select(due, cooling, schedule)
+    # Shrinking the residual by some share costs about that share of the penalty; we hope for half.
+    shrinkage = 1 - 1 / jnp.maximum(penalty.dual_norm(pull / report.C), 1)
+    cost = penalty.conjugate(pull / report.C) + shrinkage / 2 * penalty.value(proposed)
+    return State(centre, pull, residual, proposed, schedule), sweeps, dual_loss - report.C * cost
 
 
-def _polished(problem: Problem, owners: Owners, C: Any, iterate: Iterate) -> Weights:
-    """The averaged weights, without dust, at their best multiple."""
-    weights, penalty = jnp.where(iterate.centre == 0, 0, iterate.proposed), problem.penalty
-    if problem.loss.smooth or not isinstance(penalty, ElasticNet):
-        return weights
-    if penalty.l1 is None:
-        # Under L2 a weight that nothing pulls on only decays, and the sums carry rounding.
-        pull = jnp.abs(iterate.correlation)
-        noise = 1e-9 * jnp.max(jnp.abs(iterate.residual)) * problem.features.column_maxima()
-        weights = jnp.where((pull <= noise) & (penalty.strengths > 0), 0, weights)
+def _without_dust(
+    problem: Problem,
+    average: Weights,
+    centre: Weights,
+    pull: Weights,
+    residual: Scores,
+    scale: Float[Array, "features 1"],
+) -> Weights:
+    """Clears the weights that linger in the average, or under L2 only decay, with no pull."""
+    dust = centre == 0
+    if isinstance(problem.penalty, SeparablePenalty):
+        rounding = 1e-9 * problem.features.largest(jnp.abs(residual).max()) * jnp.sqrt(scale)
+        dust |= (jnp.abs(pull) <= rounding) & (problem.penalty.strengths > 0)
+    return jnp.where(dust, 0, average)
+
+
+def _best_multiple(problem: Problem, owners: Owners, C: Any, weights: Weights) -> Any:
+    if not isinstance(problem.penalty, ElasticNet):
+        return 1.0
     scores, targets = problem.features.times(weights), problem.targets
-    own, rival = jnp.where(targets, scores, -jnp.inf), jnp.where(targets, -jnp.inf, scores)
-    if owners is None:
-        margins, counted = own.max(axis=1) - rival.max(axis=1), problem.example_weights
-    else:
-        margins, counted = _working_margins(problem, owners, own, rival)
-    everywhere = problem.features.everywhere
-    return weights * best_multiple(everywhere(margins), everywhere(counted), penalty, C, weights)
-
-
-def _working_margins(problem: Problem, owners: Array, own: Array, rival: Array) -> tuple:
-    """Each example's margin, counted at the row of its own class."""
-    example = (owners + owners.shape[1] * jnp.arange(len(owners))[:, None]).ravel()
-    best = jnp.full(len(example), -jnp.inf).at[example].max(rival[:, 0], **UNCHECKED)
-    counted = problem.targets[:, 0] & (problem.example_weights > 0)
-    return jnp.where(counted, own[:, 0] - best[example], 0), counted * problem.example_weights
+    own = jnp.where(targets, scores, 0).sum(axis=1)
+    rival = jnp.where(targets, -jnp.inf, scores).max(axis=1)
+    counts = problem.example_weights
+    if owners is not None:
+        # Gathers each example's rows into one.
+        example = (owners + owners.shape[1] // 2 * jnp.arange(len(owners))[:, None]).ravel()
+        nothing = jnp.zeros(len(example) // 2)
+        own = nothing.at[example].add(own, **UNCHECKED)
+        rival = (
+            (nothing - jnp.inf).at[example].max(jnp.where(counts > 0, rival, -jnp.inf), **UNCHECKED)
+        )
+        counts = nothing.at[example].max(counts, **UNCHECKED)
+    margins, everywhere = jnp.where(counts > 0, own - rival, 0), problem.features.everywhere
+    return best_multiple(everywhere(margins), everywhere(counts), problem.penalty, C, weights)

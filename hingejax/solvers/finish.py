@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from hingejax.penalties import ElasticNet
+from hingejax.problem import correlation
 from hingejax.solvers.driver import Run, Solver, Start
 from hingejax.solvers.interior_point import InteriorPoint
 
@@ -25,7 +26,8 @@ def solve_with_finish(run: Run, solver: Solver, start: Start) -> None:
     while run.unfinished(solver):
         state = run.step(solver, state)
         spent = solver.sweep_cost(run.problem, state) * run.record.iterations
-        if spent > patience and run.unfinished(solver):
+        few = np.count_nonzero(np.asarray(run.record.weights)) <= MAX_LIVE_WEIGHTS
+        if few and spent > patience and run.unfinished(solver):
             live = _live_weights(run, 0.9)
             patience = max(_cost(run, live) if _fits(run, live) else 2 * spent, spent / 2)
             if spent > patience:
@@ -37,7 +39,7 @@ def _live_weights(run: Run, pressure: float) -> np.ndarray:
     """The flat indices of the weights that are nonzero, or pulled on hard enough to become so."""
     problem, record = run.problem, run.record
     assert isinstance(problem.penalty, ElasticNet)
-    pull = np.asarray(problem.correlation(record.residual)) / run.C
+    pull = np.asarray(correlation(problem, record.residual)) / run.C
     pressed = np.asarray(problem.penalty.pressure(pull)) > pressure
     return np.flatnonzero((np.asarray(record.weights) != 0) | pressed)
 
@@ -49,7 +51,9 @@ def _fits(run: Run, live: np.ndarray) -> bool:
 
 def _cost(run: Run, live: np.ndarray) -> float:
     """Nanoseconds, for 30 iterations at 30 operations a nanosecond."""
-    return COMPILING_NANOSECONDS + len(live) ** 2 * (4 * run.problem.scores_shape[0] + len(live) / 3)
+    return COMPILING_NANOSECONDS + len(live) ** 2 * (
+        4 * run.problem.scores_shape[0] + len(live) / 3
+    )
 
 
 def _finish(run: Run, live: np.ndarray) -> None:
@@ -66,7 +70,7 @@ def _finish(run: Run, live: np.ndarray) -> None:
             state = run.step(solver, state)
             if state.complementarity > 1e-3 * run.tol * run.record.objective:
                 run.start()
-        pull = np.asarray(problem.correlation(problem.targets - state.point.dual)) / run.C
+        pull = np.asarray(correlation(problem, problem.targets - state.point.dual)) / run.C
         wanted = np.union1d(live, np.flatnonzero(np.asarray(problem.penalty.pressure(pull)) > 0.95))
         run.start()
         if len(wanted) == len(live) or not run.unfinished(solver):

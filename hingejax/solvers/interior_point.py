@@ -108,7 +108,7 @@ class InteriorPoint(Solver):
 
         def longest_step(change: Point) -> Array:
             falls = [jnp.max(-d / x) for x, d in zip(point[1:], change[1:], strict=True)]
-            return 1 / jnp.max(problem.features.everywhere(jnp.stack([*falls, 1e-3])))
+            return 1 / problem.features.largest(jnp.stack([*falls, 1e-3]).max())
 
         def moved(change: Point, length: Array) -> Point:
             return jax.tree.map(lambda x, d: x + jnp.minimum(length, 1) * d, point, change)
@@ -223,7 +223,8 @@ class InteriorPoint(Solver):
         slack = point.room.min(axis=0) / threshold
         weights = jnp.where((threshold > 0) & (jnp.abs(weights) * scale < slack), 0, weights)
         if not problem.loss.smooth:
-            live = jnp.where(point.dual > point.slack * jnp.max(-residual), point.dual, 0)
+            largest = problem.features.largest(residual.max())
+            live = jnp.where(point.dual > point.slack * largest, point.dual, 0)
             live = jnp.where(problem.targets, 0, -live)
             pull = problem.correlation(problem.loss.feasible(live, problem.labels))
             unused = (curvature > 0) & (self._unknowns(problem, pull) == 0)

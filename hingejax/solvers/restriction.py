@@ -1,0 +1,95 @@
+"""Lays a working set out as a small `Problem`, with a row for each (example, class) pair, a column
+for each weight, and a single score for each row.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hingejax import packing
+from hingejax.penalties import ElasticNet
+from hingejax.problem import Problem
+
+
+class Room(NamedTuple):
+    """The small problem's shape. It starts ample and only grows, since each must be compiled."""
+
+    chunks: int
+    batches: int
+    weights: int
+
+    @classmethod
+    def first(cls, matrix: csr_array, classes: int) -> "Room":
+        total = packing.chunks_per_row(matrix).sum()
+        chunks = 512 if total > 200_000 else 256
+        batches = _power_of_two(max(1.3 * total / chunks, 128))
+        return cls(chunks, batches, _power_of_two(min(matrix.shape[1] * classes, batches * chunks)))
+
+
+class Restriction(NamedTuple):
+    problem: Problem
+    owners: np.ndarray  # of each row: its example, numbered within the batch
+    places: np.ndarray  # of each pair: its row
+    room: Room
+
+
+def spread(indices: Any, values: np.ndarray, shape: tuple[int, ...]) -> Any:
+    """Zeros, but for `values` at these flat indices."""
+    dense = packing.aligned_zeros(shape)
+    dense.ravel()[indices] = values
+    return dense
+
+
+def of_weights(problem: Problem, by_feature: Any, weights: np.ndarray) -> np.ndarray:
+    features, classes = problem.weights_shape
+    return np.broadcast_to(by_feature, (features, 1))[weights // classes, 0]
+
+
+def restrict(
+    problem: Problem, rows: csr_array, pairs: np.ndarray, weights: np.ndarray, room: Room
+) -> Restriction:
+    """`rows` is pairs by weights. Each example has two pairs or more, and they are adjacent."""
+    assert isinstance(problem.penalty, ElasticNet)
+    examples, classes = np.divmod(pairs, problem.num_classes)
+    firsts = np.append(np.flatnonzero(np.diff(examples, prepend=-1)), len(pairs))
+    chunks = packing.chunks_per_row(rows)
+    # A batch holds whole examples, so it must have room for the largest.
+    largest = np.bincount(examples, np.maximum(chunks, 2)).max(initial=0)
+    width = max(room.chunks, _power_of_two(largest))
+    layout = packing.Layout(chunks=width, rows=width // 2)
+    cuts = packing.cut(chunks, firsts, layout)
+    room = Room(
+        width,
+        max(room.batches * room.chunks // width, _power_of_two(len(cuts))),
+        max(room.weights, _power_of_two(len(weights))),
+    )
+
+    batch = np.repeat(np.arange(len(cuts) - 1), np.diff(cuts))
+    places = batch * layout.rows + np.arange(len(pairs)) - cuts[batch]
+    shape = (room.batches * layout.rows, room.weights)
+    ordinal = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
+    # A batch with unused rows has fewer than half as many examples as rows, so this one is free.
+    owners = np.full(shape[0], layout.rows // 2 - 1, np.int32)
+    owners[places] = ordinal - ordinal[cuts[batch]]
+    # With a single score, a row's target is 1 where its label is 0.
+    labels = np.ones(shape[0], np.int32)
+    labels[places] = classes != np.asarray(problem.labels)[examples]
+    strengths = problem.penalty.strengths
+    if np.ndim(strengths):
+        strengths = np.ones((room.weights, 1))
+        strengths[: len(weights), 0] = of_weights(problem, problem.penalty.strengths, weights)
+    small = replace(
+        problem,
+        features=packing.pack(rows, places, cuts, layout, room.batches, shape),
+        labels=labels,
+        example_weights=spread(places, np.asarray(problem.example_weights)[examples], shape[:1]),
+        penalty=problem.penalty.with_strengths(strengths),
+        num_classes=1,
+    )
+    return Restriction(small, owners.reshape(room.batches, layout.rows), places, room)
+
+
+def _power_of_two(at_least: float) -> int:
+    return 1 << int(max(at_least, 2) - 1).bit_length()

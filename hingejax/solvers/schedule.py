@@ -1,0 +1,64 @@
+"""How long each round of dual ascent is, and when it cools.
+
+Under a norm such as L1, `G` oversteps its constraint by `sigma * (change of W)`, which spoils the
+bound long after the weights are good. Once they are, we *cool*: `sigma` falls steadily by some
+orders of magnitude, which presses `G` into the constraint while the dual stays near its optimum.
+The weights suffer meanwhile, so if the gap is still too wide they resume from where they were.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from hingejax._pytree import select
+from hingejax.solvers.driver import Report
+
+# A round should not take much longer than this, so that limits and Ctrl-C are noticed.
+ROUND_NANOSECONDS = 2e9
+COOLING_FACTOR = 3e-4
+
+
+class Schedule(NamedTuple):
+    # NumPy scalars have the types that come back from `jit`, so a round is compiled only once.
+    seed: Any
+    omega: Any = np.float64(0.4)
+    estimate: Any = np.float64(-np.inf)  # of the optimum
+    sweeps: Any = np.int64(0)  # not counting those of cooling
+    cooled: Any = np.int64(0)  # sweeps of the present cooling, out of `cooling`
+    cooling: Any = np.int64(0)
+    next_cooling: Any = np.int64(0)  # none starts before this many sweeps
+
+    def cooling_if_due(self, report: Report) -> "Schedule":
+        length = jnp.maximum(30, 2 * self.sweeps // 3)
+        ripe = jnp.abs(report.objective - self.estimate) <= 0.6 * report.tol * report.objective
+        due = ripe & (self.cooling == 0) & (self.sweeps >= self.next_cooling)
+        return select(due, self._replace(cooling=length, next_cooling=self.sweeps + length), self)
+
+    def round_length(self, fewest: Any, sweep_cost: Any, budget: Any) -> Array:
+        """A third of the sweeps so far, so that certifying costs little and comes in time."""
+        wanted = jnp.where(self.cooling > 0, self.cooling - self.cooled, self.sweeps // 3)
+        sweeps = jnp.maximum(jnp.minimum(wanted, ROUND_NANOSECONDS // sweep_cost), fewest)
+        return jnp.minimum(sweeps, budget).astype(int)
+
+    def temperature(self, index: Array) -> Array:
+        """The factor on `sigma` at this sweep of the round."""
+        progress = jnp.minimum((self.cooled + index) / jnp.maximum(self.cooling, 1), 1)
+        return jnp.where(self.cooling > 0, COOLING_FACTOR**progress, 1)
+
+    def sweep_seed(self, index: Array) -> Array:
+        return (self.seed * 1_000_003 + self.sweeps) * 1_009 + self.cooled + index
+
+    def after(self, sweeps: Array, balance: Array, estimate: Array) -> "Schedule":
+        """`balance` is the dual's squared size over the weights', each in its own metric."""
+        factor = jnp.clip(jnp.sqrt(0.7 * balance), 0.25, 4)
+        omega = self.omega * jnp.where(jnp.isfinite(balance), factor, 1)
+        warm = self._replace(
+            omega=jnp.clip(omega, 1e-12, 1e12), estimate=estimate, sweeps=self.sweeps + sweeps
+        )
+        unfinished = self.cooled + sweeps < self.cooling
+        cold = self._replace(
+            cooled=unfinished * (self.cooled + sweeps), cooling=unfinished * self.cooling
+        )
+        return select(self.cooling > 0, cold, warm)
