@@ -115,6 +115,7 @@ class Measures:
                 self.result.seconds = min(times)
                 self.result.note = "" if "HiGHS" in trial.method else f"tol {trial.setting:g}"
                 return
+        self.result = Result("failed", note="short of the optimum at every tolerance")
 
     def help(self) -> None:
         with timed(self.result, self.trial.cap):

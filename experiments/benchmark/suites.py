@@ -181,16 +181,16 @@ def _fastest_loop(bench: Bench, trial: Trial, ours: Result, peers: list[str]) ->
     loop = replace(trial, measure="loop", setting=None, cap=cap, goals=tuple(goals))
     loops = {peer: bench.result(replace(loop, method=peer)) for peer in peers}
     ran = {peer: result for peer, result in loops.items() if result and result.seconds}
-    skipped = ", ".join(peer for peer in peers if peer not in ran)
+    absent = [f"{peer}: {cells.seconds(loops[peer])}" for peer in peers if peer not in ran]
+    row = {"No time from": "; ".join(absent)} if absent else {}
     if not ran:
-        return {"Skipped": skipped}
-    reached = [peer for peer in ran if ran[peer].finished and all(ran[peer].objectives <= goals)]
-    best = min(reached or ran, key=lambda peer: ran[peer].seconds)
+        return row
+    peer, best = min(ran.items(), key=lambda item: item[1].seconds)
     return {
-        "Fastest peer": f"{best} {ran[best].note}".strip(),
-        "Its seconds": cells.seconds(ran[best]),
-        "Their time / ours": cells.speedup(ours, 1e-6, ran[best], bool(reached), "running"),
-    } | ({"Skipped": skipped} if skipped else {})
+        "Fastest peer": f"{peer} {best.note}".strip(),
+        "Its seconds": cells.seconds(best),
+        "Their time / ours": cells.speedup(ours, 1e-6, best, best.finished, "running"),
+    } | row
 
 
 def paper(bench: Bench) -> Rows:
