@@ -1,0 +1,137 @@
+"""The four objectives reach the optimum that other solvers find, and prove it."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+
+import hingejax
+from tests.core_cases import DATA, OBJECTIVES, TIGHT, fitted, peer_weights
+from tests.numpy_certificate import Objective
+
+every_objective = pytest.mark.parametrize(("loss", "penalty"), OBJECTIVES)
+
+
+@every_objective
+@pytest.mark.parametrize("name", ["unscaled", "sparse", "large"])
+def test_the_optimum_is_certified_and_other_solvers_agree(name, loss, penalty):
+    (X, y), solution = DATA[name], fitted(name, loss, penalty)
+    objective = Objective(X, y, loss, penalty, 0.5)
+    assert solution.weights.shape == (X.shape[1], y.max() + 1)
+    objective.assert_solved(solution, TIGHT)
+    theirs = objective.value(peer_weights(X, y, loss, penalty, 0.5))
+    assert solution.objective == pytest.approx(theirs, rel=TIGHT)
+    assert objective.bound(solution.dual) <= theirs
+
+
+def test_unscaled_digits_converge():
+    X, y = load_digits(return_X_y=True)
+    solution = hingejax.fit(X, y, loss="hinge", penalty="l1", C=1, tol=TIGHT)
+    Objective(X, y, "hinge", "l1", 1).assert_solved(solution, TIGHT)
+
+
+def test_dense_data_with_more_features_than_examples_converge():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(30, 400)) * random.lognormal(size=400), np.arange(30) % 3
+    solution = hingejax.fit(X, y, loss="hinge", penalty="l1", C=1, tol=TIGHT)
+    objective = Objective(X, y, "hinge", "l1", 1)
+    objective.assert_solved(solution, TIGHT)
+    theirs = objective.value(peer_weights(X, y, "hinge", "l1", 1))
+    assert solution.objective == pytest.approx(theirs, rel=TIGHT)
+
+
+@pytest.mark.parametrize(
+    ("solver", "loss", "penalty"),
+    [
+        *(("interior_point", *objective) for objective in OBJECTIVES),
+        *(("dual_ascent", *objective) for objective in OBJECTIVES),
+        ("proximal_gradient", "log", "l1"),
+        ("proximal_gradient", "log", "l2"),
+        ("lbfgs", "log", "l2"),
+    ],
+)
+def test_each_solver_by_name(solver, loss, penalty):
+    name = "large" if solver == "dual_ascent" else "unscaled"
+    solution = hingejax.fit(*DATA[name], loss=loss, penalty=penalty, C=0.5, solver=solver)
+    Objective(*DATA[name], loss, penalty, 0.5).assert_solved(solution, 1e-3)
+    assert solution.objective == pytest.approx(fitted(name, loss, penalty).objective, rel=1e-3)
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_coordinate_search_stalls_where_no_single_weight_helps(penalty):
+    X, y = DATA["sparse"]
+    with pytest.warns(hingejax.ConvergenceWarning, match="stalled"):
+        solution = hingejax.fit(X, y, penalty=penalty, C=0.5, solver="coordinate_search")
+    objective = Objective(X, y, "hinge", penalty, 0.5)
+    objective.assert_honest(solution)
+    assert solution.status == hingejax.Status.STALLED and not solution.converged
+    optimum = fitted("sparse", "hinge", penalty).objective
+    assert solution.objective * (1 - solution.gap) <= optimum < solution.objective * (1 - 1e-3)
+    assert solution.objective < objective.value(np.zeros_like(solution.weights))
+    for unit in np.eye(solution.weights.size).reshape(-1, *solution.weights.shape):
+        for step in (-0.3, -1e-3, 1e-3, 0.3):
+            assert objective.value(solution.weights + step * unit) >= solution.objective - 1e-7
+
+
+@pytest.mark.parametrize("loss", ["hinge", "log"])
+@pytest.mark.parametrize("name", ["unscaled", "sparse", "large"])
+def test_weights_that_the_dual_shows_inactive_are_exactly_zero(name, loss):
+    (X, y), solution = DATA[name], fitted(name, loss, "l1")
+    G = X.T @ Objective(X, y, loss, "l1", 0.5).residual(solution.dual)
+    slack = np.abs(G) < 0.9 * 0.5
+    assert slack.any() and not solution.weights[slack].any()
+
+
+@pytest.mark.parametrize("name", ["sparse", "large"])
+def test_hinge_with_l2_leaves_no_dust(name):
+    (X, y), weights = DATA[name], fitted(name, "hinge", "l2").weights
+    theirs = np.abs(peer_weights(X, y, "hinge", "l2", 0.5)) > 1e-9
+    assert not weights[0].any()  # the empty column
+    assert np.count_nonzero(weights) == pytest.approx(theirs.sum(), rel=0.05)
+    assert np.abs(weights[weights != 0]).min() > 1e-12
+
+
+@pytest.mark.parametrize(("loss", "penalty"), OBJECTIVES[:3])
+def test_the_default_tolerance_gives_nearly_the_final_count_of_nonzeros(loss, penalty):
+    loose, tight = (fitted("large", loss, penalty, tol=tol).nonzero for tol in (1e-3, 1e-4))
+    assert loose == pytest.approx(tight, rel=0.05)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "log"])
+def test_a_feature_seen_fewer_than_C_times_has_no_weight(loss):
+    weights = fitted("large", loss, "l1", C=2.5, tol=1e-3).weights
+    rare = DATA["large"][0].getnnz(axis=0) < 2.5
+    assert rare.any() and weights.any() and not weights[rare].any()
+
+
+def test_a_loss_of_ones_own():
+    def twice_log_loss(scores, label):
+        return 2 * jnp.log(jnp.exp(scores - scores[label]).sum())
+
+    loss = hingejax.SmoothLoss(twice_log_loss)
+    solution = hingejax.fit(*DATA["standardized"], loss=loss, penalty="l1", C=1, tol=1e-5)
+    optimum = 2 * fitted("standardized", "log", "l1").objective
+    assert solution.converged
+    assert solution.objective == pytest.approx(optimum, rel=1e-5)
+    assert solution.objective * (1 - solution.gap) <= optimum
+
+
+OWN_PENALTIES = {
+    "l1": hingejax.Penalty(
+        value=lambda W: jnp.abs(W).sum(),
+        prox=lambda V, step: jnp.sign(V) * jnp.maximum(jnp.abs(V) - step, 0),
+        dual_norm=lambda G: jnp.abs(G).max(),
+    ),
+    "l2": hingejax.Penalty(
+        value=lambda W: (W**2).sum(),
+        prox=lambda V, step: V / (1 + 2 * step),
+        conjugate=lambda G: (G**2).sum() / 4,
+    ),
+}
+
+
+@pytest.mark.parametrize(("loss", "twin"), [("log", "l1"), ("hinge", "l2")])
+def test_a_penalty_of_ones_own(loss, twin):
+    X, y = DATA["standardized"]
+    solution = hingejax.fit(X, y, loss=loss, penalty=OWN_PENALTIES[twin], C=0.5)
+    Objective(X, y, loss, twin, 0.5).assert_solved(solution, 1e-3)
