@@ -42,6 +42,7 @@ def _band(axes: Any, rows: list[Row], key: str, index: int, label: str | None = 
     )
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:,g}")
+    axes.minorticks_off()
 
 
 def _irrelevant(rows: list[Row], path: Path) -> None:
@@ -60,7 +61,7 @@ def _irrelevant(rows: list[Row], path: Path) -> None:
         top.set_title(name.capitalize())
         bottom.set_xlabel("Features")
     grid[0, 0].set(ylabel="Misclassification", ylim=(0, None))
-    grid[0, 0].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    grid[0, 0].yaxis.set_major_formatter(PercentFormatter(1))
     grid[1, 0].set(ylabel="Log loss", ylim=(0, None))
     save(figure, path)
     show("Irrelevant features", ("experiment", "penalty", "features: error / log loss"), table)
@@ -86,6 +87,7 @@ def _complexity(rows: list[Row], path: Path) -> None:
             fits.append(f"a={fitted.coef[0]:.1f} b={fitted.coef[1]:.3g} R2={explained:.3f}")
         axes.set(xscale="log", xlabel="Features, n", title=penalty.upper(), ylim=(0, None))
         axes.xaxis.set_major_formatter("{x:,g}")
+        axes.minorticks_off()
         cells = (f"{n}: {m:,.0f}" for n, m in zip(features, needed, strict=True))
         table.append((penalty, ", ".join(cells), *fits))
     title = f"Examples needed for {TARGET_ERROR:.0%} error"
@@ -95,7 +97,7 @@ def _complexity(rows: list[Row], path: Path) -> None:
 
 
 def _rotation(rows: list[Row], path: Path) -> None:
-    figure, grid = panels(1, 4, width=2.9)
+    figure, grid = panels(1, 4, width=3.2)
     table = []
     for row, axes in zip(rows, grid, strict=False):
         name, changed = f"{row['loss']} + {row['penalty'].upper()}", row["predictions_changed"]
@@ -115,7 +117,7 @@ def _radius(rows: list[Row], path: Path) -> None:
     for axes, (key, title) in zip(grid, titles.items(), strict=True):
         _band(axes, rows, key, 1, "hinge + L2: mean ± 2 standard errors")
         axes.set(title=title, xlabel="Features, of which one is relevant", ylim=(0, None))
-    grid[2].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    grid[2].yaxis.set_major_formatter(PercentFormatter(1))
     save(figure, path)
     table = ([str(row["features"]), *(f"{np.mean(row[k]):.3f}" for k in titles)] for row in rows)
     show("Support vector machine", ("features", *titles), table)
