@@ -92,7 +92,7 @@ def build(
     checks.size(X.shape, problem.num_classes)
     problem = _with_class_weights(problem, class_weight, lambda totals: totals)
     seed = checks.whole_number("seed", seed)
-    features = pack_examples(X, seed) if scipy.sparse.issparse(X) else Dense(X)
+    features = pack_examples(X, seed, problem.num_classes) if scipy.sparse.issparse(X) else Dense(X)
     # One at a time, or a gradient with respect to one would count as a gradient for all.
     features, labels, weights = map(
         jax.device_put, (features, problem.labels, problem.example_weights)

@@ -137,7 +137,9 @@ def shard(problem: Problem, X: Any, processes: Processes, seed: int) -> ShardedP
 
     matrices: list[Any]
     if scipy.sparse.issparse(X):
-        packed = [pack_examples(_with_rows(X[block], size), seed) for block in blocks]
+        packed = [
+            pack_examples(_with_rows(X[block], size), seed, problem.num_classes) for block in blocks
+        ]
         matrices = _alike(packed, processes)
     else:
         matrices = [Dense(_padded(X[block], (size, X.shape[1]))) for block in blocks]
