@@ -1,5 +1,6 @@
 """The sweep's figure: nonzero weights and dev accuracy against C."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
@@ -13,6 +14,10 @@ def draw_sweep(rows: Sequence[Mapping[str, Any]], file: IO[bytes]) -> None:
 
     figure = Figure(figsize=(9, 4), layout="constrained")
     size, accuracy = figure.subplots(1, 2, sharex=True)
+    octaves = math.log2(max(row["C"] for row in rows) / min(row["C"] for row in rows))
+    size.set_xscale("log", base=2 if octaves <= 8 else 10)
+    # An empty model has no place on a plain log scale.
+    size.set_yscale("log" if all(row["nonzero"] for row in rows) else "symlog")
     objectives = dict.fromkeys((row["loss"], row["penalty"]) for row in rows)
     for objective, marker in zip(objectives, _MARKERS, strict=False):
         path = [row for row in rows if (row["loss"], row["penalty"]) == objective]
@@ -27,12 +32,9 @@ def draw_sweep(rows: Sequence[Mapping[str, Any]], file: IO[bytes]) -> None:
             if marked:
                 points = [row["C"] for row in marked], [row[key] for row in marked]
                 axes.plot(*points, f"k{marker}", fillstyle="none", markersize=10, label=label)
-        axes.set_xscale("log", base=2)
         axes.xaxis.set_major_formatter("{x:g}")
         axes.set_xlabel("C (larger regularizes more)")
         axes.grid(alpha=0.3)
-    # An empty model has no place on a plain log scale.
-    size.set_yscale("log" if all(row["nonzero"] for row in rows) else "symlog")
     size.set_ylabel("Nonzero weights")
     accuracy.set_ylabel("Dev accuracy")
     accuracy.yaxis.set_major_formatter(ticker.PercentFormatter(xmax=1))
