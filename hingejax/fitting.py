@@ -135,7 +135,7 @@ class Fitter:
         return cls(
             problem,
             method,
-            solver == "auto" and elastic and sweeping,
+            solver == "auto" and elastic,
             checks.number("tol", tol),
             None if max_iter is None else checks.whole_number("max_iter", max_iter),
             math.inf if unlimited else checks.number("time_limit", time_limit, zero=True),
@@ -152,8 +152,8 @@ class Fitter:
         if warm_start is not None:
             proposal = self._warm_proposal(warm_start)
             run.offer(proposal)
-            start = run.start()._replace(weights=proposal.weights)
-        if self.may_switch:
+            start = start._replace(weights=proposal.weights, residual=run.record.residual)
+        if self.may_switch and isinstance(self.solver, DualAscent):
             solve_with_finish(run, self.solver, start)
         else:
             run.complete(self.solver, start)

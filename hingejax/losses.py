@@ -46,6 +46,10 @@ class Loss:
     def dual_value(self, residual: Scores, labels: Labels) -> PerExample:
         raise NotImplementedError
 
+    def best_constant(self, mean: Array) -> Array:
+        """The best scores for all examples at once, from the mean of their targets."""
+        raise NotImplementedError
+
     def allows(self, labels: np.ndarray) -> bool:
         return True
 
@@ -69,6 +73,10 @@ def cancelling(values: Array, total: Callable[[Array], Array]) -> Array:
     rise, fall = total(jnp.maximum(values, 0)), total(jnp.maximum(-values, 0))
     own = jnp.where(values > 0, rise, fall)
     return values * jnp.where(own > 0, jnp.minimum(rise, fall) / own, 0)
+
+
+def _finite_log(values: Array) -> Array:
+    return jnp.log(jnp.maximum(values, 1e-30))
 
 
 class SimplexLoss(Loss):
@@ -127,6 +135,9 @@ class Hinge(SimplexLoss):
     def value(self, scores: Scores, labels: Labels) -> PerExample:
         return self.lines(scores, labels).max(axis=1)
 
+    def best_constant(self, mean: Array) -> Array:
+        return jnp.where(mean > 0.5, 1.0, 0.0)
+
     def dual_value(self, residual: Scores, labels: Labels) -> PerExample:
         return jnp.where(self.targets(labels, residual.shape[1]), residual, 0).sum(axis=1)
 
@@ -154,6 +165,9 @@ class Log(SimplexLoss):
         rivals = jnp.where(self.targets(labels, scores.shape[1]), -jnp.inf, scores - own)
         return jnp.logaddexp(0, logsumexp(rivals, axis=1))
 
+    def best_constant(self, mean: Array) -> Array:
+        return _finite_log(mean)
+
     def dual_value(self, residual: Scores, labels: Labels) -> PerExample:
         targets = self.targets(labels, residual.shape[1])
         lost = jnp.where(targets, residual, 0).sum(axis=1)
@@ -163,11 +177,13 @@ class Log(SimplexLoss):
     def dual_step(
         self, dual: Array, scores: Array, targets: Array, curvature: Array, total: ClassTotal
     ) -> Array:
+        # A Newton step, in which `1 / softness` bounds the entropy's curvature. A class with far
+        # too much mass must fall in proportion to its log ratio, for which float32 is enough.
         predicted = jax.nn.softmax(scores)
-        # A Newton step. The entropy's curvature between the two points is at least 1 / larger.
-        larger = jnp.maximum(predicted, dual)
-        free = (predicted - dual) / (1 + curvature * larger)
-        reach = larger / (1 + curvature * larger)
+        ratio = jnp.log(dual.astype(jnp.float32)) - (scores - scores.max(axis=1, keepdims=True))
+        softness = jnp.maximum(predicted, dual / jnp.maximum(ratio, 1))
+        free = (predicted - dual) / (1 + curvature * softness)
+        reach = softness / (1 + curvature * softness)
         return cancelling(jnp.maximum(free - reach * total(free) / total(reach), -dual), total)
 
 
@@ -182,6 +198,9 @@ class Logistic(Loss):
 
     def value(self, scores: Scores, labels: Labels) -> PerExample:
         return jax.nn.softplus((1 - 2 * labels) * scores[:, 0])
+
+    def best_constant(self, mean: Array) -> Array:
+        return _finite_log(mean) - _finite_log(1 - mean)
 
     def dual_value(self, residual: Scores, labels: Labels) -> PerExample:
         wrong = jnp.abs(residual[:, 0])
@@ -198,6 +217,9 @@ class Gaussian(Loss):
     def value(self, scores: Scores, labels: Labels) -> PerExample:
         return (scores[:, 0] - labels) ** 2 / 2
 
+    def best_constant(self, mean: Array) -> Array:
+        return mean
+
     def dual_value(self, residual: Scores, labels: Labels) -> PerExample:
         return residual[:, 0] * (labels - residual[:, 0] / 2)
 
@@ -213,6 +235,9 @@ class Poisson(Loss):
 
     def value(self, scores: Scores, labels: Labels) -> PerExample:
         return jnp.exp(scores[:, 0]) - labels * scores[:, 0] + xlogy(labels, labels) - labels
+
+    def best_constant(self, mean: Array) -> Array:
+        return _finite_log(mean)
 
     def dual_value(self, residual: Scores, labels: Labels) -> PerExample:
         return entr(labels - residual[:, 0]) - entr(labels) - residual[:, 0]

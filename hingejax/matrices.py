@@ -129,7 +129,7 @@ class Dense(Matrix):
     @property
     def batch_rows(self) -> Int[Array, "batches rows"]:
         # Dealing the rows out like cards mixes data that came sorted by class.
-        size = min(32, -(-self.shape[0] // 32))
+        size = min(32, self.shape[0], -(-max(self.shape) // 32))
         batches = -(-self.shape[0] // size)
         return jnp.arange(size * batches).reshape(size, batches).T
 
@@ -163,7 +163,7 @@ class Dense(Matrix):
         return rows.ravel(), columns.ravel(), self.values.ravel()
 
     def cost(self, classes: int) -> Any:
-        return 3e5 + self.values.size * (1 + classes / 4) + 30 * sum(self.shape) * classes
+        return 5e5 + self.values.size * (2 + classes / 2) + 30 * sum(self.shape) * classes
 
     def column_maxima(self) -> Float[Array, "features 1"]:
         return self.largest(jnp.abs(self.values).max(axis=0))[:, None]

@@ -19,6 +19,7 @@ from hingejax.losses import Loss
 from hingejax.penalties import BasePenalty, ElasticNet
 from hingejax.problem import Problem
 from hingejax.solution import Progress, Solution, Status
+from hingejax.solvers.choice import choose
 from hingejax.solvers.interior_point import InteriorPoint
 from hingejax.solving import solve
 
@@ -165,10 +166,11 @@ def default_Cs(X: Any, y: Any, *, count: int = 12, **options: Any) -> np.ndarray
     """A descending geometric grid that starts where the L1 model becomes empty.
 
     `options` are those of `make_problem`. The grid falls by a factor of 10,000, or further where
-    that would stop above the C at which a single example can earn a weight.
+    that would stop above the C at which a single example can earn a weight. For hinge loss on
+    a large problem, its start is only an upper bound, so the first few models may be empty.
 
-    >>> hingejax.default_Cs(np.eye(2), [0, 1], loss="log", count=3).round(6)
-    array([5.e-01, 5.e-03, 5.e-05])
+    >>> hingejax.default_Cs(np.eye(2), [0, 1], loss="log", count=3).round(5)
+    array([5.005e-01, 5.010e-03, 5.000e-05])
     """
     if checks.whole_number("count", count) == 0:
         raise ValueError("count must be at least 1")
@@ -180,8 +182,39 @@ def _grid(problem: Problem, count: int) -> np.ndarray:
     if problem.penalty.constraint:
         raise ValueError("C has no effect under a constraint, so there is no default grid")
     top, single = map(float, _landmarks(problem))
-    top = top * (1 + 1e-9) if top > 1e-150 else 1.0
+    if top < 1e-150:
+        top = 1.0
+    elif problem.penalty.is_norm and not problem.loss.smooth:
+        top = _tightened(problem, top)
+    top *= 1.001  # at the threshold itself, the empty model is one optimum of several
     return np.geomspace(top, np.clip(single / 8, top * 1e-8, top * 1e-4), count)
+
+
+def _tightened(problem: Problem, top: float) -> float:
+    """The hinge threshold, which `top` only bounds, since the empty model has many duals.
+
+    Below it the optimum is a concave, piecewise linear function of C, so Newton's method climbs
+    to it in a few fits. We spend those only where they are cheap.
+    """
+    if not isinstance(choose(problem, "auto"), InteriorPoint):
+        return top
+    fitter, C, lower = (
+        Fitter.checked(problem, None, "auto", 1e-7, None, None, 0, None),
+        top / 2,
+        0.0,
+    )
+    empty = float(jax.jit(Problem.empty_model)(problem)[1])
+    for _ in range(12):
+        solution = fitter.fit(C, None, 0.0)
+        saving = empty - solution.objective
+        if saving > 1e-6 * empty:
+            weights = np.vstack([solution.weights, solution.intercept])[: problem.weights_shape[0]]
+            C = lower = C + saving / float(problem.penalty.value(weights))
+        elif lower:
+            return lower
+        else:
+            C /= 2
+    return top
 
 
 @jax.jit

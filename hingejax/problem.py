@@ -98,16 +98,23 @@ class Problem:
             values = self.loss.dual_value(shrink * residual, self.labels)
         return self.total(values) - C * self.penalty.conjugate(shrink * pull), shrink * residual
 
-    def empty_objective(self) -> Scalar:
-        return self.total_loss(jnp.zeros(self.scores_shape))
+    def empty_model(self) -> tuple[Weights, Scalar]:
+        """No weights but for the best intercept, if there is one; and its objective."""
+        weights = jnp.zeros(self.weights_shape)
+        if self.has_intercept:
+            weights = weights.at[-1].set(self.loss.best_constant(self._mean_targets()))
+        return weights, self.total_loss(jnp.broadcast_to(weights[-1], self.scores_shape))
+
+    def _mean_targets(self) -> Float[Array, " classes"]:
+        return self.total(1.0 * self.targets) / self.total(jnp.ones(self.scores_shape[0]))
 
     def empty_residual(self) -> Scores:
         """An optimal residual of the model that has no weights, but may have an intercept."""
         if not self.has_intercept:
             return self.loss.residual(jnp.zeros(self.scores_shape), self.labels)
-        counts = self.total(1.0 * self.targets)
+        counts = self._mean_targets()
         if self.loss.smooth:
-            return self.targets - counts / self.total(jnp.ones(self.scores_shape[0]))
+            return self.targets - counts
         # The hinge dual gives each example to other classes, as far as they can take it: half
         # the classes' totals round a circle, unless one class outweighs all the rest.
         rest = counts.sum() - counts

@@ -5,6 +5,8 @@ problem, and keeps the best objective and the best bound, which need not come fr
 `run` is that loop under `jit`; `Run` is the same loop on the host, where it can watch a clock.
 """
 
+import functools
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -79,11 +81,9 @@ class Record(NamedTuple):
     idle_rounds: Any = 0
 
     @classmethod
-    def empty(cls, problem: Problem, objective: Any, zeros: Callable[..., Any]) -> "Record":
+    def empty(cls, problem: Problem, weights: Weights, objective: Any, zeros: Scores) -> "Record":
         """The empty model, and the bound of zero that a residual of zero gives."""
-        nothing = zeros(problem.scores_shape)
-        floor = problem.gap_floor * objective + 1e-300
-        return cls(zeros(problem.weights_shape), objective, nothing, 0.0, nothing, floor)
+        return cls(weights, objective, zeros, 0.0, zeros, problem.gap_floor * objective + 1e-300)
 
     @property
     def gap(self) -> Any:
@@ -145,16 +145,17 @@ def run(solver: Solver, problem: Problem, C: Any, tol: Any, max_iter: Any, seed:
         record = record.with_weights(proposal, *problem.primal(proposal.weights, C))
         return state, record.with_bound(*problem.dual(proposal.residual, record.scores, C))
 
-    record = Record.empty(problem, problem.empty_objective(), jnp.zeros)
-    state = solver.init(problem, C, Start(record.weights, record.residual, seed))
+    record = Record.empty(problem, *problem.empty_model(), jnp.zeros(problem.scores_shape))
+    state = solver.init(problem, C, Start(jnp.zeros(problem.weights_shape), record.residual, seed))
     return lax.while_loop(
         lambda carry: carry[1].unfinished(solver, tol, max_iter), one_round, (state, record)
     )[1]
 
 
-_empty_objective = jax.jit(Problem.empty_objective)
-_primal = jax.jit(Problem.primal)
-_dual = jax.jit(Problem.dual)
+@functools.cache
+def _compiled(function: Callable[..., Any], hastily: bool) -> Callable[..., Any]:
+    options = {"xla_backend_optimization_level": 0} if hastily else None
+    return jax.jit(function, compiler_options=options)
 
 
 class Run:
@@ -174,7 +175,10 @@ class Run:
         self.problem, self.C, self.tol, self.seed = problem, C, tol, seed
         self.max_iter, self.deadline = max_iter, began + time_limit
         self.progress, self.began = progress, began
-        self.record = Record.empty(problem, float(_empty_objective(problem)), aligned_zeros)
+        # On a tiny problem, optimizing the machine code takes longer than it could ever save.
+        self.tiny = math.prod(problem.weights_shape) ** 2 * problem.scores_shape[0] <= 1e6
+        weights, objective = _compiled(Problem.empty_model, self.tiny)(problem)
+        self.record = Record.empty(problem, weights, float(objective), self.start().residual)
 
     @property
     def out_of_time(self) -> bool:
@@ -187,20 +191,30 @@ class Run:
         return self.record.report(self.C, self.tol, self.max_iter)
 
     def start(self) -> Start:
-        """Hands the best point to another solver, whose patience starts afresh."""
+        """A cold start."""
+        weights, residual = map(
+            aligned_zeros, (self.problem.weights_shape, self.problem.scores_shape)
+        )
+        return Start(weights, residual, self.seed)
+
+    def forgive(self) -> None:
+        """Forgets the rounds without progress."""
         self.record = self.record._replace(idle_rounds=0)
-        return Start(self.record.weights, self.record.residual, self.seed)
 
     def offer(self, proposal: Proposal) -> None:
         proposal = proposal._replace(iterations=int(proposal.iterations))
         self.record = self.record._replace(scores=None)  # type: ignore[arg-type]  # frees memory
-        objective, scores = _primal(self.problem, proposal.weights, self.C)
+        objective, scores = _compiled(Problem.primal, self.tiny)(
+            self.problem, proposal.weights, self.C
+        )
         best = self.record = self.record.with_weights(proposal, float(objective), scores)
         # A bound costs as much as a round, so it is checked when it would change the picture.
         promised = 1 - float(proposal.promise) / max(best.objective, best.floor)
         last = best.iterations >= self.max_iter or self.out_of_time
         if promised <= max(self.tol, best.gap / 10) or last or best.idle_rounds > 5:
-            bound, residual = _dual(self.problem, proposal.residual, scores, self.C)
+            bound, residual = _compiled(Problem.dual, self.tiny)(
+                self.problem, proposal.residual, scores, self.C
+            )
             best = self.record = best.with_bound(float(bound), residual)
         if self.progress:
             weights = np.asarray(best.weights)[: len(best.weights) - self.problem.has_intercept]
@@ -209,14 +223,19 @@ class Run:
                 Progress(self.C, best.iterations, best.objective, best.gap, seconds, weights)
             )
 
+    def _method(self, solver: Solver, name: str) -> Callable[..., Any]:
+        method = getattr(type(solver), name)
+        hastily = self.tiny and solver.max_iter <= 1_000  # others run long enough to repay it
+        return functools.partial(_compiled(method, True) if hastily else method, solver)
+
     def step(self, solver: Solver, state: Any) -> Any:
-        state, proposal = solver.step(self.problem, state, self.report())
+        state, proposal = self._method(solver, "step")(self.problem, state, self.report())
         self.offer(proposal)
         return state
 
     def complete(self, solver: Solver, start: Start) -> None:
         if self.unfinished(solver):
-            state = solver.init(self.problem, self.C, start)
+            state = self._method(solver, "init")(self.problem, self.C, start)
             while self.unfinished(solver):
                 state = self.step(solver, state)
 

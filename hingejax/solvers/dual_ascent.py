@@ -109,7 +109,10 @@ def advance(
     # A sweep gains about the squared length of its step, and such gains fade as a power of time.
     gain = jnp.sum(sigma * (centre - state.centre) ** 2) / sweeps**2
     estimate = lagrangian - gain * (schedule.sweeps + sweeps) / 3
-    schedule = schedule.after(sweeps, dual_size / jnp.sum(sigma * centre**2), estimate)
+    # No optimum has a penalty above the best objective, so an overshoot does not count as size.
+    overshoot = jnp.maximum(C * penalty.value(centre) / report.objective, 1)
+    primal_size = jnp.sum(sigma * centre**2) / overshoot ** (2 if penalty.is_norm else 1)
+    schedule = schedule.after(sweeps, dual_size / primal_size, estimate)
 
     proposed = centre
     if average is not None:

@@ -2,77 +2,93 @@
 
 Sweeps find the weights that matter long before they reach a tight tolerance. The interior-point
 method then solves for just those, and again with any others that its dual shows to be wanted.
-We turn to it once the sweeps have cost as much as it would, so a wrong guess at most doubles the
-time. Costs are counted, never timed, so that the same seed gives the same weights.
+We turn to it once the sweeps have cost about what it would (sooner if it is cheap), so that a
+wrong guess is never ruinous. Costs are counted, never timed, so that the same seed gives the same weights.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from hingejax.penalties import ElasticNet
-from hingejax.problem import correlation
-from hingejax.solvers.driver import Run, Solver, Start
+from hingejax.problem import Problem, correlation
+from hingejax.solvers.driver import Run, Start
+from hingejax.solvers.dual_ascent import DualAscent
 from hingejax.solvers.interior_point import InteriorPoint
 
-MAX_LIVE_WEIGHTS = 4_000
+MAX_LIVE_WEIGHTS = 5_000
 MAX_BLOCK_ENTRIES = 5e7  # examples times live weights, which the finish holds densely
 COMPILING_NANOSECONDS = 3e9
 
 
-def solve_with_finish(run: Run, solver: Solver, start: Start) -> None:
-    state = solver.init(run.problem, run.C, start)
-    patience = COMPILING_NANOSECONDS
+def solve_with_finish(run: Run, solver: DualAscent, start: Start) -> None:
+    state, patience = solver.init(run.problem, run.C, start), COMPILING_NANOSECONDS / 2
     while run.unfinished(solver):
         state = run.step(solver, state)
         spent = solver.sweep_cost(run.problem, state) * run.record.iterations
-        few = np.count_nonzero(np.asarray(run.record.weights)) <= MAX_LIVE_WEIGHTS
-        if few and spent > patience and run.unfinished(solver):
-            live = _live_weights(run, 0.9)
-            patience = max(_cost(run, live) if _fits(run, live) else 2 * spent, spent / 2)
-            if spent > patience:
-                _finish(run, live)
-                patience = 4 * spent
-
-
-def _live_weights(run: Run, pressure: float) -> np.ndarray:
-    """The flat indices of the weights that are nonzero, or pulled on hard enough to become so."""
-    problem, record = run.problem, run.record
-    assert isinstance(problem.penalty, ElasticNet)
-    pull = np.asarray(correlation(problem, record.residual)) / run.C
-    pressed = np.asarray(problem.penalty.pressure(pull)) > pressure
-    return np.flatnonzero((np.asarray(record.weights) != 0) | pressed)
-
-
-def _fits(run: Run, live: np.ndarray) -> bool:
-    examples = run.problem.scores_shape[0]
-    return len(live) <= MAX_LIVE_WEIGHTS and examples * len(live) <= MAX_BLOCK_ENTRIES
-
-
-def _cost(run: Run, live: np.ndarray) -> float:
-    """Nanoseconds, for 30 iterations at 30 operations a nanosecond."""
-    return COMPILING_NANOSECONDS + len(live) ** 2 * (
-        4 * run.problem.scores_shape[0] + len(live) / 3
-    )
-
-
-def _finish(run: Run, live: np.ndarray) -> None:
-    problem, size = run.problem, math.prod(run.problem.weights_shape)
-    assert isinstance(problem.penalty, ElasticNet)
-    while _fits(run, live):
-        if 2 * len(live) > size:
-            live, solver = np.arange(size), InteriorPoint()
-        else:
-            solver = InteriorPoint(np.pad(live, (0, 128 - len(live) % 128), constant_values=size))
-        state = solver.init(problem, run.C, run.start())
-        # The record may be far ahead of this solver's first iterations, so ask the solver itself.
-        while run.unfinished(solver):
-            state = run.step(solver, state)
-            if state.complementarity > 1e-3 * run.tol * run.record.objective:
-                run.start()
-        pull = np.asarray(correlation(problem, problem.targets - state.point.dual)) / run.C
-        wanted = np.union1d(live, np.flatnonzero(np.asarray(problem.penalty.pressure(pull)) > 0.95))
-        run.start()
-        if len(wanted) == len(live) or not run.unfinished(solver):
+        if spent < patience or not run.unfinished(solver):
+            continue
+        patience = 2 * spent
+        if np.count_nonzero(np.asarray(run.record.weights)) > 3 * MAX_LIVE_WEIGHTS:
+            continue
+        live = _live_weights(run, run.record.residual, np.flatnonzero(run.record.weights))
+        if _cost(run.problem, live) < spent + min(3 * spent, 1e10) and _finish(run, live):
             return
+
+
+def _live_weights(run: Run, residual: Any, known: np.ndarray) -> np.ndarray:
+    """Flat indices: `known`, and the weights that are pulled on nearly enough to leave zero."""
+    problem, penalty = run.problem, run.problem.penalty
+    assert isinstance(penalty, ElasticNet)
+    pressure = np.asarray(penalty.pressure(np.asarray(correlation(problem, residual)) / run.C))
+    live = (pressure > 0.97) | (np.asarray(penalty.strengths) == 0)
+    live.ravel()[known] = True
+    if penalty.is_norm:
+        # Under L1 one of several identical features can stand for all. A random sum tells them.
+        probe = np.random.default_rng(0).random((len(residual), 1))
+        strengths = np.broadcast_to(penalty.strengths, (len(live), 1))
+        signature = np.hstack([correlation(problem, probe), strengths])
+        _, first, kind = np.unique(signature, axis=0, return_index=True, return_inverse=True)
+        features, classes = np.nonzero(live)
+        return np.unique(first[kind[features]] * problem.num_classes + classes)
+    return np.flatnonzero(live)
+
+
+def _takes_all(problem: Problem, live: np.ndarray) -> bool:
+    """The full matrix has a structure that makes it four times cheaper for its size."""
+    return math.prod(problem.weights_shape) <= min(2 * len(live), MAX_LIVE_WEIGHTS)
+
+
+def _cost(problem: Problem, live: np.ndarray) -> float:
+    """Nanoseconds, for 30 iterations at 30 operations a nanosecond."""
+    examples, size, products = problem.scores_shape[0], len(live), 4
+    if size > MAX_LIVE_WEIGHTS or examples * size > MAX_BLOCK_ENTRIES:
+        return math.inf
+    if _takes_all(problem, live):
+        size, products = math.prod(problem.weights_shape), 1
+    return COMPILING_NANOSECONDS + size**2 * (products * examples + size / 3)
+
+
+def _finish(run: Run, live: np.ndarray) -> bool:
+    """Solves for the live weights, adding any others that want in. True if that was all of them."""
+    problem, size = run.problem, math.prod(run.problem.weights_shape)
+    while _cost(problem, live) < math.inf:
+        everything = _takes_all(problem, live)
+        padded = np.pad(live, (0, 256 - len(live) % 256), constant_values=size)
+        solver = InteriorPoint(None if everything else padded)
+        state, lowest = solver.init(problem, run.C, run.start()), math.inf
+        # The record is far ahead of the first iterations, so their progress is judged apart.
+        while run.unfinished(solver) and lowest > 1e-4 * run.tol * run.record.objective:
+            state = run.step(solver, state)
+            if state.complementarity < 0.99 * lowest:
+                lowest = float(state.complementarity)
+                run.forgive()
+        run.forgive()
+        if everything or not run.unfinished(solver):
+            return True
+        wanted = _live_weights(run, problem.targets - state.point.dual, live)
+        if len(wanted) == len(live):
+            break
         live = wanted
+    return False

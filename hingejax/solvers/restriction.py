@@ -24,7 +24,8 @@ class Room(NamedTuple):
     def first(cls, matrix: csr_array, classes: int) -> "Room":
         total = packing.chunks_per_row(matrix).sum()
         chunks = 512 if total > 200_000 else 256
-        batches = _power_of_two(max(1.3 * total / chunks, 128))
+        # A cold start takes 1.2 pairs an example. Little data can afford room for many more.
+        batches = _power_of_two(max(min(total * classes, max(1.3 * total, 5e5)) / chunks, 128))
         return cls(chunks, batches, _power_of_two(min(matrix.shape[1] * classes, batches * chunks)))
 
 
@@ -62,8 +63,8 @@ def restrict(
     cuts = packing.cut(chunks, firsts, layout)
     room = Room(
         width,
-        max(room.batches * room.chunks // width, _power_of_two(len(cuts))),
-        max(room.weights, _power_of_two(len(weights))),
+        _grown(room.batches * room.chunks // width, len(cuts)),
+        _grown(room.weights, len(weights)),
     )
 
     batch = np.repeat(np.arange(len(cuts) - 1), np.diff(cuts))
@@ -89,6 +90,10 @@ def restrict(
         num_classes=1,
     )
     return Restriction(small, owners.reshape(room.batches, layout.rows), places, room)
+
+
+def _grown(room: int, needed: int) -> int:
+    return room if needed <= room else _power_of_two(1.5 * needed)
 
 
 def _power_of_two(at_least: float) -> int:
