@@ -50,8 +50,8 @@ def solve_holdout(
     >>> X = np.random.default_rng(0).normal(size=(40, 5))
     >>> with jax.enable_x64():
     ...     chosen = hingejax.solve_holdout(X, 3 * X[:, 0], loss="gaussian", bounds=[0, 1, 3])
-    >>> float(chosen.bound), int(chosen.solution.nonzero)
-    (3.0, 1)
+    ...     print(chosen.bound, chosen.solution.nonzero)
+    3.0 1
 
     Args:
         X: a dense array of examples by features, in random order and without the constant.
