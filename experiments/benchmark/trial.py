@@ -42,7 +42,8 @@ class Trial:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Trial":
-        return cls(**fields | {"Cs": tuple(fields["Cs"]), "goals": tuple(fields["goals"])})
+        fields = fields | {"Cs": tuple(fields["Cs"]), "goals": tuple(fields["goals"])}
+        return cls(**fields)
 
 
 @dataclass
