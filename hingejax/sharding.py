@@ -156,7 +156,7 @@ _BY_EXAMPLE = "features", "labels", "example_weights"
 
 def _alike(matrices: list[Sparse], processes: Processes) -> list[Sparse]:
     """Gives every device's matrix the same room in a batch, and the same number of batches."""
-    sizes = [(*matrix.columns.shape, matrix.rows.shape[1], matrix.filled) for matrix in matrices]
+    sizes = [(*part.columns.shape, part.rows.shape[1], int(part.filled)) for part in matrices]
     batches, chunks, width, rows, filled = processes.largest(np.max(sizes, axis=0))
     return [
         replace(
