@@ -3,7 +3,8 @@
 Sweeps find the weights that matter long before they reach a tight tolerance. The interior-point
 method then solves for just those, and again with any others that its dual shows to be wanted.
 We turn to it once the sweeps have cost about what it would (sooner if it is cheap), so that a
-wrong guess is never ruinous. Costs are counted, never timed, so that the same seed gives the same weights.
+wrong guess is never ruinous. Costs are counted, never timed, so that the same seed gives the same
+weights.
 """
 
 import math
@@ -79,7 +80,7 @@ def _finish(run: Run, live: np.ndarray) -> bool:
         solver = InteriorPoint(None if everything else padded)
         state, lowest = solver.init(problem, run.C, run.start()), math.inf
         # The record is far ahead of the first iterations, so their progress is judged apart.
-        while run.unfinished(solver) and lowest > 1e-4 * run.tol * run.record.objective:
+        while run.unfinished(solver) and lowest > 1e-6 * run.tol * run.record.objective:
             state = run.step(solver, state)
             if state.complementarity < 0.99 * lowest:
                 lowest = float(state.complementarity)

@@ -20,7 +20,7 @@ import numpy as np
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
-from hingejax._pytree import pytree
+from hingejax._pytree import pytree, select
 from hingejax.losses import Scores, SimplexLoss
 from hingejax.penalties import ElasticNet, Weights
 from hingejax.problem import Problem
@@ -43,6 +43,7 @@ class State(NamedTuple):
     point: Point
     columns: Float[Array, "examples columns"]  # of the features that the unknowns belong to
     complementarity: Array  # the sum of the products, which the gap follows
+    ridge: Array  # the share of the diagonal that is added to keep the matrix definite
 
 
 @pytree
@@ -93,7 +94,8 @@ class InteriorPoint(Solver):
             parts=_mean_weight(problem) / (classes * room),
             room=room,
         )
-        return State(point, problem.features.take_columns(chosen), jnp.full((), jnp.inf, float))
+        columns = problem.features.take_columns(chosen)
+        return State(point, columns, jnp.float64(np.inf), jnp.float64(1e-14))
 
     @jax.jit
     def step(self, problem: Problem, state: State, report: Report) -> tuple[State, Proposal]:
@@ -123,8 +125,11 @@ class InteriorPoint(Solver):
 
         # As a loop, the two solves are compiled once.
         change, _ = jax.lax.fori_loop(0, 2, refine, (jax.tree.map(jnp.zeros_like, point), 0.0))
-        point = moved(change, 0.99 * longest_step(change))
-        state = State(point, state.columns, mu(point) * pairs)
+        ahead = moved(change, 0.99 * longest_step(change))
+        # If rounding defeated the factorization, stay, and try again with more ridge.
+        worked = jnp.isfinite(mu(ahead))
+        point, ridge = select(worked, (ahead, state.ridge), (point, 10 * state.ridge))
+        state = State(point, state.columns, mu(point) * pairs, ridge)
         return state, self._without_dust(problem, report.C, point)
 
     def _newton(self, problem: Problem, C: Any, state: State) -> Callable[[Array, Array], Point]:
@@ -155,7 +160,7 @@ class InteriorPoint(Solver):
             # Adding a constant to all the intercepts changes nothing: hold their sum still.
             free = (threshold == 0) & (curvature == 0)
             matrix += jnp.outer(free, free) * jnp.min(jnp.diag(matrix), where=free, initial=1e300)
-        matrix += jnp.diag(1e-14 * jnp.diag(matrix))
+        matrix += jnp.diag(state.ridge * jnp.diag(matrix))
         factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
 
         gain = scores(weights) + loss.margin * ~problem.targets

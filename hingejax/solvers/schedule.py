@@ -31,10 +31,12 @@ class Schedule(NamedTuple):
     next_cooling: Any = np.int64(0)  # none starts before this many sweeps
 
     def cooling_if_due(self, report: Report) -> "Schedule":
-        length = jnp.maximum(30, 2 * self.sweeps // 3)
+        length = jnp.maximum(45, self.sweeps)
         ripe = jnp.abs(report.objective - self.estimate) <= 0.6 * report.tol * report.objective
         due = ripe & (self.cooling == 0) & (self.sweeps >= self.next_cooling)
-        return select(due, self._replace(cooling=length, next_cooling=self.sweeps + length), self)
+        return select(
+            due, self._replace(cooling=length, next_cooling=self.sweeps + length // 2), self
+        )
 
     def round_length(self, fewest: Any, sweep_cost: Any, budget: Any) -> Array:
         """A third of the sweeps so far, so that certifying costs little and comes in time."""
@@ -44,7 +46,8 @@ class Schedule(NamedTuple):
 
     def temperature(self, index: Array) -> Array:
         """The factor on `sigma` at this sweep of the round."""
-        progress = jnp.minimum((self.cooled + index) / jnp.maximum(self.cooling, 1), 1)
+        # The last third stays cold. It is seldom all needed, and cheaper than cooling again.
+        progress = jnp.minimum(1.5 * (self.cooled + index) / jnp.maximum(self.cooling, 1), 1)
         return jnp.where(self.cooling > 0, COOLING_FACTOR**progress, 1)
 
     def sweep_seed(self, index: Array) -> Array:
