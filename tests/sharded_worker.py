@@ -24,13 +24,15 @@ X[:30] += rng.normal(size=(30, 12))  # Longer rows give the first device another
 SAMPLE_WEIGHT = rng.uniform(0.5, 2, 101)
 ROWS = slice(0, 37), slice(37, 101)  # The first process has just one class.
 
-# Every objective, and both solvers with both kinds of matrix. Sweeps exchange data after every
+# Every objective and solver, the main two with both kinds of matrix. Sweeps talk after every
 # batch, so the processes get the objective that needs the fewest.
 CASES = {
     "devices": [
         ("hinge", "l2", "sparse", "dual_ascent"),
         ("log", "l1", "dense", "dual_ascent"),
         ("hinge", "l1", "sparse", "interior_point"),
+        ("log", "l1", "sparse", "proximal_gradient"),
+        ("log", "l2", "sparse", "lbfgs"),
         ("log", "l2", "dense", "interior_point"),
     ],
     "processes": [
