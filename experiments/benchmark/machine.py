@@ -42,9 +42,9 @@ def timed_with_jax(result: Result, cap: float) -> Iterator[None]:
 
     spans = []
 
-    def listen(event: str, start: float, end: float, **_: object) -> None:
+    def listen(event: str, start_time: float, end_time: float, **_: object) -> None:
         if event.startswith("/jax/core/compile/"):
-            spans.append((start, end))
+            spans.append((start_time, end_time))
 
     jax.monitoring.register_event_time_span_listener(listen)
     with timed(result, cap):

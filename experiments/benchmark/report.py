@@ -1,6 +1,7 @@
 """Tables and the plot, drawn from whatever results are stored."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 from matplotlib.axes import Axes
@@ -51,7 +52,7 @@ def _plot(bench: Bench, file: Path) -> None:
         trial = fit("ewt", objective, C)
         _draw_ours(axes, bench, trial)
         for peer, *_ in peers:
-            _draw_peer(axes, bench, Trial("fit", *trial.problem, method=peer))
+            _draw_peer(axes, bench, replace(trial, method=peer))
         axes.set_xlim(left=0)
         if axes.get_legend_handles_labels()[0]:
             axes.legend()
