@@ -22,7 +22,7 @@ from hingejax.model import Model, replacing
 
 USAGE = "(--train=FILES --dev=FILES [--test=FILES] --out=DIR | --demo) [FLAGS]"
 _OBJECTIVES = [f"{loss}+{penalty}" for loss in training.LOSSES for penalty in training.PENALTIES]
-_DEMO_DEFAULTS = {"out": "out/demo", "Cs": [4.0, 1.0, 0.25], "tol": 1e-2}
+_DEMO_DEFAULTS = {"out": "out/demo", "Cs": [4.0, 1.0], "tol": 1e-2}
 _MEASURES = ("objective", "gap", "converged", "dev_accuracy", "test_accuracy", "seconds")
 
 Row = dict[str, Any]
@@ -39,7 +39,7 @@ def define_flags(flags: FlagSet) -> None:
     training.define_data_flags(flags)
     flags.add("test=FILES", "Held-out data on which to report accuracy.")
     flags.add("out=DIR", "Where results go. Give the same one again to resume.")
-    flags.add("demo", "Use the demo treebank, three values of C, --tol=1e-2 and --out=out/demo.")
+    flags.add("demo", "Use the demo treebank, with --Cs=4,1, --tol=1e-2 and --out=out/demo.")
     flags.add(
         "objectives=NAMES",
         "Each is hinge or log, +, and l1, l2, elastic_net or group.",
