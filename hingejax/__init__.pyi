@@ -3,6 +3,7 @@ from .fitting import fit as fit
 from .holdout import HoldOut as HoldOut
 from .holdout import solve_holdout as solve_holdout
 from .losses import SmoothLoss as SmoothLoss
+from .model import Model as Model
 from .paths import Path as Path
 from .paths import default_Cs as default_Cs
 from .paths import fit_path as fit_path
@@ -11,6 +12,8 @@ from .penalties import L1Ball as L1Ball
 from .penalties import L2Ball as L2Ball
 from .penalties import Penalty as Penalty
 from .problem import Problem as Problem
+from .selection import Selection as Selection
+from .selection import choose_C as choose_C
 from .sharding import local_dual as local_dual
 from .solution import ConvergenceWarning as ConvergenceWarning
 from .solution import Progress as Progress
@@ -18,3 +21,4 @@ from .solution import Solution as Solution
 from .solution import Status as Status
 from .solving import line_search as line_search
 from .solving import solve as solve
+from .tagging import Tagger as Tagger

@@ -94,6 +94,11 @@ def fit(
     return solution
 
 
+@jax.jit
+def _feasible(problem: Problem, residual: Any) -> Any:
+    return problem.loss.feasible(residual, problem.labels)
+
+
 def warn_if_short(solution: Solution, C: float, tol: float) -> None:
     if not solution.converged:
         message = f"at C={C:g} the gap is {solution.gap:.3g}, above tol={tol:g}: "
@@ -152,7 +157,11 @@ class Fitter:
         if warm_start is not None:
             proposal = self._warm_proposal(warm_start)
             run.offer(proposal)
-            start = start._replace(weights=proposal.weights, residual=run.record.residual)
+            # The record's residual was shrunk to be feasible, which a start need not be.
+            residual = run.record.residual
+            if proposal.residual is not None:
+                residual = _feasible(self.problem, proposal.residual)
+            start = start._replace(weights=proposal.weights, residual=residual)
         if self.may_switch and isinstance(self.solver, DualAscent):
             solve_with_finish(run, self.solver, start)
         else:

@@ -277,7 +277,7 @@ class Sparse(Matrix):
     def overlap(self, example_weights: Float[Array, "examples 1"]) -> Float[Array, "examples 1"]:
         def bound(batch: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             sums, result = carry
-            alone = jax.tree.map(lambda array: array[batch, None], replace(self, filled=None))
+            alone = jax.tree.map(lambda part: part[batch, None] if part.ndim else part, self)
             sizes, rows = alone.map(jnp.abs), self.rows[batch]
             sums = sums.at[self.everywhere(self.columns[batch - 1])].set(0, **UNCHECKED)
             sums = sizes.batch_add(0, sums, take_rows(example_weights, rows))

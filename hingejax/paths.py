@@ -1,5 +1,6 @@
 """Fits over many values of C."""
 
+import math
 import mmap
 import tempfile
 import time
@@ -9,6 +10,7 @@ from functools import partial
 from typing import Any, overload
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 
@@ -119,9 +121,11 @@ def fit_path(
             stored = _all_at_once(fitter, Cs)
             seconds += (time.monotonic() - began) / len(Cs)
         else:
-            solution = None
+            recent: list[tuple[float, Solution]] = []
             for index in np.argsort(-Cs, kind="stable"):
-                solution = fitter.fit(float(Cs[index]), solution, began)
+                C = float(Cs[index])
+                solution = fitter.fit(C, _predicted(problem, recent, C), began)
+                recent = [*recent[-1:], (C, solution)]
                 stored[index] = replace(
                     solution, weights=_compact(solution.weights), dual=_compact(solution.dual)
                 )
@@ -129,6 +133,22 @@ def fit_path(
     for C, solution in zip(Cs, stored, strict=True):
         warn_if_short(solution, C, tol)
     return Path(Cs, seconds, stored)
+
+
+def _predicted(problem: Problem, recent: list[tuple[float, Solution]], C: float) -> Solution | None:
+    """A start for the next C, on the line through the last two solutions."""
+    if len(recent) < 2 or recent[0][0] == recent[1][0]:
+        return recent[-1][1] if recent else None
+    (older_C, older), (last_C, last) = recent
+    reach = min((C - last_C) / (last_C - older_C), 1)
+    weights = last.weights
+    # The weights of a linear program jump from vertex to vertex, along no line.
+    if problem.loss.smooth or not problem.penalty.is_norm:
+        weights = weights + reach * (weights - older.weights) * (weights != 0)
+    dual = last.dual - older.dual
+    dual *= reach
+    dual += last.dual
+    return replace(last, weights=weights, dual=dual)
 
 
 def _checked_Cs(Cs: Any) -> np.ndarray:
@@ -142,7 +162,7 @@ def _all_at_once_pays(fitter: Fitter, count: int) -> bool:
 
     One compiled loop can neither report progress nor watch the clock.
     """
-    examples, weights = fitter.problem.scores_shape[0], np.prod(fitter.problem.weights_shape)
+    examples, weights = fitter.problem.scores_shape[0], math.prod(fitter.problem.weights_shape)
     watched = fitter.progress is not None or fitter.time_limit < np.inf
     tiny = examples * weights**2 <= 5e6 and count * examples * weights <= 1e7
     return isinstance(fitter.solver, InteriorPoint) and tiny and count > 1 and not watched
@@ -208,7 +228,8 @@ def _tightened(problem: Problem, top: float) -> float:
         solution = fitter.fit(C, None, 0.0)
         saving = empty - solution.objective
         if saving > 1e-6 * empty:
-            weights = np.vstack([solution.weights, solution.intercept])[: problem.weights_shape[0]]
+            weights: Any = np.vstack([solution.weights, solution.intercept])
+            weights = weights[: problem.weights_shape[0]]
             C = lower = C + saving / float(problem.penalty.value(weights))
         elif lower:
             return lower
@@ -227,4 +248,4 @@ def _landmarks(problem: Problem) -> tuple[Any, Any]:
         penalty = ElasticNet(1.0 if l1 is None else l1, None, strengths)
     top = penalty.dual_norm(problem.correlation(problem.empty_residual()))
     squares, counts = problem.features.column_moments(problem.example_weights)
-    return top, jax.numpy.sqrt(squares.sum() / jax.numpy.maximum(counts.sum(), 1))
+    return top, jnp.sqrt(squares.sum() / jnp.maximum(counts.sum(), 1))

@@ -44,11 +44,11 @@ class Report(NamedTuple):
     C: Any
     tol: Any
     objective: Any  # the best so far
-    scores: Scores | None  # of its last proposal
+    gap: Any
+    scores: Scores | None  # of its last proposal, if it `reads_scores`
     budget: Any  # iterations left
 
     def brief(self) -> "Report":
-        """Without the scores, which a compiled step would keep alive for nothing."""
         return self._replace(scores=None)
 
 
@@ -56,6 +56,8 @@ class Solver:
     # Iterations allowed by default, and rounds without progress before the solver has stalled.
     max_iter: ClassVar[int]
     patience: ClassVar[int]
+    reads_scores: ClassVar[bool] = False
+    ends_soon: ClassVar[bool] = False  # in tens of iterations, whatever the data
 
     def refusal(self, problem: Problem) -> str | None:
         """Why this method cannot solve the problem, if it cannot."""
@@ -75,7 +77,7 @@ class Record(NamedTuple):
     objective: Any
     residual: Scores
     bound: Any
-    scores: Scores
+    scores: Any
     floor: Any
     iterations: Any = 0
     idle_rounds: Any = 0
@@ -120,7 +122,7 @@ class Record(NamedTuple):
         )
 
     def report(self, C: Any, tol: Any, max_iter: Any) -> Report:
-        return Report(C, tol, self.objective, self.scores, max_iter - self.iterations)
+        return Report(C, tol, self.objective, self.gap, self.scores, max_iter - self.iterations)
 
     def solution(self, problem: Problem, tol: Any, max_iter: Any, otherwise: Status) -> Solution:
         short = select(self.iterations >= max_iter, Status.ITERATION_LIMIT.value, otherwise.value)
@@ -203,7 +205,6 @@ class Run:
 
     def offer(self, proposal: Proposal) -> None:
         proposal = proposal._replace(iterations=int(proposal.iterations))
-        self.record = self.record._replace(scores=None)  # type: ignore[arg-type]  # frees memory
         objective, scores = _compiled(Problem.primal, self.tiny)(
             self.problem, proposal.weights, self.C
         )
@@ -225,11 +226,14 @@ class Run:
 
     def _method(self, solver: Solver, name: str) -> Callable[..., Any]:
         method = getattr(type(solver), name)
-        hastily = self.tiny and solver.max_iter <= 1_000  # others run long enough to repay it
+        hastily = self.tiny and solver.ends_soon
         return functools.partial(_compiled(method, True) if hastily else method, solver)
 
     def step(self, solver: Solver, state: Any) -> Any:
-        state, proposal = self._method(solver, "step")(self.problem, state, self.report())
+        report = self.report() if solver.reads_scores else self.report().brief()
+        self.record = self.record._replace(scores=None)  # frees their memory
+        state, proposal = self._method(solver, "step")(self.problem, state, report)
+        del report
         self.offer(proposal)
         return state
 
@@ -240,10 +244,9 @@ class Run:
                 state = self.step(solver, state)
 
     def solution(self) -> Solution:
-        record = self.record._replace(
-            weights=np.array(self.record.weights), residual=np.asarray(self.record.residual)
-        )
-        on_host = replace(self.problem, labels=np.asarray(self.problem.labels))
+        record = jax.device_get(self.record._replace(scores=None))
+        record = record._replace(weights=record.weights.copy())  # JAX lends it read-only
+        on_host = replace(self.problem, labels=jax.device_get(self.problem.labels))
         otherwise = Status.TIME_LIMIT if self.out_of_time else Status.STALLED
         solution = record.solution(on_host, self.tol, self.max_iter, otherwise)
         return replace(solution, status=Status(solution.status))

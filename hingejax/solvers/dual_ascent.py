@@ -17,11 +17,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from hingejax._pytree import pytree
+from hingejax._pytree import pytree, select
 from hingejax.losses import Scores, SimplexLoss
 from hingejax.matrices import UNCHECKED
 from hingejax.penalties import ElasticNet, SeparablePenalty, Weights
@@ -51,11 +50,12 @@ class DualAscent(Solver):
         return None if isinstance(problem.loss, SimplexLoss) else "it takes hinge or log loss"
 
     def init(self, problem: Problem, C: Any, start: Start) -> Any:
-        pull, schedule = correlation(problem, start.residual), Schedule(start.seed + np.int64(0))
+        pull, schedule = correlation(problem, start.residual), Schedule.first(problem, start.seed)
         return State(start.weights, pull, start.residual, start.weights, schedule)
 
     def step(self, problem: Problem, state: Any, report: Report) -> tuple[Any, Proposal]:
-        state, sweeps, promise = advance(problem, None, state, report.brief(), FEWEST_SWEEPS)
+        fewest = select(report.gap < 20 * report.tol, FEWEST_SWEEPS // 2, FEWEST_SWEEPS)
+        state, sweeps, promise = advance(problem, None, state, report.brief(), fewest)
         return state, Proposal(state.proposed, state.residual, sweeps, promise)
 
     def sweep_cost(self, problem: Problem, state: Any) -> float:

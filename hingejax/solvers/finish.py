@@ -10,6 +10,7 @@ weights.
 import math
 from typing import Any
 
+import jax
 import numpy as np
 
 from hingejax.penalties import ElasticNet
@@ -77,7 +78,7 @@ def _finish(run: Run, live: np.ndarray) -> bool:
     while _cost(problem, live) < math.inf:
         everything = _takes_all(problem, live)
         padded = np.pad(live, (0, 256 - len(live) % 256), constant_values=size)
-        solver = InteriorPoint(None if everything else padded)
+        solver = InteriorPoint(None if everything else jax.device_put(padded))
         state, lowest = solver.init(problem, run.C, run.start()), math.inf
         # The record is far ahead of the first iterations, so their progress is judged apart.
         while run.unfinished(solver) and lowest > 1e-6 * run.tol * run.record.objective:

@@ -53,6 +53,7 @@ class InteriorPoint(Solver):
     support: Int[Array, " unknowns"] | None = None
     max_iter = 300
     patience = 25
+    ends_soon = True
 
     def refusal(self, problem: Problem) -> str | None:
         if not (isinstance(problem.loss, SimplexLoss) and isinstance(problem.penalty, ElasticNet)):

@@ -75,7 +75,7 @@ def restrict(
     owners = np.full(shape[0], layout.rows // 2 - 1, np.int32)
     owners[places] = ordinal - ordinal[cuts[batch]]
     # With a single score, a row's target is 1 where its label is 0.
-    labels = np.ones(shape[0], np.int32)
+    labels: Any = np.ones(shape[0], np.int32)
     labels[places] = classes != np.asarray(problem.labels)[examples]
     strengths = problem.penalty.strengths
     if np.ndim(strengths):

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array
 
 from hingejax._pytree import select
+from hingejax.problem import Problem
 from hingejax.solvers.driver import Report
 
 # A round should not take much longer than this, so that limits and Ctrl-C are noticed.
@@ -23,12 +24,16 @@ COOLING_FACTOR = 3e-4
 class Schedule(NamedTuple):
     # NumPy scalars have the types that come back from `jit`, so a round is compiled only once.
     seed: Any
-    omega: Any = np.float64(0.4)
+    omega: Any
     estimate: Any = np.float64(-np.inf)  # of the optimum
     sweeps: Any = np.int64(0)  # not counting those of cooling
     cooled: Any = np.int64(0)  # sweeps of the present cooling, out of `cooling`
     cooling: Any = np.int64(0)
     next_cooling: Any = np.int64(0)  # none starts before this many sweeps
+
+    @classmethod
+    def first(cls, problem: Problem, seed: Any) -> "Schedule":
+        return cls(seed + np.int64(0), np.float64(0.25 if problem.loss.smooth else 0.5))
 
     def cooling_if_due(self, report: Report) -> "Schedule":
         length = jnp.maximum(45, self.sweeps)

@@ -38,12 +38,13 @@ class State(NamedTuple):
 @dataclass(frozen=True)
 class WorkingSet(dual_ascent.DualAscent):
     matrix: csr_array
+    reads_scores = True
 
     def init(self, problem: Problem, C: Any, start: Start) -> State:
         centre, residual = np.ravel(start.weights), np.ravel(start.residual)
         pairs, weights = np.flatnonzero(residual), np.flatnonzero(centre)
         schedule, room = (
-            Schedule(np.int64(start.seed)),
+            Schedule.first(problem, start.seed),
             Room.first(self.matrix, problem.num_classes),
         )
         return State(
@@ -56,7 +57,7 @@ class WorkingSet(dual_ascent.DualAscent):
     def step(self, problem: Problem, state: State, report: Report) -> tuple[State, Proposal]:
         # The further the scores moved in the last round, the wider the net and the sooner we
         # look again.
-        scores, drift = np.asarray(report.scores), 1.0
+        scores, drift = np.asarray(report.scores), 0.3 if state.weights.size else 1.0
         if state.leads is not None:
             drift = _typical(_leads(problem, scores, state.pairs) - state.leads)
         pairs = _choose_pairs(problem, state, scores, margin=np.clip(2 * drift, 0.1, 1))
