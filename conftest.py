@@ -1,4 +1,6 @@
-"""Shared by the tests and the docstring examples."""
+"""Shared by the tests and by the examples in docstrings and docs."""
+
+import os
 
 import jax
 import jax.numpy as jnp
@@ -6,6 +8,13 @@ import numpy as np
 import pytest
 
 import hingejax
+
+# The tests spend most of their time compiling for tiny problems, which these flags cut to a
+# quarter. Later versions of XLA refuse the second.
+_FLAGS = ["--xla_backend_optimization_level=0"]
+if jax.__version_info__ < (0, 11):
+    _FLAGS.append("--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS))
 
 
 @pytest.fixture(autouse=True)

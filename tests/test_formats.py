@@ -155,7 +155,7 @@ def test_an_index_names_one_feature_in_every_file_however_large(saved):
         ("a.pos", "a/X\n1\\/2\n", "line 2: expected word/TAG"),
         ("a.tsv", "a\tX\ncafé\tN\n".encode("latin-1"), "line 2: not UTF-8"),
         ("a.tsv", "a\tX\n".encode("utf-16-le"), "line 1: not UTF-8"),
-        ("a.tsv.gz", gzip.compress(b"a\tX\n")[:-6], "damaged gzip"),
+        ("a.tsv.gz", gzip.compress(b"a\tX\n", mtime=0)[:-6], "damaged gzip"),
         ("a.tsv", "\n", "no sentences"),
         ("a.txt", "no tags here\n", "has no tags"),
         ("a.csv", "", "unknown extension .csv; pass --format"),
@@ -185,7 +185,7 @@ def test_text_past_the_size_limit_is_refused_even_when_gzipped(saved, monkeypatc
 def test_lists_folders_and_globs(saved, tmp_path):
     first, second = (
         saved("c[1]/00/a.tsv", "a\tX\n"),
-        saved("c[1]/01/b.POS.GZ", gzip.compress(b"b/Y")),
+        saved("c[1]/01/b.POS.GZ", gzip.compress(b"b/Y", mtime=0)),
     )
     saved("c[1]/LICENSE.txt", "Not data.")
     saved("c[1]/README", "Nor this.")
