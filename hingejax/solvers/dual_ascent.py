@@ -10,6 +10,7 @@ do L1, and is slowed by frequent features, which `sigma` damps.
 - `sigma = omega * feature_scale`, where `omega` adapts until the two sides weigh alike.
 - A sweep treats the prox as linear. So it never meets the penalty, and serves all of them.
 - Hinge iterates jitter about the optimum. We propose their average, at its best multiple.
+- Log iterates under L1 creep toward it, so their centre gets momentum.
 """
 
 from dataclasses import replace
@@ -39,6 +40,7 @@ class State(NamedTuple):
     residual: Scores
     proposed: Weights
     schedule: Schedule
+    velocity: Weights | None = None  # the centre's last move
 
 
 @pytree
@@ -51,10 +53,13 @@ class DualAscent(Solver):
 
     def init(self, problem: Problem, C: Any, start: Start) -> Any:
         pull, schedule = correlation(problem, start.residual), Schedule.first(problem, start.seed)
-        return State(start.weights, pull, start.residual, start.weights, schedule)
+        creeps = problem.loss.smooth and problem.penalty.is_norm
+        velocity = jnp.zeros_like(pull) if creeps else None
+        return State(start.weights, pull, start.residual, start.weights, schedule, velocity)
 
     def step(self, problem: Problem, state: Any, report: Report) -> tuple[Any, Proposal]:
-        fewest = select(report.gap < 20 * report.tol, FEWEST_SWEEPS // 2, FEWEST_SWEEPS)
+        near = not problem.penalty.is_norm and report.gap < 20 * report.tol
+        fewest = select(near, FEWEST_SWEEPS // 2, FEWEST_SWEEPS)
         state, sweeps, promise = advance(problem, None, state, report.brief(), fewest)
         return state, Proposal(state.proposed, state.residual, sweeps, promise)
 
@@ -69,7 +74,7 @@ def advance(
     """One round, on the whole problem or on a working set; its sweeps; and its likely bound."""
     penalty, schedule = problem.penalty, state.schedule
     if penalty.is_norm:
-        schedule = schedule.cooling_if_due(report)
+        schedule = schedule.cooling_if_due(problem, report)
     cooling = penalty.is_norm and schedule.cooling > 0
     sweep_cost = problem.features.cost(problem.num_classes)
     sweeps = schedule.round_length(fewest, sweep_cost, report.budget)
@@ -88,8 +93,9 @@ def advance(
     curvature = scaled.features.overlap(problem.example_weights[:, None])
 
     def one_sweep(index: Array, carry: tuple) -> tuple:
-        centre, pull, residual, average = carry
-        slope = 1 / schedule.temperature(index) if penalty.is_norm else 1.0
+        last, pull, residual, average, velocity = carry
+        centre = last if velocity is None else last + schedule.momentum(index) * velocity
+        slope = 1 / schedule.temperature(problem, index) if penalty.is_norm else 1.0
         step = slope / (sigma if isinstance(penalty, SeparablePenalty) else sigma[0, 0])
         before = penalty.prox(centre + step * pull, C * step) / root
         seed = schedule.sweep_seed(index)
@@ -98,16 +104,20 @@ def advance(
         centre = penalty.prox(centre + step * pull, C * step)
         if average is not None:
             average += 4 / (index + 4) * (centre - average)  # later sweeps count for more
-        return centre, pull, residual, average
+        if velocity is not None:
+            velocity = jnp.where(centre == 0, 0, centre - last)
+        return centre, pull, residual, average, velocity
 
-    start = *state[:3], None if problem.loss.smooth else state.centre
-    centre, pull, residual, average = lax.fori_loop(0, sweeps, one_sweep, start)
+    start = *state[:3], None if problem.loss.smooth else state.centre, state.velocity
+    centre, pull, residual, average, velocity = lax.fori_loop(0, sweeps, one_sweep, start)
 
     dual_size = problem.total(jnp.sum(curvature * residual**2, axis=1))
     dual_loss = problem.total(problem.loss.dual_value(residual, problem.labels))
     lagrangian = dual_loss + C * penalty.value(centre) - jnp.vdot(pull, centre)
     # A sweep gains about the squared length of its step, and such gains fade as a power of time.
     gain = jnp.sum(sigma * (centre - state.centre) ** 2) / sweeps**2
+    if velocity is not None:
+        gain *= (1 - schedule.momentum(sweeps)) / 2  # the rest is coasting, and fades faster
     estimate = lagrangian - gain * (schedule.sweeps + sweeps) / 3
     # No optimum has a penalty above the best objective, so an overshoot does not count as size.
     overshoot = jnp.maximum(C * penalty.value(centre) / report.objective, 1)
@@ -119,12 +129,15 @@ def advance(
         proposed = _without_dust(problem, average, centre, pull, residual, scale)
         proposed *= _best_multiple(problem, owners, C, proposed)
     proposed = jnp.where(cooling, state.proposed, proposed)
-    centre = jnp.where(cooling & (schedule.cooling == 0), proposed, centre)
+    resuming = cooling & (schedule.cooling == 0)
+    centre = jnp.where(resuming, proposed, centre)
+    velocity = None if velocity is None else jnp.where(resuming, 0, velocity)
 
     # Shrinking the residual by some share costs about that share of the penalty; we hope for half.
     shrinkage = 1 - 1 / jnp.maximum(penalty.dual_norm(pull / report.C), 1)
     cost = penalty.conjugate(pull / report.C) + shrinkage / 2 * penalty.value(proposed)
-    return State(centre, pull, residual, proposed, schedule), sweeps, dual_loss - report.C * cost
+    state = State(centre, pull, residual, proposed, schedule, velocity)
+    return state, sweeps, dual_loss - report.C * cost
 
 
 def _without_dust(

@@ -18,7 +18,6 @@ from hingejax.solvers.driver import Report
 
 # A round should not take much longer than this, so that limits and Ctrl-C are noticed.
 ROUND_NANOSECONDS = 2e9
-COOLING_FACTOR = 3e-4
 
 
 class Schedule(NamedTuple):
@@ -35,8 +34,8 @@ class Schedule(NamedTuple):
     def first(cls, problem: Problem, seed: Any) -> "Schedule":
         return cls(seed + np.int64(0), np.float64(0.25 if problem.loss.smooth else 0.5))
 
-    def cooling_if_due(self, report: Report) -> "Schedule":
-        length = jnp.maximum(45, self.sweeps)
+    def cooling_if_due(self, problem: Problem, report: Report) -> "Schedule":
+        length = jnp.maximum(32 if problem.loss.smooth else 45, self.sweeps)
         ripe = jnp.abs(report.objective - self.estimate) <= 0.6 * report.tol * report.objective
         due = ripe & (self.cooling == 0) & (self.sweeps >= self.next_cooling)
         return select(
@@ -49,11 +48,17 @@ class Schedule(NamedTuple):
         sweeps = jnp.maximum(jnp.minimum(wanted, ROUND_NANOSECONDS // sweep_cost), fewest)
         return jnp.minimum(sweeps, budget).astype(int)
 
-    def temperature(self, index: Array) -> Array:
+    def temperature(self, problem: Problem, index: Array) -> Array:
         """The factor on `sigma` at this sweep of the round."""
         # The last third stays cold. It is seldom all needed, and cheaper than cooling again.
         progress = jnp.minimum(1.5 * (self.cooled + index) / jnp.maximum(self.cooling, 1), 1)
-        return jnp.where(self.cooling > 0, COOLING_FACTOR**progress, 1)
+        coldest = 2e-5 if problem.loss.smooth else 3e-4
+        return jnp.where(self.cooling > 0, coldest**progress, 1)
+
+    def momentum(self, index: Array) -> Array:
+        """The share of the centre's last move that it repeats."""
+        sweeps = self.sweeps + index
+        return jnp.where(self.cooling > 0, 0.5, jnp.minimum(sweeps / (sweeps + 8), 0.8))
 
     def sweep_seed(self, index: Array) -> Array:
         return (self.seed * 1_000_003 + self.sweeps) * 1_009 + self.cooled + index
