@@ -1,6 +1,7 @@
 """`fit`, `solve` and `fit_path`: transformations, settings, limits, warm starts and seeds."""
 
 import contextlib
+import itertools
 import os
 import subprocess
 import sys
@@ -10,6 +11,8 @@ import numpy as np
 import pytest
 
 import hingejax
+from hingejax.losses import LOSSES
+from hingejax.solvers.choice import SOLVERS
 from tests.core_cases import DATA, OBJECTIVES, TIGHT, fitted
 from tests.numpy_certificate import Objective
 
@@ -75,6 +78,22 @@ def test_fit_compiles_nothing_for_a_new_C(loss, penalty):
     with compilations() as events:
         hingejax.fit(*DATA["unscaled"], loss=loss, penalty=penalty, C=7)
     assert not events
+
+
+@pytest.mark.parametrize("solver", ["interior_point", "dual_ascent"])
+@every_objective
+def test_fit_compiles_each_function_once(loss, penalty, solver):
+    X, y = DATA["unscaled"][0][:23, :2], np.arange(23) % 2
+    with compilations() as events:
+        hingejax.fit(X, y, loss=loss, penalty=penalty, solver=solver, tol=1e-2)
+    names = [event["fun_name"] for event in events]
+    assert names and len(names) == len(set(names))
+
+
+def test_jit_can_tell_every_loss_penalty_and_solver_apart():
+    parts = [*LOSSES.values(), *SOLVERS.values(), hingejax.L1Ball(1.0), hingejax.L2Ball(1.0)]
+    for one, other in itertools.combinations(map(jax.tree.structure, parts), 2):
+        assert one != other
 
 
 @pytest.mark.parametrize("enabled", [False, True])

@@ -86,7 +86,8 @@ class InteriorPoint(Solver):
     def init(self, problem: Problem, C: Any, start: Start) -> State:
         features, classes = problem.weights_shape
         chosen = jnp.arange(features) if self.support is None else self.support // classes
-        threshold, _ = self._strengths(problem, C)
+        # A weakly typed state would have the step compiled twice.
+        threshold, _ = self._strengths(problem, jnp.float64(C))
         room = jnp.tile(jnp.where(threshold > 0, threshold, 1), (2, 1))
         point = Point(
             weights=jnp.zeros_like(threshold),
