@@ -18,7 +18,7 @@ from hingejax.penalties import BasePenalty, ElasticNet
 from hingejax.problem import Problem
 from hingejax.solution import REMEDIES, ConvergenceWarning, Progress, Solution
 from hingejax.solvers.choice import choose
-from hingejax.solvers.driver import Proposal, Run, Solver
+from hingejax.solvers.driver import Proposal, Run, Solver, Start
 from hingejax.solvers.dual_ascent import DualAscent
 from hingejax.solvers.finish import solve_with_finish
 from hingejax.solvers.working_set import WorkingSet
@@ -153,22 +153,14 @@ class Fitter:
         run = Run(
             self.problem, C, self.tol, max_iter, self.time_limit, self.seed, self.progress, began
         )
-        start = run.start()
-        if warm_start is not None:
-            proposal = self._warm_proposal(warm_start)
-            run.offer(proposal)
-            # The record's residual was shrunk to be feasible, which a start need not be.
-            residual = run.record.residual
-            if proposal.residual is not None:
-                residual = _feasible(self.problem, proposal.residual)
-            start = start._replace(weights=proposal.weights, residual=residual)
+        start = run.start() if warm_start is None else self._warm_start(run, warm_start)
         if self.may_switch and isinstance(self.solver, DualAscent):
             solve_with_finish(run, self.solver, start)
         else:
             run.complete(self.solver, start)
         return run.solution()
 
-    def _warm_proposal(self, warm_start: Any) -> Proposal:
+    def _warm_start(self, run: Run, warm_start: Any) -> Start:
         problem, residual = self.problem, None
         given = warm_start if isinstance(warm_start, Solution) else None
         weights = checks.finite_array("warm_start", given.weights if given else warm_start)
@@ -180,4 +172,7 @@ class Fitter:
         if given and np.shape(given.dual) == problem.scores_shape:
             targets = problem.loss.targets(np.asarray(problem.labels), problem.num_classes)
             residual = targets - checks.finite_array("warm_start", given.dual)
-        return Proposal(weights, residual, 0)
+        run.offer(Proposal(weights, residual, 0))
+        # The record's residual was shrunk to meet the penalty's constraint; a start need not.
+        residual = run.record.residual if residual is None else _feasible(problem, residual)
+        return Start(weights, residual, self.seed)

@@ -14,6 +14,7 @@ do L1, and is slowed by frequent features, which `sigma` damps.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -55,16 +56,27 @@ class DualAscent(Solver):
         pull, schedule = correlation(problem, start.residual), Schedule.first(problem, start.seed)
         creeps = problem.loss.smooth and problem.penalty.is_norm
         velocity = jnp.zeros_like(pull) if creeps else None
-        return State(start.weights, pull, start.residual, start.weights, schedule, velocity)
+        residual = jnp.array(start.residual)  # a copy, since each round overwrites it
+        return State(start.weights, pull, residual, start.weights, schedule, velocity)
 
     def step(self, problem: Problem, state: Any, report: Report) -> tuple[Any, Proposal]:
         near = not problem.penalty.is_norm and report.gap < 20 * report.tol
         fewest = select(near, FEWEST_SWEEPS // 2, FEWEST_SWEEPS)
-        state, sweeps, promise = advance(problem, None, state, report.brief(), fewest)
+        spent = {name: getattr(state, name) for name in ("correlation", "residual", "velocity")}
+        kept = state._replace(**dict.fromkeys(spent))
+        state, sweeps, promise = _advance_in_place(spent, problem, kept, report.brief(), fewest)
         return state, Proposal(state.proposed, state.residual, sweeps, promise)
 
     def sweep_cost(self, problem: Problem, state: Any) -> float:
         return float(jax.device_get(problem.features).cost(problem.num_classes))
+
+
+@partial(jax.jit, donate_argnames="spent")
+def _advance_in_place(
+    spent: dict[str, Any], problem: Problem, kept: State, report: Report, fewest: Any
+) -> tuple[State, Array, Array]:
+    """Reuses the memory of the parts of the state that nothing else refers to."""
+    return advance(problem, None, kept._replace(**spent), report, fewest)
 
 
 @jax.jit
