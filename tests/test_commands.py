@@ -47,6 +47,18 @@ def test_train_chooses_C_within_a_budget(files, tmp_path):
     assert run("predict", stdin="the\n", model=tmp_path / "m", input="-").out == "the/$x$\n"
 
 
+def test_held_out_data_with_another_tag_set_gets_a_warning(files, model, tmp_path):
+    (tmp_path / "other.tsv").write_text("the\tDET\nthe\tDT\n")
+    warning = run("evaluate", model=model, input=tmp_path / "other.tsv").err
+    assert "50% of the labels never occur in training" in warning and "DET" in warning
+    assert not run("evaluate", model=model, input=files["train"]).err
+
+
+def test_a_model_path_may_start_at_home(model, monkeypatch):
+    monkeypatch.setenv("HOME", str(model.parent))
+    assert report("inspect", model=f"~/{model.name}")["C"] == 0.5
+
+
 def test_modelling_flags_reach_the_fit(files, tmp_path, monkeypatch):
     def refuse(X, y, **options):
         asked.update(options)
@@ -129,6 +141,7 @@ def test_svmlight_from_training_to_prediction(files, tmp_path):
         ({"colour": "red"}, "Unknown command line flag 'colour'"),
         ({"C": 1, "max_nonzero": 0}, "--C cannot go with --max_nonzero"),
         ({"max_nonzero": 5}, "need --dev or --folds"),
+        ({"l1_ratio": 0.3}, "needs the elastic_net"),
         ({"class_weight": "DT=2"}, "LABEL:WEIGHT"),
         ({"class_weight": "ZZ:2"}, "'ZZ', which is not a label"),
         ({"tag_column": "upos"}, "only one class"),

@@ -1,11 +1,13 @@
 """Files as matrices. Only here do corpora and svmlight rows differ to a command that trains."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
+from hingejax.cli.display import note
 from hingejax.cli.flagset import FlagSet, one_of
 from hingejax.formats import Corpus, Rows, read_corpus, read_svmlight
 from hingejax.formats.files import EXTENSIONS, find_files
@@ -45,10 +47,13 @@ class Vocabulary(NamedTuple):
 
     def read(self, paths: str, format: str | None) -> Examples:
         """Reads held-out data, which must be of the same kind as the training set."""
-        if not self.is_for_tagging:
-            return self.encode_rows(read_svmlight(paths, format=format))
-        tag_column = self.metadata.get("tag_column")
-        return self.encode_corpus(read_corpus(paths, format=format, tag_column=tag_column))
+        if self.is_for_tagging:
+            tag_column = self.metadata.get("tag_column")
+            examples = self.encode_corpus(read_corpus(paths, format=format, tag_column=tag_column))
+        else:
+            examples = self.encode_rows(read_svmlight(paths, format=format))
+        _warn_of_new_labels(paths, examples)
+        return examples
 
     def encode_corpus(self, corpus: Corpus) -> Examples:
         counts = self.metadata["word_counts"]
@@ -68,6 +73,17 @@ class Vocabulary(NamedTuple):
         return Examples(rows.features(self.features), y, rows.labels, None)
 
 
+def _warn_of_new_labels(paths: str, examples: Examples) -> None:
+    """A few are normal. Many mean another tag set, which makes the accuracy meaningless."""
+    new = Counter(examples.labels[index] for index in np.flatnonzero(examples.y < 0))
+    if (share := new.total() / len(examples.y)) > 0.05:
+        commonest = ", ".join(label for label, _ in new.most_common(3))
+        note(
+            f"Warning: in {paths}, {share:.0%} of the labels never occur in training, and count "
+            f"as errors. The commonest: {commonest}."
+        )
+
+
 def define_format_flag(flags: FlagSet) -> None:
     help = f"Overrides the extension: {', '.join(EXTENSIONS)}."
     flags.add("format=NAME", help, one_of(EXTENSIONS))
@@ -77,6 +93,8 @@ def read_training_set(
     paths: str, format: str | None, tag_column: str | None
 ) -> tuple[Vocabulary, Examples]:
     if find_files(paths, format)[0].format == "svmlight":
+        if tag_column:
+            raise ValueError(f"{paths}: is svmlight, which has no --tag_column")
         rows = read_svmlight(paths, format=format)
         vocabulary = Vocabulary(rows.feature_names, sorted(set(rows.labels), key=int), {})
         examples = vocabulary.encode_rows(rows)

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from os.path import expanduser
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,7 +18,7 @@ _CONFUSIONS = 10
 
 
 def define_flags(flags: FlagSet) -> None:
-    flags.add("model=FILE", "A model from `train` or `sweep`.", required=True)
+    flags.add("model=FILE", "A model from `train` or `sweep`.", expanduser, required=True)
     flags.add("input=FILES", "Labelled data; - is standard input.", required=True)
     define_format_flag(flags)
     flags.add("json", "Print JSON instead of tables.")

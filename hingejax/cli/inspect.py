@@ -1,6 +1,7 @@
 """`hingejax inspect`: a model's settings, gap and size, and each class's strongest features."""
 
 import json
+from os.path import expanduser
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,7 +14,7 @@ USAGE = "--model=FILE [--top=N] [--json]"
 
 
 def define_flags(flags: FlagSet) -> None:
-    flags.add("model=FILE", "A model from `train` or `sweep`.", required=True)
+    flags.add("model=FILE", "A model from `train` or `sweep`.", expanduser, required=True)
     flags.add("top=N", "How many features to show for each class.", whole(1), "5")
     flags.add("json", "Print JSON instead of tables.")
 

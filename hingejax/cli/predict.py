@@ -1,6 +1,7 @@
 """`hingejax predict`: labels to standard output."""
 
 import sys
+from os.path import expanduser
 from types import SimpleNamespace
 
 from hingejax.cli.data import Vocabulary, define_format_flag
@@ -15,7 +16,7 @@ USAGE = "--model=FILE --input=FILES [--format=NAME]"
 
 
 def define_flags(flags: FlagSet) -> None:
-    flags.add("model=FILE", "A model from `train` or `sweep`.", required=True)
+    flags.add("model=FILE", "A model from `train` or `sweep`.", expanduser, required=True)
     flags.add(
         "input=FILES",
         "What to label; - is standard input. CoNLL-U comes back with only its tag column "

@@ -4,6 +4,7 @@ import dataclasses
 import time
 from collections.abc import Sequence
 from itertools import groupby
+from os.path import expanduser
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -38,7 +39,7 @@ class Data(NamedTuple):
 def define_flags(flags: FlagSet) -> None:
     training.define_data_flags(flags)
     flags.add("test=FILES", "Held-out data on which to report accuracy.")
-    flags.add("out=DIR", "Where results go. Give the same one again to resume.")
+    flags.add("out=DIR", "Where results go. Give the same one again to resume.", expanduser)
     flags.add("demo", "Use the demo treebank, with --Cs=4,1, --tol=1e-2 and --out=out/demo.")
     flags.add(
         "objectives=NAMES",
@@ -56,6 +57,7 @@ def run(options: SimpleNamespace) -> None:
         vars(options).update({k: v for k, v in _DEMO_DEFAULTS.items() if not getattr(options, k)})
     else:
         require(options, "train", "dev", "out")
+    training.check_l1_ratio(options, [name.partition("+")[2] for name in options.objectives])
     data = _demo_data() if options.demo else _read_data(options)
     training.note_size(data.train)
     with clusters.joined(options) as cluster:

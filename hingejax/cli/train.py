@@ -20,7 +20,7 @@ USAGE = "--train=FILES --model=FILE [--C=C | --dev=FILES | --folds=N] [FLAGS]"
 
 def define_flags(flags: FlagSet) -> None:
     training.define_data_flags(flags)
-    flags.add("model=FILE", "Where to save the model.")
+    flags.add("model=FILE", "Where to save the model.", os.path.expanduser)
     flags.add("loss=NAME", "hinge or log.", one_of(training.LOSSES), "hinge")
     flags.add("penalty=NAME", "l1, l2, elastic_net or group.", one_of(training.PENALTIES), "l1")
     flags.add(
@@ -38,6 +38,7 @@ def run(options: SimpleNamespace) -> None:
     require(options, "train", "model")
     forbid(options, "C", "Cs", "folds", "max_nonzero")
     forbid(options, "dev", "folds")
+    training.check_l1_ratio(options, [options.penalty])
     choosing = options.C is None and bool(options.dev or options.folds)
     if not choosing and (options.Cs or options.max_nonzero is not None):
         raise UsageError("--Cs and --max_nonzero need --dev or --folds, by which to choose C")

@@ -1,9 +1,12 @@
 """What `train` and `sweep` share: their flags, and the way from flags to a fit to a model."""
 
+import decimal
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any
+
+from absl.flags import Error as UsageError
 
 import hingejax
 from hingejax.cli.data import Examples, Vocabulary, define_format_flag
@@ -33,9 +36,14 @@ def define_fit_flags(flags: FlagSet) -> None:
     flags.add("tol=GAP", "The relative duality gap at which to stop. Default: 1e-3.", fraction)
     flags.add("fit_intercept", "Learn an unpenalized intercept.")
     flags.add("class_weight=WEIGHTS", "`balanced`, or LABEL:WEIGHT,...", _class_weights)
-    flags.add("l1_ratio=SHARE", "The L1 share of the elastic_net penalty.", fraction, "0.5")
+    flags.add("l1_ratio=SHARE", "The L1 share of the elastic_net penalty. Default: 0.5.", fraction)
     flags.add("time_limit=SECONDS", "Stop a fit after this long, at the gap reached.", positive)
     flags.add("seed=N", "The same seed gives the same weights.", whole(0), "0")
+
+
+def check_l1_ratio(options: SimpleNamespace, penalties: Iterable[str]) -> None:
+    if options.l1_ratio and "elastic_net" not in penalties:
+        raise UsageError("--l1_ratio needs the elastic_net penalty")
 
 
 def settings_from(options: SimpleNamespace, loss: str, penalty: str) -> dict[str, Any]:
@@ -43,7 +51,7 @@ def settings_from(options: SimpleNamespace, loss: str, penalty: str) -> dict[str
     return {
         "loss": loss,
         "penalty": penalty,
-        **({"l1_ratio": options.l1_ratio} if penalty == "elastic_net" else {}),
+        **({"l1_ratio": options.l1_ratio or 0.5} if penalty == "elastic_net" else {}),
         "tol": options.tol or 1e-3,
         "fit_intercept": options.fit_intercept,
         "class_weight": options.class_weight,
@@ -73,8 +81,9 @@ def default_grid(
     relevant = {
         name: options[name] for name in ("loss", "penalty", "fit_intercept", "class_weight")
     }
-    # Rounded, so that the C in a table can be typed back in.
-    return [float(f"{C:.3g}") for C in hingejax.default_Cs(train.X, train.y, **relevant)]
+    # Rounded, so that the C in a table can be typed back in; upward, so that the first is empty.
+    rounded = decimal.Context(prec=3, rounding=decimal.ROUND_UP).create_decimal_from_float
+    return [float(rounded(C)) for C in hingejax.default_Cs(train.X, train.y, **relevant)]
 
 
 def model_from(
