@@ -19,6 +19,7 @@ lint: $(VENV)/ready
 examples: $(VENV)/ready
 	$(DEV)/python -m experiments.ng --quick --out=out/quick/ng
 	$(DEV)/python -m experiments.moore_denero --quick --out=out/quick/moore_denero
+	$(DEV)/python -m experiments.tune_strengths --quick --out=out/quick/tune_strengths
 	PATH="$(CURDIR)/$(DEV):$$PATH" jupyter execute notebooks/*.ipynb
 
 check: lint test examples

@@ -13,9 +13,9 @@ AROUND_WHOLE_NUMBERS = (0.9, 1.1, 1.9, 2.1, 2.9, 3.1, 3.9, 4.1)
 # Only hinge + L1 is said to have steps. Every grid holds the paper's best C.
 GRIDS = {
     "hinge_l1": (0.125, 0.25, 0.5, *AROUND_WHOLE_NUMBERS),
-    "hinge_l2": (0.125, 0.25, 0.5, 1.0, 2.0, 4.0),
+    "hinge_l2": (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0),
     "log_l1": (0.25, 1.0, 4.0),
-    "log_l2": (0.25, 1.0),
+    "log_l2": (0.25, 1.0, 4.0),
 }
 QUICK_GRIDS = {"hinge_l1": (0.5, 0.9, 1.1), "hinge_l2": (0.5,), "log_l1": (1.0,), "log_l2": (1.0,)}
 PAPER_C = 0.125
