@@ -1,8 +1,8 @@
 """Why a model's weights are zero: section 6 of Moore and DeNero (2011), as measurements.
 
-Each function takes a `model`, which is a `Solution`, a `Model`, a scikit-learn classifier or an
-array of weights (features by classes), and the unweighted examples that it was trained on: `X`,
-and `y` as class indices.
+Each function takes a `model`, which is a `Solution`, a `Model`, a multiclass scikit-learn
+classifier or an array of weights (features by classes), and the unweighted examples that it was
+trained on: `X`, with a column for each of the model's features, and `y` as class indices.
 
 An example's hinge loss is the highest of one line per class: zero for its label, and
 `1 + s[k] - s[y]` for a rival. No solver lands exactly on a kink, so a line within `tolerance` of

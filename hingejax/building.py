@@ -20,6 +20,7 @@ from hingejax.penalties import PENALTIES, BasePenalty, ElasticNet, SeparablePena
 from hingejax.problem import Problem
 from hingejax.sharding import Processes, shard
 
+GivenLoss = str | Loss | Callable[[Any, Any], Any]
 ClassWeight = str | Mapping[int, float] | None
 Total = Callable[[Any], Any]  # completes a sum over examples across the processes
 
@@ -36,7 +37,7 @@ def make_problem(
     X: Any,
     y: Any,
     *,
-    loss: str | Loss = "hinge",
+    loss: GivenLoss = "hinge",
     penalty: str | BasePenalty = "l1",
     fit_intercept: bool = False,
     sample_weight: Any = None,
@@ -76,7 +77,7 @@ def make_problem(
 def build(
     X: Any,
     y: Any,
-    loss: str | Loss = "hinge",
+    loss: GivenLoss = "hinge",
     penalty: str | BasePenalty = "l1",
     fit_intercept: bool = False,
     sample_weight: Any = None,
@@ -103,7 +104,7 @@ def build(
 def _checked(
     X: Any,
     y: Any,
-    loss: str | Loss,
+    loss: GivenLoss,
     penalty: str | BasePenalty,
     fit_intercept: bool,
     sample_weight: Any,
@@ -151,6 +152,8 @@ def _checked_penalty(penalty: Any) -> BasePenalty:
         return replace(penalty, bound=checks.number("the bound", penalty.bound, zero=True))
     if not isinstance(penalty, ElasticNet):
         return penalty
+    if np.ndim(penalty.strengths) or not (is_traced(penalty.strengths) or penalty.strengths == 1):
+        raise ValueError("give a penalty's strengths as feature_strengths")
 
     def term(name: str) -> Any:
         strength = getattr(penalty, name)

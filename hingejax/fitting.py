@@ -12,8 +12,7 @@ import numpy as np
 import scipy.sparse
 
 from hingejax import checks
-from hingejax.building import ClassWeight, build
-from hingejax.losses import Loss
+from hingejax.building import ClassWeight, GivenLoss, build
 from hingejax.penalties import BasePenalty, ElasticNet
 from hingejax.problem import Problem
 from hingejax.solution import REMEDIES, ConvergenceWarning, Progress, Solution
@@ -28,7 +27,7 @@ def fit(
     X: Any,
     y: Any,
     *,
-    loss: str | Loss = "hinge",
+    loss: GivenLoss = "hinge",
     penalty: str | BasePenalty = "l1",
     C: float = 1.0,
     tol: float = 1e-3,
@@ -53,7 +52,7 @@ def fit(
     Args:
         X: a NumPy or JAX array or a SciPy sparse matrix, of examples by features.
         y: class indices; for "logistic", "gaussian" and "poisson", the values to predict.
-        loss: "hinge", "log", "logistic", "gaussian", "poisson" or a `SmoothLoss`.
+        loss: "hinge", "log", "logistic", "gaussian", "poisson", a function or a `SmoothLoss`.
         penalty: "l1", "l2", "elastic_net", "group", an `ElasticNet`, a ball or a `Penalty`.
         C: the weight of the penalty. A larger C regularizes more.
         tol: the relative duality gap to reach.
@@ -66,7 +65,7 @@ def fit(
         num_classes: the number of classes, if more than `max(y) + 1`.
         warm_start: a `Solution`, or weights, to start from.
         max_iter: the limit on the solver's iterations: sweeps, steps or passes.
-        time_limit: in seconds. It is checked between rounds, which take a few seconds at most.
+        time_limit: in seconds. A fit overruns it by compilation and one round at most.
         seed: of the order in which examples are visited.
         progress: called with a `Progress` after each round.
 
@@ -167,8 +166,7 @@ class Fitter:
         shape = (problem.weights_shape[0] - problem.has_intercept, problem.num_classes)
         if weights.shape != shape:
             raise ValueError(f"warm_start has weights of shape {weights.shape}, not {shape}")
-        if problem.has_intercept:
-            weights = np.vstack([weights, given.intercept if given else np.zeros(shape[1])])
+        weights = problem.stacked(weights, given.intercept if given else np.zeros(shape[1]))
         if given and np.shape(given.dual) == problem.scores_shape:
             targets = problem.loss.targets(np.asarray(problem.labels), problem.num_classes)
             residual = targets - checks.finite_array("warm_start", given.dual)

@@ -62,7 +62,10 @@ def pull_back(
     problem: Problem, C: Any, tol: Any, solution: Solution, cotangent: Solution
 ) -> tuple[Scalar, BasePenalty, PerExample]:
     """The cotangents of C, of the penalty's strengths and of the example weights."""
-    weights, wanted = _all_weights(problem, solution), _all_weights(problem, cotangent)
+    weights, wanted = (
+        problem.stacked(solution.weights, solution.intercept, jnp),
+        problem.stacked(cotangent.weights, cotangent.intercept, jnp),
+    )
     scores = problem.features.times(weights)
     if isinstance(problem.loss, Hinge):
         residual = problem.targets - solution.dual
@@ -82,12 +85,6 @@ def pull_back(
     by_example = jnp.sum(residual * problem.features.times(response), axis=1)
     by_example += cotangent.objective * problem.loss.value(scores, problem.labels)
     return *jax.grad(penalty_terms, (0, 1))(C, problem.penalty), by_example
-
-
-def _all_weights(problem: Problem, solution: Solution) -> Weights:
-    if problem.has_intercept:
-        return jnp.vstack([solution.weights, solution.intercept])
-    return solution.weights
 
 
 def _support(problem: Problem, weights: Weights) -> Any:

@@ -65,6 +65,7 @@ class Model:
     ) -> Self:
         """Keeps the features that the solution uses. `features` names every column of X."""
         weights = np.asarray(solution.weights)
+        _require_classes(weights)
         if weights.shape != (len(features), len(labels)):
             raise ValueError(
                 f"{len(features)} features and {len(labels)} labels "
@@ -93,7 +94,7 @@ class Model:
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class, as an index into `labels`. X has one column for each of `features`."""
-        return np.argmax(X @ self.weights.toarray() + self.intercept, axis=1)
+        return best_classes(X, self.weights.toarray(), self.intercept)
 
     def save(self, path: FilePath) -> None:
         """Writes the model. If that fails or is interrupted, any earlier file stays whole."""
@@ -178,6 +179,16 @@ def replacing(path: FilePath) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, os.path.realpath(path))
+
+
+def best_classes(X: Any, weights: Any, intercept: Any) -> np.ndarray:
+    _require_classes(weights)
+    return np.argmax(X @ weights + intercept, axis=1)
+
+
+def _require_classes(weights: Any) -> None:
+    if weights.shape[1] < 2:
+        raise ValueError('this needs a score for each class, as "hinge" and "log" loss give')
 
 
 def check_writable(path: FilePath) -> None:

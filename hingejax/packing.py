@@ -88,7 +88,7 @@ def pack(
     return Sparse(*arrays, size=shape)  # type: ignore[arg-type]
 
 
-def pack_examples(matrix: csr_array, seed: int, classes: int = 10) -> Sparse:
+def pack_examples(matrix: csr_array, seed: int, classes: int) -> Sparse:
     """Packs examples in random order, since neighbours in real data are alike."""
     order = np.random.default_rng(seed).permutation(matrix.shape[0])
     shuffled, layout = matrix[order], example_layout(matrix, classes)

@@ -15,9 +15,8 @@ import numpy as np
 import scipy.sparse
 
 from hingejax import checks
-from hingejax.building import ClassWeight, build
+from hingejax.building import ClassWeight, GivenLoss, build
 from hingejax.fitting import Fitter, warn_if_short
-from hingejax.losses import Loss
 from hingejax.penalties import BasePenalty, ElasticNet
 from hingejax.problem import Problem
 from hingejax.solution import Progress, Solution, Status
@@ -75,7 +74,7 @@ def fit_path(
     X: Any,
     y: Any,
     *,
-    loss: str | Loss = "hinge",
+    loss: GivenLoss = "hinge",
     penalty: str | BasePenalty = "l1",
     Cs: Any = None,
     tol: float = 1e-3,
@@ -185,7 +184,7 @@ def _all_at_once(fitter: Fitter, Cs: np.ndarray) -> list[Solution]:
 def default_Cs(X: Any, y: Any, *, count: int = 12, **options: Any) -> np.ndarray:
     """A descending geometric grid that starts where the L1 model becomes empty.
 
-    `options` are those of `make_problem`. The grid falls by a factor of 10,000, or further where
+    `options` are those of `make_problem`, but `mesh`. The grid falls 10,000-fold, or further where
     that would stop above the C at which a single example can earn a weight. For hinge loss on
     a large problem, its start is only an upper bound, so the first few models may be empty.
 
@@ -228,8 +227,7 @@ def _tightened(problem: Problem, top: float) -> float:
         solution = fitter.fit(C, None, 0.0)
         saving = empty - solution.objective
         if saving > 1e-6 * empty:
-            weights: Any = np.vstack([solution.weights, solution.intercept])
-            weights = weights[: problem.weights_shape[0]]
+            weights = problem.stacked(solution.weights, solution.intercept)
             C = lower = C + saving / float(problem.penalty.value(weights))
         elif lower:
             return lower

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from hingejax._pytree import pytree, static
@@ -44,6 +45,10 @@ class Problem:
     @property
     def targets(self) -> Any:
         return self.loss.targets(self.labels, self.num_classes)
+
+    def stacked(self, weights: Any, intercept: Any, xp: Any = np) -> Any:
+        """A solution's two parts as one array of `weights_shape`."""
+        return xp.vstack([weights, intercept]) if self.has_intercept else weights
 
     def total(self, values: Array) -> Array:
         """The weighted sum over examples."""

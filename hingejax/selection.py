@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 import hingejax
+from hingejax.model import best_classes
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -123,4 +124,4 @@ def _path_hits(path: "hingejax.Path", X: Any, y: np.ndarray) -> np.ndarray:
 
 def hits(solution: "hingejax.Solution", X: Any, y: np.ndarray) -> np.ndarray:
     """Whether the solution gets each example right."""
-    return np.argmax(X @ solution.weights + solution.intercept, axis=1) == y
+    return best_classes(X, solution.weights, solution.intercept) == y

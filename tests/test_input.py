@@ -51,6 +51,7 @@ BAD_PROBLEMS = [
     ({"penalty": None}, "penalty"),
     ({"penalty": hingejax.ElasticNet(l1=-1, l2=1)}, "l1"),
     ({"penalty": hingejax.ElasticNet(l1=0, l2=0)}, "above zero"),
+    ({"penalty": hingejax.ElasticNet(strengths=0.0)}, "as feature_strengths"),
     ({"sample_weight": [1, 1, 1]}, "mismatched lengths"),
     ({"sample_weight": [1, 1, 1, -1]}, "sample_weight .*negative"),
     ({"sample_weight": [1, 1, 1, np.nan]}, "sample_weight contains NaN"),

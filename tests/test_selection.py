@@ -70,3 +70,8 @@ def test_every_fold_trains_on_every_class_however_rare(folds):
 def test_bad_arguments_are_named(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         choose_C(X, y, **arguments)
+
+
+def test_a_loss_with_one_score_is_refused_and_not_scored_as_one_class():
+    with pytest.raises(ValueError, match="a score for each class"):
+        choose_C(X, y % 2, dev=(X, y % 2), loss="logistic", Cs=[1])
