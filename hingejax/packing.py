@@ -65,23 +65,25 @@ def pack(
     chunks_before = np.concatenate([[0], np.cumsum(chunks)])
     first_chunk = batch * layout.chunks + chunks_before[:-1] - chunks_before[cuts[batch]]
 
-    def places(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """`start, start + 1, ...` for each run."""
-        offsets = np.repeat(starts - (np.cumsum(counts) - counts), counts)
-        return offsets + np.arange(len(offsets))
+    places = np.repeat(first_chunk - chunks_before[:-1], chunks) + np.arange(chunks_before[-1])
+    # Only a row's last chunk can be short. A mask of the entries is far smaller than their indices.
+    lengths = np.zeros(batches * layout.chunks, np.int8)
+    lengths[places] = CHUNK_WIDTH
+    short = np.diff(matrix.indptr) % CHUNK_WIDTH
+    lengths[(first_chunk + chunks - 1)[short > 0]] = short[short > 0]
+    entries = np.tri(CHUNK_WIDTH + 1, CHUNK_WIDTH, -1, bool).take(lengths, axis=0).ravel()
 
     def laid_out(data: np.ndarray, where: np.ndarray, dtype: type, *width: int) -> np.ndarray:
         result = aligned_zeros((batches, layout.chunks, *width), dtype)
         result.ravel()[where] = data
         return result
 
-    entries = places(first_chunk * CHUNK_WIDTH, np.diff(matrix.indptr))
     rows = np.full((batches, layout.rows), shape[0], np.int32)
     rows[batch, slot] = names
     arrays = (
         laid_out(matrix.indices, entries, np.int32, CHUNK_WIDTH),
         laid_out(matrix.data, entries, np.float64, CHUNK_WIDTH),
-        laid_out(np.repeat(slot, chunks), places(first_chunk, chunks), np.int32),
+        laid_out(np.repeat(slot, chunks), places, np.int32),
         rows,
         np.int32(len(cuts) - 1),
     )

@@ -189,8 +189,11 @@ class Run:
     def unfinished(self, solver: Solver) -> bool:
         return self.record.unfinished(solver, self.tol, self.max_iter) and not self.out_of_time
 
-    def report(self) -> Report:
-        return self.record.report(self.C, self.tol, self.max_iter)
+    def _report(self, solver: Solver) -> Report:
+        """Hands the scores over, so that the solver can free them when it has read them."""
+        report = self.record.report(self.C, self.tol, self.max_iter)
+        self.record = self.record._replace(scores=None)
+        return report if solver.reads_scores else report.brief()
 
     def start(self) -> Start:
         """A cold start."""
@@ -225,15 +228,12 @@ class Run:
             )
 
     def _method(self, solver: Solver, name: str) -> Callable[..., Any]:
-        method = getattr(type(solver), name)
-        hastily = self.tiny and solver.ends_soon
-        return functools.partial(_compiled(method, True) if hastily else method, solver)
+        if self.tiny and solver.ends_soon:
+            return functools.partial(_compiled(getattr(type(solver), name), True), solver)
+        return getattr(solver, name)
 
     def step(self, solver: Solver, state: Any) -> Any:
-        report = self.report() if solver.reads_scores else self.report().brief()
-        self.record = self.record._replace(scores=None)  # frees their memory
-        state, proposal = self._method(solver, "step")(self.problem, state, report)
-        del report
+        state, proposal = self._method(solver, "step")(self.problem, state, self._report(solver))
         self.offer(proposal)
         return state
 

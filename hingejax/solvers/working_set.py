@@ -18,7 +18,7 @@ from hingejax.penalties import ElasticNet
 from hingejax.problem import Problem
 from hingejax.solvers import dual_ascent
 from hingejax.solvers.driver import Proposal, Report, Start
-from hingejax.solvers.restriction import Room, of_weights, restrict, spread
+from hingejax.solvers.restriction import Restriction, Room, of_weights, restrict, spread
 from hingejax.solvers.schedule import Schedule
 
 
@@ -62,29 +62,15 @@ class WorkingSet(dual_ascent.DualAscent):
             drift = _typical(_leads(problem, scores, state.pairs) - state.leads)
         pairs = _choose_pairs(problem, state, scores, margin=np.clip(2 * drift, 0.1, 1))
         fewest = int(np.clip(1.5 / (drift + 1e-9), dual_ascent.FEWEST_SWEEPS, 40))
+        leads = _leads(problem, scores, pairs)
+        report = report.brief()
+        del scores  # the round is the peak of memory
 
-        residual = spread(state.pairs, state.residual, (scores.size,))[pairs]
-        rows = self._rows(problem, pairs)
-        example_weights = np.asarray(problem.example_weights)[pairs // problem.num_classes]
-        pull = rows.T @ (example_weights * residual)
-        centre = spread(state.weights, state.centre, pull.shape)
-        weights = _choose_weights(problem, report.C, rows, pull, centre, state.unrest)
-        small, owners, places, room = restrict(
-            problem, rows[:, weights], pairs, weights, state.room
-        )
-
-        def restricted(values: np.ndarray) -> Any:
-            return spread(slice(len(weights)), values[weights], small.weights_shape)
-
-        start = dual_ascent.State(
-            centre=restricted(centre),
-            correlation=restricted(pull),
-            residual=spread(places, residual, small.scores_shape),
-            proposed=restricted(spread(state.weights, state.proposed, pull.shape)),
-            schedule=state.schedule,
-        )
+        residual = spread(state.pairs, state.residual, problem.scores_shape).ravel()[pairs]
+        weights, restriction, start = self._restricted(problem, report.C, state, pairs, residual)
+        small, owners, places, room = restriction
         end, sweeps, promise = jax.device_get(
-            dual_ascent.advance(small, owners, start, report.brief(), fewest)
+            dual_ascent.advance(small, owners, start, report, fewest)
         )
         state = State(
             pairs=pairs,
@@ -94,7 +80,7 @@ class WorkingSet(dual_ascent.DualAscent):
             proposed=end.proposed[: len(weights), 0],
             schedule=end.schedule,
             room=room,
-            leads=_leads(problem, scores, pairs),
+            leads=leads,
             unrest=_typical(end.residual[places, 0] - residual),
             sweep_cost=small.features.cost(1),
         )
@@ -104,6 +90,31 @@ class WorkingSet(dual_ascent.DualAscent):
             sweeps,
             promise,
         )
+
+    def _restricted(
+        self, problem: Problem, C: float, state: State, pairs: np.ndarray, residual: np.ndarray
+    ) -> tuple[np.ndarray, Restriction, dual_ascent.State]:
+        """The weights that these pairs need, their small problem, and where it starts."""
+        rows = self._rows(problem, pairs)
+        example_weights = np.asarray(problem.example_weights)[pairs // problem.num_classes]
+        pull = rows.T @ (example_weights * residual)
+        centre = spread(state.weights, state.centre, pull.shape)
+        weights = _choose_weights(problem, C, rows, pull, centre, state.unrest)
+        rows = rows[:, weights]
+        restriction = restrict(problem, rows, pairs, weights, state.room)
+        small = restriction.problem
+
+        def restricted(values: np.ndarray) -> Any:
+            return spread(slice(len(weights)), values[weights], small.weights_shape)
+
+        start = dual_ascent.State(
+            centre=restricted(centre),
+            correlation=restricted(pull),
+            residual=spread(restriction.places, residual, small.scores_shape),
+            proposed=restricted(spread(state.weights, state.proposed, pull.shape)),
+            schedule=state.schedule,
+        )
+        return weights, restriction, start
 
     def _rows(self, problem: Problem, pairs: np.ndarray) -> csr_array:
         """The matrix of pairs by all the weights."""
