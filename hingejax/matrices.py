@@ -49,6 +49,10 @@ class Matrix:
     def num_batches(self) -> Any:
         return len(self.batch_rows)
 
+    @property
+    def used_columns(self) -> Any:
+        return self.shape[1]
+
     def batch_times(self, batch: Any, weights: ByFeature) -> Float[Array, "rows classes"]:
         """`X[rows] @ weights`."""
         raise NotImplementedError
@@ -189,6 +193,7 @@ class Sparse(Matrix):
     slots: Int[Array, "batches chunks"]  # each chunk's row, counted within its batch
     rows: Int[Array, "batches rows"]
     filled: Int[Array, ""]  # batches past these are empty, so that one shape fits many sizes
+    used: Int[Array, ""]  # and so are columns past these
     size: tuple[int, int] = static()
     axis: str | None = static(default=None)
 
@@ -203,6 +208,10 @@ class Sparse(Matrix):
     @property
     def num_batches(self) -> Any:
         return self.filled
+
+    @property
+    def used_columns(self) -> Any:
+        return self.used
 
     def batch_times(self, batch: Any, weights: ByFeature) -> Float[Array, "rows classes"]:
         columns, values = self.columns[batch], self.values[batch]
@@ -268,7 +277,7 @@ class Sparse(Matrix):
     def cost(self, classes: int) -> Any:
         _, chunks, width = self.columns.shape
         batch = 5e3 + chunks * width * (4 + 2 * classes) + 30 * self.rows.shape[1] * classes
-        return batch * (1 + self.filled) + 10 * self.shape[1] * classes
+        return batch * (1 + self.filled) + 10.0 * self.used * classes
 
     @property
     def _entry_rows(self) -> Int[Array, "batches chunks 1"]:

@@ -86,6 +86,7 @@ def pack(
         laid_out(np.repeat(slot, chunks), places, np.int32),
         rows,
         np.int32(len(cuts) - 1),
+        np.int32(matrix.shape[1]),
     )
     return Sparse(*arrays, size=shape)  # type: ignore[arg-type]
 

@@ -12,6 +12,7 @@ import pytest
 
 import hingejax
 from hingejax.losses import LOSSES
+from hingejax.solvers import compiling
 from hingejax.solvers.choice import SOLVERS
 from tests.core_cases import DATA, OBJECTIVES, TIGHT, fitted
 from tests.numpy_certificate import Objective
@@ -211,3 +212,8 @@ def test_a_path_warns_of_each_C_that_falls_short(name):
     for C, solution in zip(path.Cs, path, strict=True):
         Objective(*DATA[name], "hinge", "l1", C).assert_honest(solution)
         assert solution.status == hingejax.Status.ITERATION_LIMIT
+
+
+def test_compiler_options_that_xla_does_not_know_are_left_out(monkeypatch):
+    monkeypatch.setattr(compiling, "_ONE_THREAD", (("xla_no_such_option", 1),))
+    assert compiling.for_sweeps.__wrapped__() == ()

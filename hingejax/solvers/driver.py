@@ -23,6 +23,9 @@ from hingejax.packing import aligned_zeros
 from hingejax.penalties import Weights
 from hingejax.problem import Problem
 from hingejax.solution import Progress, Solution, Status
+from hingejax.solvers.compiling import HASTY, compiled
+
+FIRST_CHECK = 32  # iterations before a bound is computed just to show progress
 
 
 class Start(NamedTuple):
@@ -33,7 +36,8 @@ class Start(NamedTuple):
 
 class Proposal(NamedTuple):
     weights: Weights
-    residual: Scores | None  # None asks for the loss's negative gradient
+    # None asks for the loss's negative gradient. On the host, a function builds it if it is wanted.
+    residual: Any
     iterations: Any
     promise: Any = np.inf  # the solver's own guess at the residual's bound, never too low
 
@@ -154,12 +158,6 @@ def run(solver: Solver, problem: Problem, C: Any, tol: Any, max_iter: Any, seed:
     )[1]
 
 
-@functools.cache
-def _compiled(function: Callable[..., Any], hastily: bool) -> Callable[..., Any]:
-    options = {"xla_backend_optimization_level": 0} if hastily else None
-    return jax.jit(function, compiler_options=options)
-
-
 class Run:
     """Solves round by round, so that solvers can change shapes, and take turns."""
 
@@ -177,9 +175,9 @@ class Run:
         self.problem, self.C, self.tol, self.seed = problem, C, tol, seed
         self.max_iter, self.deadline = max_iter, began + time_limit
         self.progress, self.began = progress, began
-        # On a tiny problem, optimizing the machine code takes longer than it could ever save.
-        self.tiny = math.prod(problem.weights_shape) ** 2 * problem.scores_shape[0] <= 1e6
-        weights, objective = _compiled(Problem.empty_model, self.tiny)(problem)
+        tiny = math.prod(problem.weights_shape) ** 2 * problem.scores_shape[0] <= 1e6
+        self.options, self.next_check = HASTY if tiny else (), FIRST_CHECK
+        weights, objective = compiled(Problem.empty_model, self.options)(problem)
         self.record = Record.empty(problem, weights, float(objective), self.start().residual)
 
     @property
@@ -208,18 +206,21 @@ class Run:
 
     def offer(self, proposal: Proposal) -> None:
         proposal = proposal._replace(iterations=int(proposal.iterations))
-        objective, scores = _compiled(Problem.primal, self.tiny)(
+        objective, scores = compiled(Problem.primal, self.options)(
             self.problem, proposal.weights, self.C
         )
         best = self.record = self.record.with_weights(proposal, float(objective), scores)
-        # A bound costs as much as a round, so it is checked when it would change the picture.
+        # A bound costs as much as a round. Unless it may end the run, it waits for a doubling.
         promised = 1 - float(proposal.promise) / max(best.objective, best.floor)
         last = best.iterations >= self.max_iter or self.out_of_time
-        if promised <= max(self.tol, best.gap / 10) or last or best.idle_rounds > 5:
-            bound, residual = _compiled(Problem.dual, self.tiny)(
-                self.problem, proposal.residual, scores, self.C
+        news = best.iterations >= self.next_check and promised <= best.gap / 10
+        if promised <= self.tol or news or last or best.idle_rounds > 5:
+            residual = proposal.residual() if callable(proposal.residual) else proposal.residual
+            bound, residual = compiled(Problem.dual, self.options)(
+                self.problem, residual, scores, self.C
             )
             best = self.record = best.with_bound(float(bound), residual)
+            self.next_check = max(FIRST_CHECK, 2 * best.iterations)
         if self.progress:
             weights = np.asarray(best.weights)[: len(best.weights) - self.problem.has_intercept]
             seconds = time.monotonic() - self.began
@@ -228,8 +229,8 @@ class Run:
             )
 
     def _method(self, solver: Solver, name: str) -> Callable[..., Any]:
-        if self.tiny and solver.ends_soon:
-            return functools.partial(_compiled(getattr(type(solver), name), True), solver)
+        if self.options and solver.ends_soon:
+            return functools.partial(compiled(getattr(type(solver), name), self.options), solver)
         return getattr(solver, name)
 
     def step(self, solver: Solver, state: Any) -> Any:

@@ -13,26 +13,25 @@ do L1, and is slowed by frequent features, which `sigma` damps.
 - Log iterates under L1 creep toward it, so their centre gets momentum.
 """
 
-from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float
 
-from hingejax._pytree import pytree, select
+from hingejax._pytree import is_traced, pytree, select
 from hingejax.losses import Scores, SimplexLoss
 from hingejax.matrices import UNCHECKED
 from hingejax.penalties import ElasticNet, SeparablePenalty, Weights
 from hingejax.problem import Problem, correlation
+from hingejax.solvers.compiling import compiled, for_sweeps
 from hingejax.solvers.driver import Proposal, Report, Solver, Start
 from hingejax.solvers.line_search import best_multiple
+from hingejax.solvers.proximal_point import Point, iterate
 from hingejax.solvers.schedule import Schedule
-from hingejax.solvers.sweeps import Owners, sweep
+from hingejax.solvers.sweeps import Owners
 
-FEWEST_SWEEPS = 4  # a round's certificate costs about two
+FEWEST_SWEEPS = 4  # the rest of a round costs about one
 
 
 class State(NamedTuple):
@@ -60,30 +59,31 @@ class DualAscent(Solver):
         return State(start.weights, pull, residual, start.weights, schedule, velocity)
 
     def step(self, problem: Problem, state: Any, report: Report) -> tuple[Any, Proposal]:
-        near = not problem.penalty.is_norm and report.gap < 20 * report.tol
+        near = not problem.penalty.is_norm and state.schedule.likely_gap(report) < 20 * report.tol
         fewest = select(near, FEWEST_SWEEPS // 2, FEWEST_SWEEPS)
         spent = {name: getattr(state, name) for name in ("correlation", "residual", "velocity")}
         kept = state._replace(**dict.fromkeys(spent))
-        state, sweeps, promise = _advance_in_place(spent, problem, kept, report.brief(), fewest)
-        return state, Proposal(state.proposed, state.residual, sweeps, promise)
+        one_round = _advance_in_place
+        if not is_traced(state):
+            one_round = compiled(one_round, for_sweeps(), donate="spent")
+        state, sweeps = one_round(spent, problem, kept, report.brief(), fewest)
+        return state, Proposal(state.proposed, state.residual, sweeps, state.schedule.promise)
 
     def sweep_cost(self, problem: Problem, state: Any) -> float:
         return float(jax.device_get(problem.features).cost(problem.num_classes))
 
 
-@partial(jax.jit, donate_argnames="spent")
 def _advance_in_place(
     spent: dict[str, Any], problem: Problem, kept: State, report: Report, fewest: Any
-) -> tuple[State, Array, Array]:
+) -> tuple[State, Array]:
     """Reuses the memory of the parts of the state that nothing else refers to."""
     return advance(problem, None, kept._replace(**spent), report, fewest)
 
 
-@jax.jit
 def advance(
     problem: Problem, owners: Owners, state: State, report: Report, fewest: Any
-) -> tuple[State, Array, Array]:
-    """One round, on the whole problem or on a working set; its sweeps; and its likely bound."""
+) -> tuple[State, Array]:
+    """One round, on the whole problem or on a working set, and its number of sweeps."""
     penalty, schedule = problem.penalty, state.schedule
     if penalty.is_norm:
         schedule = schedule.cooling_if_due(problem, report)
@@ -99,29 +99,10 @@ def advance(
         # Features that the penalty holds at zero need not shorten everyone's steps.
         held = (state.centre == 0) & (penalty.pressure(state.correlation / C) < 0.95)
         sigma *= jnp.where(held.all(axis=1, keepdims=True) & (schedule.sweeps > 0), 10, 1)
-    # In units of `root`, a sweep moves every weight with the same slope.
-    root = lax.rsqrt(sigma + C * penalty.curvature)
-    scaled = replace(problem, features=problem.features.scale_columns(root))
-    curvature = scaled.features.overlap(problem.example_weights[:, None])
-
-    def one_sweep(index: Array, carry: tuple) -> tuple:
-        last, pull, residual, average, velocity = carry
-        centre = last if velocity is None else last + schedule.momentum(index) * velocity
-        slope = 1 / schedule.temperature(problem, index) if penalty.is_norm else 1.0
-        step = slope / (sigma if isinstance(penalty, SeparablePenalty) else sigma[0, 0])
-        before = penalty.prox(centre + step * pull, C * step) / root
-        seed = schedule.sweep_seed(index)
-        after, residual = sweep(scaled, owners, curvature, before, residual, slope, seed)
-        pull += (after - before) / (root * slope)
-        centre = penalty.prox(centre + step * pull, C * step)
-        if average is not None:
-            average += 4 / (index + 4) * (centre - average)  # later sweeps count for more
-        if velocity is not None:
-            velocity = jnp.where(centre == 0, 0, centre - last)
-        return centre, pull, residual, average, velocity
-
-    start = *state[:3], None if problem.loss.smooth else state.centre, state.velocity
-    centre, pull, residual, average, velocity = lax.fori_loop(0, sweeps, one_sweep, start)
+    point = Point(*state[:2], None if problem.loss.smooth else state.centre, state.velocity)
+    (centre, pull, average, velocity, _), residual, curvature = iterate(
+        problem, owners, C, sigma, schedule, sweeps, (point, state.residual)
+    )
 
     dual_size = problem.total(jnp.sum(curvature * residual**2, axis=1))
     dual_loss = problem.total(problem.loss.dual_value(residual, problem.labels))
@@ -134,7 +115,7 @@ def advance(
     # No optimum has a penalty above the best objective, so an overshoot does not count as size.
     overshoot = jnp.maximum(C * penalty.value(centre) / report.objective, 1)
     primal_size = jnp.sum(sigma * centre**2) / overshoot ** (2 if penalty.is_norm else 1)
-    schedule = schedule.after(sweeps, dual_size / primal_size, estimate)
+    schedule = schedule.after(problem, sweeps, dual_size / primal_size, estimate)
 
     proposed = centre
     if average is not None:
@@ -148,8 +129,8 @@ def advance(
     # Shrinking the residual by some share costs about that share of the penalty; we hope for half.
     shrinkage = 1 - 1 / jnp.maximum(penalty.dual_norm(pull / report.C), 1)
     cost = penalty.conjugate(pull / report.C) + shrinkage / 2 * penalty.value(proposed)
-    state = State(centre, pull, residual, proposed, schedule, velocity)
-    return state, sweeps, dual_loss - report.C * cost
+    schedule = schedule._replace(promise=dual_loss - report.C * cost)
+    return State(centre, pull, residual, proposed, schedule, velocity), sweeps
 
 
 def _without_dust(

@@ -2,6 +2,7 @@
 for each weight, and a single score for each row.
 """
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -34,6 +35,42 @@ class Restriction(NamedTuple):
     owners: np.ndarray  # of each row: its example, numbered within the batch
     places: np.ndarray  # of each pair: its row
     room: Room
+
+
+class Numbering(NamedTuple):
+    """Some flat indices, and a table that gives the place of each among them."""
+
+    indices: np.ndarray
+    places: np.ndarray  # counted from 1, so that 0 is for all others
+
+    @classmethod
+    def of(cls, indices: np.ndarray, shape: tuple[int, ...]) -> "Numbering":
+        places = np.zeros(math.prod(shape), np.int32)
+        places[indices] = np.arange(1, len(indices) + 1)
+        return cls(indices, places)
+
+    def take(self, indices: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """A value for each of our indices: the one given for it, or zero."""
+        return spread(self.places[indices], values, (len(self.indices) + 1,))[1:]
+
+
+def pair_rows(matrix: csr_array, pairs: np.ndarray, classes: int) -> tuple[csr_array, Numbering]:
+    """The matrix of pairs by the weights that they touch, and those weights.
+
+    Weights come in order of their last use, so that a batch finds its rare ones side by side.
+    """
+    rows = matrix[pairs // classes]
+    touched = rows.indices
+    touched *= classes
+    touched += np.repeat((pairs % classes).astype(touched.dtype), np.diff(rows.indptr))
+    entries = np.arange(len(touched), dtype=touched.dtype)
+    table = np.zeros(matrix.shape[1] * classes, touched.dtype)
+    table[touched] = entries
+    weights = touched[table[touched] == entries]
+    table[weights] = np.arange(1, len(weights) + 1)
+    columns = np.subtract(table[touched], 1, out=touched)
+    shape = len(pairs), len(weights)
+    return csr_array((rows.data, columns, rows.indptr), shape=shape), Numbering(weights, table)
 
 
 def spread(indices: Any, values: np.ndarray, shape: tuple[int, ...]) -> Any:

@@ -20,11 +20,31 @@ from hingejax.solvers.driver import Report
 ROUND_NANOSECONDS = 2e9
 
 
+class Tuning(NamedTuple):
+    """Found by trial on text, dense and unscaled data. Each is a pure number, free of units."""
+
+    omega: float  # at the start
+    ripe: float  # cooling starts when the weights' estimated error is this share of the tolerance
+    shortest: int  # a cooling takes at least this many sweeps,
+    length: float  # and at least this share of the sweeps so far
+    ramp: float  # the share of it in which `sigma` falls; the rest is cheaper than cooling again
+    coldest: float
+
+
+_SMOOTH = Tuning(omega=0.25, ripe=0.6, shortest=32, length=1.0, ramp=2 / 3, coldest=2e-5)
+_HINGE = Tuning(omega=0.5, ripe=0.9, shortest=45, length=0.3, ramp=0.9, coldest=1e-4)
+
+
+def _tuning(problem: Problem) -> Tuning:
+    return _SMOOTH if problem.loss.smooth else _HINGE
+
+
 class Schedule(NamedTuple):
     # NumPy scalars have the types that come back from `jit`, so a round is compiled only once.
     seed: Any
     omega: Any
     estimate: Any = np.float64(-np.inf)  # of the optimum
+    promise: Any = np.float64(0)  # the likely bound of the present residual
     sweeps: Any = np.int64(0)  # not counting those of cooling
     cooled: Any = np.int64(0)  # sweeps of the present cooling, out of `cooling`
     cooling: Any = np.int64(0)
@@ -32,11 +52,15 @@ class Schedule(NamedTuple):
 
     @classmethod
     def first(cls, problem: Problem, seed: Any) -> "Schedule":
-        return cls(seed + np.int64(0), np.float64(0.25 if problem.loss.smooth else 0.5))
+        return cls(seed + np.int64(0), np.float64(_tuning(problem).omega))
+
+    def likely_gap(self, report: Report) -> Any:
+        return 1 - self.promise / (report.objective + 1e-300)
 
     def cooling_if_due(self, problem: Problem, report: Report) -> "Schedule":
-        length = jnp.maximum(32 if problem.loss.smooth else 45, self.sweeps)
-        ripe = jnp.abs(report.objective - self.estimate) <= 0.6 * report.tol * report.objective
+        tuning, error = _tuning(problem), jnp.abs(report.objective - self.estimate)
+        length = jnp.maximum(tuning.shortest, tuning.length * self.sweeps).astype(int)
+        ripe = error <= tuning.ripe * report.tol * report.objective
         due = ripe & (self.cooling == 0) & (self.sweeps >= self.next_cooling)
         return select(
             due, self._replace(cooling=length, next_cooling=self.sweeps + length // 2), self
@@ -50,10 +74,9 @@ class Schedule(NamedTuple):
 
     def temperature(self, problem: Problem, index: Array) -> Array:
         """The factor on `sigma` at this sweep of the round."""
-        # The last third stays cold. It is seldom all needed, and cheaper than cooling again.
-        progress = jnp.minimum(1.5 * (self.cooled + index) / jnp.maximum(self.cooling, 1), 1)
-        coldest = 2e-5 if problem.loss.smooth else 3e-4
-        return jnp.where(self.cooling > 0, coldest**progress, 1)
+        tuning = _tuning(problem)
+        progress = (self.cooled + index) / (tuning.ramp * jnp.maximum(self.cooling, 1))
+        return jnp.where(self.cooling > 0, tuning.coldest ** jnp.minimum(progress, 1), 1)
 
     def momentum(self, index: Array) -> Array:
         """The share of the centre's last move that it repeats."""
@@ -63,9 +86,11 @@ class Schedule(NamedTuple):
     def sweep_seed(self, index: Array) -> Array:
         return (self.seed * 1_000_003 + self.sweeps) * 1_009 + self.cooled + index
 
-    def after(self, sweeps: Array, balance: Array, estimate: Array) -> "Schedule":
+    def after(self, problem: Problem, sweeps: Array, balance: Array, estimate: Array) -> "Schedule":
         """`balance` is the dual's squared size over the weights', each in its own metric."""
-        factor = jnp.clip(jnp.sqrt(0.7 * balance), 0.25, 4)
+        # Under hinge loss the weights lag the dual, and more damping helps them.
+        lean = 0.7 if problem.loss.smooth else 1.1 if problem.penalty.is_norm else 2.8
+        factor = jnp.clip(jnp.sqrt(lean * balance), 0.25, 4)
         omega = self.omega * jnp.where(jnp.isfinite(balance), factor, 1)
         warm = self._replace(
             omega=jnp.clip(omega, 1e-12, 1e12), estimate=estimate, sweeps=self.sweeps + sweeps

@@ -8,6 +8,7 @@ Pairs and weights go by flat index: `example * classes + class`, `feature * clas
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -17,8 +18,17 @@ from scipy.sparse import csr_array
 from hingejax.penalties import ElasticNet
 from hingejax.problem import Problem
 from hingejax.solvers import dual_ascent
+from hingejax.solvers.compiling import compiled, for_sweeps
 from hingejax.solvers.driver import Proposal, Report, Start
-from hingejax.solvers.restriction import Restriction, Room, of_weights, restrict, spread
+from hingejax.solvers.restriction import (
+    Numbering,
+    Restriction,
+    Room,
+    of_weights,
+    pair_rows,
+    restrict,
+    spread,
+)
 from hingejax.solvers.schedule import Schedule
 
 
@@ -34,6 +44,10 @@ class State(NamedTuple):
     unrest: float = 1.0  # how far a typical residual moved in the last round
     sweep_cost: float = 0.0
 
+    @property
+    def is_warm_start(self) -> bool:
+        return self.leads is None and self.weights.size > 0
+
 
 @dataclass(frozen=True)
 class WorkingSet(dual_ascent.DualAscent):
@@ -43,10 +57,8 @@ class WorkingSet(dual_ascent.DualAscent):
     def init(self, problem: Problem, C: Any, start: Start) -> State:
         centre, residual = np.ravel(start.weights), np.ravel(start.residual)
         pairs, weights = np.flatnonzero(residual), np.flatnonzero(centre)
-        schedule, room = (
-            Schedule.first(problem, start.seed),
-            Room.first(self.matrix, problem.num_classes),
-        )
+        schedule = Schedule.first(problem, start.seed)
+        room = Room.first(self.matrix, problem.num_classes)
         return State(
             pairs, residual[pairs], weights, centre[weights], centre[weights], schedule, room
         )
@@ -57,21 +69,24 @@ class WorkingSet(dual_ascent.DualAscent):
     def step(self, problem: Problem, state: State, report: Report) -> tuple[State, Proposal]:
         # The further the scores moved in the last round, the wider the net and the sooner we
         # look again.
-        scores, drift = np.asarray(report.scores), 0.3 if state.weights.size else 1.0
+        scores, drift = np.asarray(report.scores), 0.3 if state.is_warm_start else 1.0
         if state.leads is not None:
             drift = _typical(_leads(problem, scores, state.pairs) - state.leads)
         pairs = _choose_pairs(problem, state, scores, margin=np.clip(2 * drift, 0.1, 1))
-        fewest = int(np.clip(1.5 / (drift + 1e-9), dual_ascent.FEWEST_SWEEPS, 40))
         leads = _leads(problem, scores, pairs)
         report = report.brief()
         del scores  # the round is the peak of memory
 
-        residual = spread(state.pairs, state.residual, problem.scores_shape).ravel()[pairs]
+        residual = Numbering.of(pairs, problem.scores_shape).take(state.pairs, state.residual)
         weights, restriction, start = self._restricted(problem, report.C, state, pairs, residual)
         small, owners, places, room = restriction
-        end, sweeps, promise = jax.device_get(
-            dual_ascent.advance(small, owners, start, report, fewest)
-        )
+        advance = partial(compiled(dual_ascent.advance, for_sweeps()), small, owners)
+        if state.is_warm_start:
+            # A round of no sweeps finds the omega that suits this start.
+            trial = start._replace(schedule=start.schedule._replace(omega=np.float64(2)))
+            omega = advance(trial, report._replace(budget=0), 0)[0].schedule.omega
+            start = start._replace(schedule=start.schedule._replace(omega=np.float64(omega)))
+        end, sweeps = jax.device_get(advance(start, report, _sweeps(problem, state, report, drift)))
         state = State(
             pairs=pairs,
             residual=end.residual[places, 0],
@@ -86,44 +101,49 @@ class WorkingSet(dual_ascent.DualAscent):
         )
         return state, Proposal(
             spread(weights, state.proposed, problem.weights_shape),
-            spread(pairs, state.residual, problem.scores_shape),
+            partial(spread, pairs, state.residual, problem.scores_shape),
             sweeps,
-            promise,
+            end.schedule.promise,
         )
 
     def _restricted(
         self, problem: Problem, C: float, state: State, pairs: np.ndarray, residual: np.ndarray
     ) -> tuple[np.ndarray, Restriction, dual_ascent.State]:
         """The weights that these pairs need, their small problem, and where it starts."""
-        rows = self._rows(problem, pairs)
+        rows, touched = pair_rows(self.matrix, pairs, problem.num_classes)
         example_weights = np.asarray(problem.example_weights)[pairs // problem.num_classes]
         pull = rows.T @ (example_weights * residual)
-        centre = spread(state.weights, state.centre, pull.shape)
-        weights = _choose_weights(problem, C, rows, pull, centre, state.unrest)
-        rows = rows[:, weights]
+        centre = touched.take(state.weights, state.centre)
+        proposed, weights = touched.take(state.weights, state.proposed), touched.indices
+        del touched
+        live = (centre != 0) | _may_leave_zero(problem, C, rows, weights, pull, state.unrest)
+        if not live.all():
+            rows, weights = rows[:, np.flatnonzero(live)], weights[live]
         restriction = restrict(problem, rows, pairs, weights, state.room)
         small = restriction.problem
 
         def restricted(values: np.ndarray) -> Any:
-            return spread(slice(len(weights)), values[weights], small.weights_shape)
+            return spread(slice(len(weights)), values[live], small.weights_shape)
 
         start = dual_ascent.State(
             centre=restricted(centre),
             correlation=restricted(pull),
             residual=spread(restriction.places, residual, small.scores_shape),
-            proposed=restricted(spread(state.weights, state.proposed, pull.shape)),
+            proposed=restricted(proposed),
             schedule=state.schedule,
         )
         return weights, restriction, start
 
-    def _rows(self, problem: Problem, pairs: np.ndarray) -> csr_array:
-        """The matrix of pairs by all the weights."""
-        examples, classes = np.divmod(pairs, problem.num_classes)
-        rows = self.matrix[examples]
-        columns = rows.indices * problem.num_classes
-        columns += np.repeat(classes.astype(columns.dtype), np.diff(rows.indptr))
-        shape = len(pairs), self.matrix.shape[1] * problem.num_classes
-        return csr_array((rows.data, columns, rows.indptr), shape=shape)
+
+def _sweeps(problem: Problem, state: State, report: Report, drift: float) -> int:
+    """The fewest for this round: more once the pairs have settled, but no more than look needed."""
+    if state.is_warm_start:
+        return 20
+    sweeps = min(1.5 / (drift + 1e-9), 40)
+    if not problem.penalty.is_norm:
+        excess = max(state.schedule.likely_gap(report) / report.tol, 1)
+        sweeps = min(sweeps, 4 + 10 * np.log(excess) * max(state.schedule.sweeps / 40, 1) ** 0.5)
+    return max(int(sweeps), dual_ascent.FEWEST_SWEEPS)
 
 
 def _typical(values: np.ndarray) -> float:
@@ -141,7 +161,7 @@ def _choose_pairs(problem: Problem, state: State, scores: np.ndarray, margin: fl
     random = np.random.default_rng([int(state.schedule.seed), int(state.schedule.sweeps)])
     own = np.arange(count) * classes + labels
     support = state.pairs[state.residual < -1e-15 * state.residual.max(initial=0)]
-    gain = scores + 1
+    gain = np.add(scores, 1, dtype=np.float32)
     gain.ravel()[own] -= 1
     # Gains count from halfway between an example's best and its dual's average, so that the
     # worst examples come first but do not bring all their classes.
@@ -149,7 +169,7 @@ def _choose_pairs(problem: Problem, state: State, scores: np.ndarray, margin: fl
     level = (gain.ravel()[own] - lost + gain.max(axis=1)) / 2
     level += 1e-3 * random.random(count)
     level[np.asarray(problem.example_weights) == 0] = np.inf
-    gain -= level[:, None]
+    gain -= level.astype(gain.dtype)[:, None]
     gain.ravel()[own] = gain.ravel()[support] = -np.inf
     if not state.weights.size:
         gain.ravel()[own - labels + random.permutation(labels)] += 1  # at a cold start all tie
@@ -165,13 +185,18 @@ def _choose_pairs(problem: Problem, state: State, scores: np.ndarray, margin: fl
     return examples[position] * classes + chosen_class
 
 
-def _choose_weights(
-    problem: Problem, C: float, rows: csr_array, pull: np.ndarray, centre: np.ndarray, unrest: float
-) -> np.ndarray:
-    """The weights that the pairs touch, but for zeros that L1 should hold through this round."""
+def _may_leave_zero(
+    problem: Problem,
+    C: float,
+    rows: csr_array,
+    weights: np.ndarray,
+    pull: np.ndarray,
+    unrest: float,
+) -> Any:
+    """Which weights are pulled on so hard that L1 may not hold them through this round."""
     assert isinstance(problem.penalty, ElasticNet)
+    if problem.penalty.l1 is None:
+        return True
     squares = csr_array((rows.data**2, rows.indices, rows.indptr), shape=rows.shape).sum(axis=0)
-    touched = np.flatnonzero(squares > 0)
-    reach = np.abs(pull[touched]) + unrest * np.sqrt(squares[touched])
-    threshold = C * of_weights(problem, problem.penalty.threshold, touched)
-    return touched[(centre[touched] != 0) | (reach >= 0.7 * threshold)]
+    threshold = C * of_weights(problem, problem.penalty.threshold, weights)
+    return np.abs(pull) + unrest * np.sqrt(squares) >= 0.7 * threshold
