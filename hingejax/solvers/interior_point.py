@@ -11,6 +11,7 @@ the scale of the features, which is why it reaches tolerances that first-order m
 each factorizes a matrix of weights by weights, which is why it is for small problems only.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -41,7 +42,8 @@ class Point(NamedTuple):
 
 class State(NamedTuple):
     point: Point
-    columns: Float[Array, "examples columns"]  # of the features that the unknowns belong to
+    # The features of a support. Without one it is None, or `vmap` would copy all for each C.
+    columns: Float[Array, "examples unknowns"] | None
     complementarity: Array  # the sum of the products, which the gap follows
     ridge: Array  # the share of the diagonal that is added to keep the matrix definite
 
@@ -84,8 +86,7 @@ class InteriorPoint(Solver):
 
     @jax.jit
     def init(self, problem: Problem, C: Any, start: Start) -> State:
-        features, classes = problem.weights_shape
-        chosen = jnp.arange(features) if self.support is None else self.support // classes
+        classes = problem.num_classes
         # A weakly typed state would have the step compiled twice.
         threshold, _ = self._strengths(problem, jnp.float64(C))
         room = jnp.tile(jnp.where(threshold > 0, threshold, 1), (2, 1))
@@ -96,7 +97,8 @@ class InteriorPoint(Solver):
             parts=_mean_weight(problem) / (classes * room),
             room=room,
         )
-        columns = problem.features.take_columns(chosen)
+        chosen = self.support
+        columns = None if chosen is None else problem.features.take_columns(chosen // classes)
         return State(point, columns, jnp.float64(np.inf), jnp.float64(1e-14))
 
     @jax.jit
@@ -117,11 +119,13 @@ class InteriorPoint(Solver):
         def moved(change: Point, length: Array) -> Point:
             return jax.tree.map(lambda x, d: x + jnp.minimum(length, 1) * d, point, change)
 
-        def refine(_: int, carry: tuple[Point, Array]) -> tuple[Point, Array]:
+        def refine(turn: Array, carry: tuple[Point, Array]) -> tuple[Point, Array]:
             """The predictor aims at zero; the corrector at what the predictor showed possible."""
             change, target = carry
             change = direction_to(
-                target / unit - change.dual * change.slack, target - change.parts * change.room
+                target / unit - change.dual * change.slack,
+                target - change.parts * change.room,
+                jnp.where(turn == 0, 1, 3),  # only the step that is taken needs refining
             )
             return change, mu(point) * (mu(moved(change, longest_step(change))) / mu(point)) ** 3
 
@@ -134,7 +138,7 @@ class InteriorPoint(Solver):
         state = State(point, state.columns, mu(point) * pairs, ridge)
         return state, self._without_dust(problem, report.C, point)
 
-    def _newton(self, problem: Problem, C: Any, state: State) -> Callable[[Array, Array], Point]:
+    def _newton(self, problem: Problem, C: Any, state: State) -> Callable[..., Point]:
         """Factorizes the system; returns the step toward given complementarity products."""
         loss, (weights, dual, slack, parts, room) = problem.loss, state.point
         assert isinstance(loss, SimplexLoss)
@@ -149,12 +153,13 @@ class InteriorPoint(Solver):
 
         # The dual moves by J (change of scores), with J = diag(a) - a a^T / sum(a).
         a = dual / (slack + loss.entropy)
-        largest = jnp.argmax(a, axis=1, keepdims=True)
+        largest = jnp.argmax(a, axis=1, keepdims=True) == np.arange(problem.num_classes)
+        shares = a / _class_sum(a)
 
         def respond(change: Scores) -> Scores:
             # J ignores constants, and removing this one spares the largest entry cancellation.
-            change = change - jnp.take_along_axis(change, largest, axis=1)
-            return a * (change - jnp.sum(a * change, 1, keepdims=True) / a.sum(1, keepdims=True))
+            change -= _class_sum(jnp.where(largest, change, 0))
+            return a * (change - _class_sum(shares * change))
 
         stiffness = jnp.where(kinked, 1 / jnp.sum(parts / room, axis=0), 0)
         matrix = self._gram(problem, state.columns, a) + jnp.diag(curvature + stiffness)
@@ -171,7 +176,7 @@ class InteriorPoint(Solver):
         tracked = jnp.where(kinked, (room[1] - room[0]) / 2, 0)
         imbalance = pull(problem.targets - dual) - curvature * weights - tracked
 
-        def direction_to(dual_target: Array, parts_target: Array) -> Point:
+        def direction_to(dual_target: Array, parts_target: Array, solves: Array) -> Point:
             slip = jnp.where(kinked, parts_target / room - parts, 0)
             drift = slip[0] - slip[1]
 
@@ -183,7 +188,7 @@ class InteriorPoint(Solver):
 
             # The later rounds are iterative refinement, without which the last digits are lost.
             start = jnp.zeros_like(weights), respond(gain + dual_target / dual)
-            change, dual_change = jax.lax.fori_loop(0, 3, solve, start)
+            change, dual_change = jax.lax.fori_loop(0, solves, solve, start)
             room_change = -sign * stiffness * (change - drift)
             return Point(
                 weights=change,
@@ -195,24 +200,23 @@ class InteriorPoint(Solver):
 
         return direction_to
 
-    def _gram(self, problem: Problem, columns: Array, a: Scores) -> Array:
+    def _gram(self, problem: Problem, columns: Any, a: Scores) -> Array:
         """`X^T J X` over the unknowns."""
-        classes = problem.num_classes
-        shares = problem.example_weights[:, None] * a / a.sum(axis=1, keepdims=True)
-        # Summing the other classes, and not subtracting from the total, avoids cancellation.
-        diagonal = shares * (a @ (1 - np.eye(classes)))
+        features, classes = problem.weights_shape
+        shares = problem.example_weights[:, None] * a / _class_sum(a)
+        # J's rows sum to zero. Its diagonal is the sum of the rest, which avoids cancellation.
         if self.support is None:
-            first, second = np.triu_indices(classes)
-            entries = jnp.where(
-                first == second, diagonal[:, first], -shares[:, first] * a[:, second]
-            )
-            blocks = jax.lax.map(lambda entry: (columns.T * entry) @ columns, entries.T)
+            columns = problem.features.take_columns(jnp.arange(features))
+            first, second = np.triu_indices(classes, 1)
+            blocks = _weighted_grams(columns, (shares[:, first] * a[:, second]).T)
             block = np.zeros((classes, classes), int)
             block[first, second] = block[second, first] = np.arange(len(first))
-            size = columns.shape[1] * classes
-            gram = blocks[block].transpose(2, 0, 3, 1).reshape(size, size)
+            same = np.eye(classes, dtype=bool)[:, :, None, None]
+            across = jnp.where(same, 0, blocks[block])
+            gram = jnp.where(same, sum(across[:, [k]] for k in range(classes)), -across)
+            gram = gram.transpose(2, 0, 3, 1).reshape(features * classes, -1)
         else:
-            own = self.support % classes
+            own, diagonal = self.support % classes, shares * (a @ (1 - np.eye(classes)))
             gram = jnp.where(
                 own[:, None] == own,
                 (columns * diagonal[:, own]).T @ columns,
@@ -237,6 +241,23 @@ class InteriorPoint(Solver):
             unused = (curvature > 0) & (self._unknowns(problem, pull) == 0)
             weights = jnp.where(unused, 0, weights)
         return Proposal(self._weights(problem, weights), residual, 1)
+
+
+def _weighted_grams(columns: Array, factors: Float[Array, "count examples"]) -> Array:
+    """`X^T diag(factor) X` for each factor."""
+    examples, features = columns.shape
+    if examples * features**2 > 2e6:
+        return jax.lax.map(lambda factor: (columns.T * factor) @ columns, factors)
+    # One product serves all the factors, and under `vmap` all the values of C.
+    outer = (columns[:, :, None] * columns[:, None, :]).reshape(examples, -1)
+    return (factors @ outer).reshape(-1, features, features)
+
+
+def _class_sum(values: Scores) -> Float[Array, "examples 1"]:
+    """XLA's reductions are slow along a very short axis."""
+    if values.shape[1] > 4:
+        return values.sum(axis=1, keepdims=True)
+    return functools.reduce(jnp.add, jnp.split(values, values.shape[1], axis=1))
 
 
 def _mean_weight(problem: Problem) -> Array:
