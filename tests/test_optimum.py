@@ -6,6 +6,7 @@ import pytest
 from sklearn.datasets import load_digits
 
 import hingejax
+from experiments.benchmark import datasets, judge
 from tests.core_cases import DATA, OBJECTIVES, TIGHT, fitted, peer_weights
 from tests.numpy_certificate import Objective
 
@@ -135,3 +136,11 @@ def test_a_penalty_of_ones_own(loss, twin):
     X, y = DATA["standardized"]
     solution = hingejax.fit(X, y, loss=loss, penalty=OWN_PENALTIES[twin], C=0.5)
     Objective(X, y, loss, twin, 0.5).assert_solved(solution, 1e-3)
+
+
+def test_momentum_does_not_keep_log_l1_circling_on_wide_data():
+    X, y = datasets.build("wide", None)
+    solution = hingejax.fit(X, y, loss="log", penalty="l1", solver="dual_ascent", max_iter=1000)
+    assert solution.converged
+    bound = judge.bound(X, y, "log", "l1", 1.0, solution.dual)
+    assert judge.objective(X, y, "log", "l1", 1.0, solution.weights) * (1 - 1e-3) <= bound

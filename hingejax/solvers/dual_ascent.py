@@ -86,7 +86,7 @@ def advance(
     """One round, on the whole problem or on a working set, and its number of sweeps."""
     penalty, schedule = problem.penalty, state.schedule
     if penalty.is_norm:
-        schedule = schedule.cooling_if_due(problem, report)
+        schedule = schedule.cooling_if_due(problem, report).braking_if_due(report)
     cooling = penalty.is_norm and schedule.cooling > 0
     sweep_cost = problem.features.cost(problem.num_classes)
     sweeps = schedule.round_length(fewest, sweep_cost, report.budget)

@@ -92,7 +92,7 @@ class InteriorPoint(Solver):
         room = jnp.tile(jnp.where(threshold > 0, threshold, 1), (2, 1))
         point = Point(
             weights=jnp.zeros_like(threshold),
-            dual=jnp.full(problem.scores_shape, 1 / classes, float),
+            dual=jnp.where(problem.targets, 0.8, jnp.float64(0)) + 0.2 / classes,  # so G is small
             slack=jnp.ones(problem.scores_shape),
             parts=_mean_weight(problem) / (classes * room),
             room=room,

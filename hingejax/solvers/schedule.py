@@ -49,6 +49,8 @@ class Schedule(NamedTuple):
     cooled: Any = np.int64(0)  # sweeps of the present cooling, out of `cooling`
     cooling: Any = np.int64(0)
     next_cooling: Any = np.int64(0)  # none starts before this many sweeps
+    most_momentum: Any = np.float64(0.8)
+    objective: Any = np.float64(np.inf)  # the best before the last round, unless that cooled
 
     @classmethod
     def first(cls, problem: Problem, seed: Any) -> "Schedule":
@@ -66,6 +68,14 @@ class Schedule(NamedTuple):
             due, self._replace(cooling=length, next_cooling=self.sweeps + length // 2), self
         )
 
+    def braking_if_due(self, report: Report) -> "Schedule":
+        """Momentum can keep the weights circling for ever. Each round in vain costs it a share."""
+        in_vain = (report.objective >= self.objective) & (self.sweeps >= 32)
+        return self._replace(
+            most_momentum=self.most_momentum * jnp.where(in_vain, 0.7, 1),
+            objective=jnp.where(self.cooling > 0, np.inf, report.objective),
+        )
+
     def round_length(self, fewest: Any, sweep_cost: Any, budget: Any) -> Array:
         """A third of the sweeps so far, so that certifying costs little and comes in time."""
         wanted = jnp.where(self.cooling > 0, self.cooling - self.cooled, self.sweeps // 3)
@@ -81,7 +91,9 @@ class Schedule(NamedTuple):
     def momentum(self, index: Array) -> Array:
         """The share of the centre's last move that it repeats."""
         sweeps = self.sweeps + index
-        return jnp.where(self.cooling > 0, 0.5, jnp.minimum(sweeps / (sweeps + 8), 0.8))
+        return jnp.where(
+            self.cooling > 0, 0.5, jnp.minimum(sweeps / (sweeps + 8), self.most_momentum)
+        )
 
     def sweep_seed(self, index: Array) -> Array:
         return (self.seed * 1_000_003 + self.sweeps) * 1_009 + self.cooled + index
