@@ -81,12 +81,12 @@ def refusal(command, **flags):
 
 
 @contextlib.contextmanager
-def started(command, **flags):
+def started(command, variables=None, **flags):
     """A command in a process of its own, which does not outlive the test."""
     environment = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
     with subprocess.Popen(
         [sys.executable, "-m", "hingejax", *arguments(command, flags)],
-        env=environment | {"XDG_CACHE_HOME": CACHE.name},
+        env=environment | {"XDG_CACHE_HOME": CACHE.name} | (variables or {}),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

@@ -24,8 +24,7 @@ X[:30] += rng.normal(size=(30, 12))  # Longer rows give the first device another
 SAMPLE_WEIGHT = rng.uniform(0.5, 2, 101)
 ROWS = slice(0, 37), slice(37, 101)  # The first process has just one class.
 
-# Every objective and solver, the main two with both kinds of matrix. Sweeps talk after every
-# batch, so the processes get the objective that needs the fewest.
+# Every objective and solver, the main two with both kinds of matrix.
 CASES = {
     "devices": [
         ("hinge", "l2", "sparse", "dual_ascent"),
@@ -37,6 +36,9 @@ CASES = {
     ],
     "processes": [
         ("log", "l2", "sparse", "dual_ascent"),
+        ("hinge", "l1", "sparse", "dual_ascent"),
+        ("hinge", "l2", "dense", "dual_ascent"),
+        ("log", "l1", "dense", "dual_ascent"),
         ("hinge", "l1", "dense", "interior_point"),
     ],
 }

@@ -145,23 +145,39 @@ def port():
         return probe.getsockname()[1]
 
 
+def slurm_variables(port, process_id):
+    """What `srun` tells each of two tasks on this machine."""
+    return {
+        "SLURM_JOB_ID": "1",
+        "SLURM_STEP_NODELIST": "127.0.0.1",
+        "SLURM_NTASKS": "2",
+        "SLURM_PROCID": str(process_id),
+        "SLURM_LOCALID": str(process_id),
+        "JAX_COORDINATOR_PORT": str(port),
+    }
+
+
 @pytest.fixture
 def pair(flags, port, tmp_path):
     """Starts two processes, each with its own folder as if on two machines."""
 
-    def start(**changes):
-        cluster = flags | changes | {"coordinator": f"127.0.0.1:{port}", "num_processes": 2}
-        return [
-            stack.enter_context(started("sweep", out=tmp_path / str(i), process_id=i, **cluster))
-            for i in range(2)
-        ]
+    def start(slurm=False, **changes):
+        processes = []
+        for i in range(2):
+            place = {"coordinator": f"127.0.0.1:{port}", "num_processes": 2, "process_id": i}
+            if slurm:
+                place = {"distributed": True, "variables": slurm_variables(port, i)}
+            command = started("sweep", out=tmp_path / str(i), **flags | changes | place)
+            processes.append(stack.enter_context(command))
+        return processes
 
     with ExitStack() as stack:
         yield start
 
 
-def test_two_processes_write_the_results_of_one(pair, reference, tmp_path):
-    processes = pair()
+@pytest.mark.parametrize("slurm", [False, True])
+def test_two_processes_write_the_results_of_one(pair, reference, tmp_path, slurm):
+    processes = pair(slurm)
     tables, logs = zip(*(process.communicate(timeout=300) for process in processes), strict=True)
     assert [process.returncode for process in processes] == [0, 0], logs
     assert "hinge+l2" in tables[0] and not tables[1]
