@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from os.path import expanduser
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,6 +83,10 @@ def _warn_of_new_labels(paths: str, examples: Examples) -> None:
             f"Warning: in {paths}, {share:.0%} of the labels never occur in training, and count "
             f"as errors. The commonest: {commonest}."
         )
+
+
+def define_model_flag(flags: FlagSet) -> None:
+    flags.add("model=FILE", "A model from `train` or `sweep`.", expanduser, required=True)
 
 
 def define_format_flag(flags: FlagSet) -> None:

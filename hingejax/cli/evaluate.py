@@ -2,13 +2,12 @@
 
 import json
 from collections import Counter
-from os.path import expanduser
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from hingejax.cli.data import Examples, Vocabulary, define_format_flag
+from hingejax.cli.data import Examples, Vocabulary, define_format_flag, define_model_flag
 from hingejax.cli.display import percent, print_facts, print_table
 from hingejax.cli.flagset import FlagSet
 from hingejax.model import Model
@@ -18,7 +17,7 @@ _CONFUSIONS = 10
 
 
 def define_flags(flags: FlagSet) -> None:
-    flags.add("model=FILE", "A model from `train` or `sweep`.", expanduser, required=True)
+    define_model_flag(flags)
     flags.add("input=FILES", "Labelled data; - is standard input.", required=True)
     define_format_flag(flags)
     flags.add("json", "Print JSON instead of tables.")

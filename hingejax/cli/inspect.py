@@ -1,11 +1,11 @@
 """`hingejax inspect`: a model's settings, gap and size, and each class's strongest features."""
 
 import json
-from os.path import expanduser
 from types import SimpleNamespace
 
 import numpy as np
 
+from hingejax.cli.data import define_model_flag
 from hingejax.cli.display import describe_gap, print_facts, print_table
 from hingejax.cli.flagset import FlagSet, whole
 from hingejax.model import Model
@@ -14,7 +14,7 @@ USAGE = "--model=FILE [--top=N] [--json]"
 
 
 def define_flags(flags: FlagSet) -> None:
-    flags.add("model=FILE", "A model from `train` or `sweep`.", expanduser, required=True)
+    define_model_flag(flags)
     flags.add("top=N", "How many features to show for each class.", whole(1), "5")
     flags.add("json", "Print JSON instead of tables.")
 

@@ -1,10 +1,9 @@
 """`hingejax predict`: labels to standard output."""
 
 import sys
-from os.path import expanduser
 from types import SimpleNamespace
 
-from hingejax.cli.data import Vocabulary, define_format_flag
+from hingejax.cli.data import Vocabulary, define_format_flag, define_model_flag
 from hingejax.cli.flagset import FlagSet
 from hingejax.formats import Sentence, columns, conllu, read_svmlight, slashed
 from hingejax.formats.files import File, find_files, read_sentences
@@ -16,7 +15,7 @@ USAGE = "--model=FILE --input=FILES [--format=NAME]"
 
 
 def define_flags(flags: FlagSet) -> None:
-    flags.add("model=FILE", "A model from `train` or `sweep`.", expanduser, required=True)
+    define_model_flag(flags)
     flags.add(
         "input=FILES",
         "What to label; - is standard input. CoNLL-U comes back with only its tag column "

@@ -20,6 +20,7 @@ LOSSES = ("hinge", "log")
 PENALTIES = ("l1", "l2", "elastic_net", "group")
 # Tagging features are all 0 or 1, so one range of C suits every corpus.
 _TAGGING_Cs = [16.0, 8.0, 4.0, 2.0, 1.0, 0.5, 0.25, 0.125]
+_L1_RATIO = 0.5
 
 
 def define_data_flags(flags: FlagSet) -> None:
@@ -36,7 +37,7 @@ def define_fit_flags(flags: FlagSet) -> None:
     flags.add("tol=GAP", "The relative duality gap at which to stop. Default: 1e-3.", fraction)
     flags.add("fit_intercept", "Learn an unpenalized intercept.")
     flags.add("class_weight=WEIGHTS", "`balanced`, or LABEL:WEIGHT,...", _class_weights)
-    flags.add("l1_ratio=SHARE", "The L1 share of the elastic_net penalty. Default: 0.5.", fraction)
+    flags.add("l1_ratio=SHARE", f"The L1 share of elastic_net. Default: {_L1_RATIO}.", fraction)
     flags.add("time_limit=SECONDS", "Stop a fit after this long, at the gap reached.", positive)
     flags.add("seed=N", "The same seed gives the same weights.", whole(0), "0")
 
@@ -51,7 +52,7 @@ def settings_from(options: SimpleNamespace, loss: str, penalty: str) -> dict[str
     return {
         "loss": loss,
         "penalty": penalty,
-        **({"l1_ratio": options.l1_ratio or 0.5} if penalty == "elastic_net" else {}),
+        **({"l1_ratio": options.l1_ratio or _L1_RATIO} if penalty == "elastic_net" else {}),
         "tol": options.tol or 1e-3,
         "fit_intercept": options.fit_intercept,
         "class_weight": options.class_weight,
