@@ -73,7 +73,7 @@ class Schedule(NamedTuple):
         in_vain = (report.objective >= self.objective) & (self.sweeps >= 32)
         return self._replace(
             most_momentum=self.most_momentum * jnp.where(in_vain, 0.7, 1),
-            objective=jnp.where(self.cooling > 0, np.inf, report.objective),
+            objective=jnp.where(self.cooling > 0, np.float64(np.inf), report.objective),
         )
 
     def round_length(self, fewest: Any, sweep_cost: Any, budget: Any) -> Array:

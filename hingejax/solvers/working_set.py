@@ -136,14 +136,15 @@ class WorkingSet(dual_ascent.DualAscent):
 
 
 def _sweeps(problem: Problem, state: State, report: Report, drift: float) -> int:
-    """The fewest for this round: more once the pairs have settled, but no more than look needed."""
+    """The fewest for this round. Choosing pairs costs some twenty, so settled pairs get more."""
     if state.is_warm_start:
         return 20
-    sweeps = min(1.5 / (drift + 1e-9), 40)
-    if not problem.penalty.is_norm:
-        excess = max(state.schedule.likely_gap(report) / report.tol, 1)
-        sweeps = min(sweeps, 4 + 10 * np.log(excess) * max(state.schedule.sweeps / 40, 1) ** 0.5)
-    return max(int(sweeps), dual_ascent.FEWEST_SWEEPS)
+    if problem.penalty.is_norm:
+        return int(np.clip(1.5 / (drift + 1e-9), dual_ascent.FEWEST_SWEEPS, 40))
+    # With no cooling to come, the gap tells how many are still needed.
+    excess = max(state.schedule.likely_gap(report) / report.tol, 1)
+    needed = 4 + 10 * np.log(excess) * max(state.schedule.sweeps / 40, 1) ** 0.5
+    return int(np.clip(min(3 / (drift + 1e-9), needed), dual_ascent.FEWEST_SWEEPS, 60))
 
 
 def _typical(values: np.ndarray) -> float:
