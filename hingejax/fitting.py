@@ -160,7 +160,7 @@ class Fitter:
         return run.solution()
 
     def _warm_start(self, run: Run, warm_start: Any) -> Start:
-        problem, residual = self.problem, None
+        problem, residual, promise = self.problem, None, math.inf
         given = warm_start if isinstance(warm_start, Solution) else None
         weights = checks.finite_array("warm_start", given.weights if given else warm_start)
         shape = (problem.weights_shape[0] - problem.has_intercept, problem.num_classes)
@@ -170,7 +170,8 @@ class Fitter:
         if given and np.shape(given.dual) == problem.scores_shape:
             targets = problem.loss.targets(np.asarray(problem.labels), problem.num_classes)
             residual = targets - checks.finite_array("warm_start", given.dual)
-        run.offer(Proposal(weights, residual, 0))
+            promise = given.objective
+        run.offer(Proposal(weights, residual, 0, promise))
         # The record's residual was shrunk to meet the penalty's constraint; a start need not.
         residual = run.record.residual if residual is None else _feasible(problem, residual)
-        return Start(weights, residual, self.seed)
+        return Start(weights, residual, self.seed, warm=True)

@@ -147,7 +147,9 @@ def _predicted(problem: Problem, recent: list[tuple[float, Solution]], C: float)
     dual = last.dual - older.dual
     dual *= reach
     dual += last.dual
-    return replace(last, weights=weights, dual=dual)
+    # Only an empty model is likely to stay optimal, and so worth certifying before any work.
+    objective = 0.0 if last.weights.any() else last.objective
+    return replace(last, weights=weights, dual=dual, objective=objective)
 
 
 def _checked_Cs(Cs: Any) -> np.ndarray:

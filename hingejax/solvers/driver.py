@@ -32,6 +32,7 @@ class Start(NamedTuple):
     weights: Weights
     residual: Scores
     seed: Any
+    warm: bool = False
 
 
 class Proposal(NamedTuple):

@@ -52,7 +52,7 @@ class DualAscent(Solver):
         return None if isinstance(problem.loss, SimplexLoss) else "it takes hinge or log loss"
 
     def init(self, problem: Problem, C: Any, start: Start) -> Any:
-        pull, schedule = correlation(problem, start.residual), Schedule.first(problem, start.seed)
+        pull, schedule = correlation(problem, start.residual), Schedule.first(problem, start)
         creeps = problem.loss.smooth and problem.penalty.is_norm
         velocity = jnp.zeros_like(pull) if creeps else None
         residual = jnp.array(start.residual)  # a copy, since each round overwrites it

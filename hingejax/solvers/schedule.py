@@ -14,7 +14,7 @@ from jaxtyping import Array
 
 from hingejax._pytree import select
 from hingejax.problem import Problem
-from hingejax.solvers.driver import Report
+from hingejax.solvers.driver import Report, Start
 
 # A round should not take much longer than this, so that limits and Ctrl-C are noticed.
 ROUND_NANOSECONDS = 2e9
@@ -53,8 +53,10 @@ class Schedule(NamedTuple):
     objective: Any = np.float64(np.inf)  # the best before the last round, unless that cooled
 
     @classmethod
-    def first(cls, problem: Problem, seed: Any) -> "Schedule":
-        return cls(seed + np.int64(0), np.float64(_tuning(problem).omega))
+    def first(cls, problem: Problem, start: Start) -> "Schedule":
+        """A warm start may be nearly there, so its first round is a short one."""
+        omega, promise = np.float64(_tuning(problem).omega), np.where(start.warm, np.inf, 0)
+        return cls(start.seed + np.int64(0), omega, promise=promise)
 
     def likely_gap(self, report: Report) -> Any:
         return 1 - self.promise / (report.objective + 1e-300)

@@ -57,7 +57,7 @@ class WorkingSet(dual_ascent.DualAscent):
     def init(self, problem: Problem, C: Any, start: Start) -> State:
         centre, residual = np.ravel(start.weights), np.ravel(start.residual)
         pairs, weights = np.flatnonzero(residual), np.flatnonzero(centre)
-        schedule = Schedule.first(problem, start.seed)
+        schedule = Schedule.first(problem, start)
         room = Room.first(self.matrix, problem.num_classes)
         return State(
             pairs, residual[pairs], weights, centre[weights], centre[weights], schedule, room
