@@ -20,12 +20,12 @@ PAPER_C = {"hinge+l2": 0.125, "hinge+l1": 0.125, "log+l2": 1.0, "log+l1": 1.0}
 LIBLINEAR_DEFAULT = 0.1
 # For each case on EWT, the peers with their first setting and their cap in seconds.
 EWT_CASES: dict[tuple[str, float], list[tuple[str, float | None, float]]] = {
-    ("hinge+l2", 0.125): [("LIBLINEAR", LIBLINEAR_DEFAULT, 300)],
+    ("hinge+l2", 0.125): [("LIBLINEAR", LIBLINEAR_DEFAULT, 600)],
     ("hinge+l2", 4.0): [("LIBLINEAR", LIBLINEAR_DEFAULT, 60)],
     ("hinge+l1", 0.125): [],
     ("hinge+l1", 4.0): [],
     ("log+l2", 1.0): [("cyanure", NEAR, 120), ("sklearn-lbfgs-iterations", None, 60)],
-    ("log+l1", 1.0): [("sklearn-saga-epochs", 1, 300)],
+    ("log+l1", 1.0): [("sklearn-saga-epochs", 1, 720)],
 }
 HIGHS = ["HiGHS-simplex", "HiGHS-ipm"]
 LOOP_PEERS = {
