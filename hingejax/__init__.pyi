@@ -1,11 +1,11 @@
 from .building import make_problem as make_problem
 from .fitting import fit as fit
+from .grid import default_Cs as default_Cs
 from .holdout import HoldOut as HoldOut
 from .holdout import solve_holdout as solve_holdout
 from .losses import SmoothLoss as SmoothLoss
 from .model import Model as Model
 from .paths import Path as Path
-from .paths import default_Cs as default_Cs
 from .paths import fit_path as fit_path
 from .penalties import ElasticNet as ElasticNet
 from .penalties import L1Ball as L1Ball
