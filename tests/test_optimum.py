@@ -3,11 +3,12 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.sparse
 from sklearn.datasets import load_digits
 
 import hingejax
 from experiments.benchmark import datasets, judge
-from tests.core_cases import DATA, OBJECTIVES, TIGHT, fitted, peer_weights
+from tests.core_cases import DATA, OBJECTIVES, TIGHT, fitted, indicators, peer_weights
 from tests.numpy_certificate import Objective
 
 every_objective = pytest.mark.parametrize(("loss", "penalty"), OBJECTIVES)
@@ -144,3 +145,13 @@ def test_momentum_does_not_keep_log_l1_circling_on_wide_data():
     assert solution.converged
     bound = judge.bound(X, y, "log", "l1", 1.0, solution.dual)
     assert judge.objective(X, y, "log", "l1", 1.0, solution.weights) * (1 - 1e-3) <= bound
+
+
+def test_a_nearly_empty_hinge_model_takes_few_sweeps():
+    """Most classes tie, and a working set would find them only a few at a time."""
+    X, y = indicators(3000, 300, 30)
+    clues = (y[:, None] == np.arange(30)) & (np.random.default_rng(0).random((3000, 1)) < 0.3)
+    X = scipy.sparse.hstack([X, clues], format="csr")
+    solution = hingejax.fit(X, y, loss="hinge", penalty="l1", C=4, solver="dual_ascent")
+    Objective(X, y, "hinge", "l1", 4).assert_solved(solution, 1e-3)
+    assert solution.nonzero >= 30 and solution.iterations < 45  # 68 by a working set alone

@@ -26,9 +26,10 @@ COMPILING_NANOSECONDS = 3e9
 
 def solve_with_finish(run: Run, solver: DualAscent, start: Start) -> None:
     state, patience = solver.init(run.problem, run.C, start), COMPILING_NANOSECONDS / 2
+    spent = 0.0
     while run.unfinished(solver):
-        state = run.step(solver, state)
-        spent = solver.sweep_cost(run.problem, state) * run.record.iterations
+        before, state = run.record.iterations, run.step(solver, state)
+        spent += solver.sweep_cost(run.problem, state) * (run.record.iterations - before)
         if spent < patience or not run.unfinished(solver):
             continue
         patience = 2 * spent
@@ -69,7 +70,8 @@ def _cost(problem: Problem, live: np.ndarray) -> float:
         return math.inf
     if _takes_all(problem, live):
         size, products = math.prod(problem.weights_shape), 1
-    return COMPILING_NANOSECONDS + size**2 * (products * examples + size / 3)
+    elementwise = 30 * 600 * math.prod(problem.scores_shape)  # measured for each score
+    return COMPILING_NANOSECONDS + elementwise + size**2 * (products * examples + size / 3)
 
 
 def _finish(run: Run, live: np.ndarray) -> bool:

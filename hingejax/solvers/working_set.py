@@ -4,6 +4,9 @@ At the optimum, hinge loss gives dual mass to about one (example, class) pair in
 round we choose the pairs that have mass or are close to earning it, and the weights that they
 touch. These make a small problem of the same kind, on which `dual_ascent.advance` runs unchanged.
 
+A model with very few weights leaves most classes tied, and so most pairs matter. The whole problem
+then takes over, since a working set would find them only a few at a time.
+
 Pairs and weights go by flat index: `example * classes + class`, `feature * classes + class`.
 """
 
@@ -63,10 +66,19 @@ class WorkingSet(dual_ascent.DualAscent):
             pairs, residual[pairs], weights, centre[weights], centre[weights], schedule, room
         )
 
-    def sweep_cost(self, problem: Problem, state: State) -> float:
-        return state.sweep_cost
+    def sweep_cost(self, problem: Problem, state: State | dual_ascent.State) -> float:
+        return state.sweep_cost if isinstance(state, State) else super().sweep_cost(problem, state)
 
-    def step(self, problem: Problem, state: State, report: Report) -> tuple[State, Proposal]:
+    def step(
+        self, problem: Problem, state: State | dual_ascent.State, report: Report
+    ) -> tuple[State | dual_ascent.State, Proposal]:
+        if isinstance(state, State) and state.schedule.sweeps and _crowded(problem, report.scores):
+            centre = spread(state.weights, state.centre, problem.weights_shape)
+            residual = spread(state.pairs, state.residual, problem.scores_shape)
+            state = super().init(problem, report.C, Start(centre, residual, state.schedule.seed))
+        if not isinstance(state, State):
+            return super().step(problem, state, report)
+
         # The further the scores moved in the last round, the wider the net and the sooner we
         # look again.
         scores, drift = np.asarray(report.scores), 0.3 if state.is_warm_start else 1.0
@@ -133,6 +145,15 @@ class WorkingSet(dual_ascent.DualAscent):
             schedule=state.schedule,
         )
         return weights, restriction, start
+
+
+def _crowded(problem: Problem, scores: Any) -> bool:
+    """Whether a third of the pairs nearly set their example's loss, beyond the usual two."""
+    sample = slice(None, None, len(scores) // 2000 + 1)
+    rival = np.arange(problem.num_classes) != np.asarray(problem.labels)[sample, None]
+    gain = np.asarray(scores)[sample] + rival
+    tied = np.count_nonzero(gain >= gain.max(axis=1, keepdims=True) - 0.01)
+    return bool(tied > 2 * len(gain) + gain.size / 3)
 
 
 def _sweeps(problem: Problem, state: State, report: Report, drift: float) -> int:
