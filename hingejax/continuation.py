@@ -31,7 +31,7 @@ def follow(fitter: Fitter, Cs: np.ndarray, keep: Keeper) -> None:
     order, at_once = np.argsort(-Cs, kind="stable"), _fits_in_memory(fitter.problem)
     runs = np.array_split(order, math.ceil(len(Cs) / RUN_LENGTH) if at_once > 1 else 1)
     stopped, reporting = threading.Event(), threading.Lock()
-    device = jax.config.jax_default_device
+    device = jax.default_device.value
 
     def watch(progress: Progress) -> None:
         with reporting:

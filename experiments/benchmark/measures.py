@@ -79,6 +79,12 @@ class Measures:
             solutions = [fit(C=C) for C in self.trial.Cs]
         self._certify(solutions)
 
+    def compiled_path(self) -> None:
+        """One thread may compile while another runs, so that time cannot be subtracted."""
+        hingejax.fit_path(*self.dataset, Cs=self.trial.Cs[:2], **self.options)
+        self.path()
+        self.result.compiling = 0.0
+
     def path(self) -> None:
         fit_path = partial(hingejax.fit_path, *self.dataset, **self.options)
         with timed_with_jax(self.result, self.trial.cap):

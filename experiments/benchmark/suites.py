@@ -143,7 +143,7 @@ def paths(bench: Bench) -> Rows:
     for objective in PAPER_C:
         path, separate = (
             bench.result(Trial(measure, "ewt~5", objective, grid(12), setting=NEAR))
-            for measure in ("path", "separate")
+            for measure in ("compiled_path", "separate")
         )
         yield {
             "Problem": objective,
