@@ -201,6 +201,7 @@ def _choose_pairs(problem: Problem, state: State, scores: np.ndarray, margin: fl
     rank = min(wanted * sample.size // gain.size, sample.size - 1)
     chosen = gain >= max(-np.partition(-sample, rank)[rank], -margin)
     chosen.ravel()[support] = True
+    chosen.ravel()[own] = False  # rounding can put it in the support, and an example needs a rival
     examples = random.permutation(np.flatnonzero(chosen.any(axis=1)))
     chosen.ravel()[own] = True
     position, chosen_class = np.nonzero(chosen[examples])
