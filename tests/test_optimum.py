@@ -8,6 +8,8 @@ from sklearn.datasets import load_digits
 
 import hingejax
 from experiments.benchmark import datasets, judge
+from hingejax.solvers import working_set
+from hingejax.solvers.restriction import restrict
 from tests.core_cases import DATA, OBJECTIVES, TIGHT, fitted, indicators, peer_weights
 from tests.numpy_certificate import Objective
 
@@ -155,3 +157,25 @@ def test_a_nearly_empty_hinge_model_takes_few_sweeps():
     solution = hingejax.fit(X, y, loss="hinge", penalty="l1", C=4, solver="dual_ascent")
     Objective(X, y, "hinge", "l1", 4).assert_solved(solution, 1e-3)
     assert solution.nonzero >= 30 and solution.iterations < 45  # 68 by a working set alone
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_rounding_brings_no_example_into_the_working_set_without_a_rival(penalty, monkeypatch):
+    """Its margin would be infinite, and the line search would then propose no weights at all."""
+    fewest_pairs = []
+
+    def counting(problem, rows, pairs, *rest):
+        fewest_pairs.append(np.unique(pairs // problem.num_classes, return_counts=True)[1].min())
+        return restrict(problem, rows, pairs, *rest)
+
+    def rounded_badly(solver, problem, C, start):
+        residual = np.asarray(start.residual) - 1e-14 * np.asarray(problem.targets)
+        return init(solver, problem, C, start._replace(residual=residual))
+
+    (X, y), near = DATA["large"], fitted("large", "hinge", penalty)
+    init = working_set.WorkingSet.init
+    monkeypatch.setattr(working_set.WorkingSet, "init", rounded_badly)
+    monkeypatch.setattr(working_set, "restrict", counting)
+    solution = hingejax.fit(X, y, penalty=penalty, C=0.4, warm_start=near, solver="dual_ascent")
+    Objective(X, y, "hinge", penalty, 0.4).assert_solved(solution, 1e-3)
+    assert min(fewest_pairs) >= 2
