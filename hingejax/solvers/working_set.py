@@ -128,7 +128,8 @@ class WorkingSet(dual_ascent.DualAscent):
         centre = touched.take(state.weights, state.centre)
         proposed, weights = touched.take(state.weights, state.proposed), touched.indices
         del touched
-        live = (centre != 0) | _may_leave_zero(problem, C, rows, weights, pull, state.unrest)
+        live = (centre != 0) | (proposed != 0)  # these differ in cooling, which resumes from one
+        live |= _may_leave_zero(problem, C, rows, weights, pull, state.unrest)
         if not live.all():
             rows, weights = rows[:, np.flatnonzero(live)], weights[live]
         restriction = restrict(problem, rows, pairs, weights, state.room)
