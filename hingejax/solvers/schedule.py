@@ -28,11 +28,11 @@ class Tuning(NamedTuple):
     shortest: int  # a cooling takes at least this many sweeps,
     length: float  # and at least this share of the sweeps so far
     ramp: float  # the share of it in which `sigma` falls; the rest is cheaper than cooling again
-    coldest: float
+    coldest: float  # the most frequent features, whose `sigma` is largest, need it this low
 
 
 _SMOOTH = Tuning(omega=0.25, ripe=0.6, shortest=32, length=1.0, ramp=2 / 3, coldest=2e-5)
-_HINGE = Tuning(omega=0.5, ripe=0.9, shortest=45, length=0.3, ramp=0.9, coldest=1e-4)
+_HINGE = Tuning(omega=0.5, ripe=0.8, shortest=45, length=0.3, ramp=0.9, coldest=1e-5)
 
 
 def _tuning(problem: Problem) -> Tuning:
