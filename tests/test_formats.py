@@ -44,7 +44,7 @@ HABITS = {
     "no final newline": lambda text: text.rstrip().encode(),
     "blank lines": lambda text: ("\n\n" + text.replace("\n\n", "\n\n \n\n") + "\n\n").encode(),
     "trailing spaces": lambda text: text.replace("\n", " \t \n").encode(),
-    "gzip": lambda text: gzip.compress(text.encode()),
+    "gzip": lambda text: gzip.compress(text.encode(), mtime=0),
 }
 
 
