@@ -1,3 +1,10 @@
+from . import analysis as analysis
+from . import estimators as estimators
+from . import formats as formats
+from . import metrics as metrics
+from . import model as model
+from . import selection as selection
+from . import tagging as tagging
 from .building import make_problem as make_problem
 from .fitting import fit as fit
 from .grid import default_Cs as default_Cs

@@ -1,0 +1,154 @@
+"""How good a classifier's answers are. The definitions are scikit-learn's, which is not needed.
+
+`y` holds the true classes, `predicted` the chosen ones, and `scores` one column for each class. A
+class index with no column, such as -1, marks a label that was unseen in training. A measure that
+the examples leave undefined is NaN.
+
+>>> from hingejax import metrics
+>>> y, predicted = [0, 0, 0, 1], [0, 0, 0, 0]
+>>> metrics.accuracy(y, predicted), metrics.balanced_accuracy(y, predicted)
+(0.75, 0.5)
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.special
+
+__all__ = [
+    "NAMES",
+    "PerClass",
+    "accuracy",
+    "auc",
+    "balanced_accuracy",
+    "log_loss",
+    "macro_f1",
+    "measure",
+    "per_class",
+]
+
+
+class PerClass(NamedTuple):
+    """One entry for each class that is true of some example or predicted for one."""
+
+    classes: np.ndarray
+    precision: np.ndarray
+    recall: np.ndarray
+    f1: np.ndarray
+    support: np.ndarray  # the total weight of the class's examples
+
+
+def per_class(y: Any, predicted: Any, sample_weight: Any = None) -> PerClass:
+    """Precision, recall and F1, where 0/0 is 0. The classes may be indices or names."""
+    y, predicted, weights = _counted(y, predicted, sample_weight, ndim=1)
+    classes, indices = np.unique(np.concatenate([y, predicted]), return_inverse=True)
+    y, predicted = np.split(indices, 2)
+    support = np.bincount(y, weights, len(classes))
+    claimed = np.bincount(predicted, weights, len(classes))
+    right = np.bincount(y, weights * (y == predicted), len(classes))
+    precision, recall = (right / np.where(total > 0, total, 1) for total in (claimed, support))
+    return PerClass(classes, precision, recall, 2 * right / (claimed + support), support)
+
+
+def accuracy(y: Any, predicted: Any, sample_weight: Any = None) -> float:
+    """The share of the examples that are right."""
+    y, predicted, weights = _counted(y, predicted, sample_weight, ndim=1)
+    return _mean(y == predicted, weights)
+
+
+def balanced_accuracy(y: Any, predicted: Any, sample_weight: Any = None) -> float:
+    """The mean recall of the classes in `y`."""
+    table = per_class(y, predicted, sample_weight)
+    return _mean(table.recall[table.support > 0])
+
+
+def macro_f1(y: Any, predicted: Any, sample_weight: Any = None) -> float:
+    """The mean F1 of the classes in `y` or `predicted`."""
+    return _mean(per_class(y, predicted, sample_weight).f1)
+
+
+def log_loss(y: Any, scores: Any, sample_weight: Any = None) -> float:
+    """The mean of `-log softmax(scores)[y]`, so smaller is better.
+
+    Unseen labels are left out, since they would make it infinite for every model.
+    """
+    y, scores, weights = _counted(y, scores, sample_weight, ndim=2)
+    seen = np.flatnonzero((y >= 0) & (y < scores.shape[1]))
+    log_probabilities = scipy.special.log_softmax(scores, axis=1)
+    return _mean(-log_probabilities[seen, y[seen].astype(int)], weights[seen])
+
+
+def auc(y: Any, scores: Any, sample_weight: Any = None) -> float:
+    """The area under the ROC curve of `softmax(scores)`: each class against the rest, averaged."""
+    y, scores, weights = _counted(y, scores, sample_weight, ndim=2)
+    areas = [
+        _area(log_odds, y == k, weights)
+        for k, log_odds in enumerate(_log_odds(scores).T)
+        if 0 < np.count_nonzero(y == k) < len(y)
+    ]
+    return _mean(np.array(areas))
+
+
+Metric = Callable[[Any, Any, Any], float]
+OF_PREDICTIONS: dict[str, Metric] = {
+    "accuracy": accuracy,
+    "balanced_accuracy": balanced_accuracy,
+    "macro_f1": macro_f1,
+}
+OF_SCORES: dict[str, Metric] = {"log_loss": log_loss, "auc": auc}
+NAMES = (*OF_PREDICTIONS, *OF_SCORES)
+
+
+def measure(metric: str, y: Any, scores: Any, sample_weight: Any = None) -> float:
+    """Any metric in `NAMES`, from the scores."""
+    check_name(metric)
+    if metric in OF_SCORES:
+        return OF_SCORES[metric](y, scores, sample_weight)
+    return OF_PREDICTIONS[metric](y, np.argmax(scores, axis=1), sample_weight)
+
+
+def check_name(metric: str) -> None:
+    if metric not in NAMES:
+        raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(NAMES)}")
+
+
+def _counted(y: Any, answers: Any, sample_weight: Any, ndim: int) -> tuple[np.ndarray, ...]:
+    """The arguments as arrays, without the examples that have no weight."""
+    y, answers = np.asarray(y), np.asarray(answers, float if ndim == 2 else None)
+    weights = np.ones(y.shape) if sample_weight is None else np.asarray(sample_weight, float)
+    if answers.ndim != ndim or not y.shape == weights.shape == answers.shape[:1]:
+        answer = "a row of scores" if ndim == 2 else "a prediction"
+        raise ValueError(
+            f"each example needs a class, {answer} and a weight, "
+            f"but their shapes are {y.shape}, {answers.shape} and {weights.shape}"
+        )
+    if ndim == 2 and answers.shape[1] < 2:
+        raise ValueError('this needs a score for each class, as "hinge" and "log" loss give')
+    if not np.all((weights >= 0) & (weights < np.inf)):
+        raise ValueError("sample_weight must be finite and not negative")
+    counted = weights > 0
+    return y[counted], answers[counted], weights[counted]
+
+
+def _mean(values: np.ndarray, weights: np.ndarray | None = None) -> float:
+    return float(np.average(values, weights=weights)) if values.size else math.nan
+
+
+def _log_odds(scores: np.ndarray) -> np.ndarray:
+    """These rank examples as probabilities do, but confident ones do not tie by rounding to 1."""
+    top = np.arange(len(scores)), scores.argmax(axis=1)
+    log_probabilities = scipy.special.log_softmax(scores, axis=1)
+    log_top, log_probabilities[top] = log_probabilities[top], -np.inf
+    log_odds = log_probabilities - np.log1p(-np.exp(log_probabilities))
+    log_odds[top] = log_top - scipy.special.logsumexp(log_probabilities, axis=1)
+    return log_odds
+
+
+def _area(values: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> float:
+    """The chance that a positive example outranks a negative one, with a tie as a half."""
+    _, ranks = np.unique(values, return_inverse=True)
+    positives, negatives = (np.bincount(ranks, weights * side) for side in (positive, ~positive))
+    outranked = np.cumsum(negatives) - negatives / 2
+    return positives @ outranked / (positives.sum() * negatives.sum())
