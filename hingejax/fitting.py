@@ -15,7 +15,7 @@ from hingejax import checks
 from hingejax.building import ClassWeight, GivenLoss, build
 from hingejax.penalties import BasePenalty, ElasticNet
 from hingejax.problem import Problem
-from hingejax.solution import REMEDIES, ConvergenceWarning, Progress, Solution
+from hingejax.solution import REMEDIES, Progress, Solution, convergence_category
 from hingejax.solvers.choice import choose
 from hingejax.solvers.driver import Proposal, Run, Solver, Start
 from hingejax.solvers.dual_ascent import DualAscent
@@ -101,7 +101,7 @@ def _feasible(problem: Problem, residual: Any) -> Any:
 def warn_if_short(solution: Solution, C: float, tol: float) -> None:
     if not solution.converged:
         message = f"at C={C:g} the gap is {solution.gap:.3g}, above tol={tol:g}: "
-        warnings.warn(message + REMEDIES[solution.status], ConvergenceWarning, stacklevel=3)
+        warnings.warn(message + REMEDIES[solution.status], convergence_category(), stacklevel=3)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What every solver returns."""
 
 import enum
+import sys
 from typing import Any, NamedTuple
 
 from jaxtyping import ArrayLike, Float
@@ -26,6 +27,15 @@ REMEDIES = {
 
 class ConvergenceWarning(UserWarning):
     """A fit stopped short of its tolerance. The gap that it reports is still true."""
+
+
+def convergence_category() -> type[ConvergenceWarning]:
+    """The class to warn with: scikit-learn's too, once the program could be filtering on that."""
+    if sys.modules.get("sklearn.exceptions") is None:
+        return ConvergenceWarning
+    from hingejax import _sklearn_warning
+
+    return _sklearn_warning.ConvergenceWarning
 
 
 @pytree

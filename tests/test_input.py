@@ -175,7 +175,7 @@ def test_extreme_values_converge_or_say_that_they_did_not(name, scale, loss, pen
         warnings.simplefilter("always", hingejax.ConvergenceWarning)
         solution = hingejax.fit(scale * X, y, loss=loss, penalty=penalty)
     Objective(scale * X, y, loss, penalty, 1).assert_honest(solution)
-    warned = any(warning.category is hingejax.ConvergenceWarning for warning in caught)
+    warned = any(issubclass(warning.category, hingejax.ConvergenceWarning) for warning in caught)
     assert warned != solution.converged
     assert solution.converged or scale == 1e8
 
