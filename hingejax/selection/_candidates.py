@@ -53,6 +53,7 @@ class Candidates:
         self._added: dict[float, hingejax.Solution] = {}
         self.Cs = np.asarray(self._path.Cs, dtype=float)
         self.nonzeros = np.array([size(solution) for solution in self._path])
+        self.has_classes = len(self._path[0].intercept) > 1
 
         if self._default_grid and not self._affordable.all():
             others = {name: value for name, value in options.items() if name != "Cs"}
@@ -82,8 +83,9 @@ class Candidates:
         if self.nonzeros[best] == 0 < budget:
             yield (
                 f"{chosen} is empty: it gives every example the same answer, and no other "
-                f"did better on held-out data. Try smaller values of {name} or, if a class is "
-                "rare, class weights or a metric such as AUC"
+                f"{'' if self._affordable.all() else 'within the budget '}did better on held-out "
+                f"data. Try smaller values of {name}"
+                + (" or, if a class is rare, class weights or AUC" if self.has_classes else "")
             )
         elif self._default_grid and self._affordable.sum() > 1:
             if self.Cs.min() == C:

@@ -35,7 +35,7 @@ def search(
             raise ValueError("the dev labels must be class indices")
 
     candidates = Candidates(X, y, options, max_nonzero, default_grid, size)
-    has_classes = candidates[0].weights.shape[1] > 1
+    has_classes = candidates.has_classes
     if not (has_classes or callable(metric)):
         raise ValueError(f'{metric} needs a score for each class, as "hinge" and "log" loss give')
 
