@@ -14,8 +14,8 @@ from unittest import mock
 import pytest
 
 import hingejax
-from hingejax.cli.journal import Journal
-from hingejax.cli.plan import Job, owners
+from hingejax.cli.sweep.journal import Journal
+from hingejax.cli.sweep.plan import Job, owners
 from hingejax.model import Model
 from tests.commands import CACHE, refusal, report, run, started, write_corpora
 

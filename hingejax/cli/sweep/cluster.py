@@ -15,6 +15,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -152,7 +153,8 @@ def _disconnect() -> None:
 @contextmanager
 def _plain_failures() -> Iterator[None]:
     """Sends standard error through `relay`, which outlives this process if JAX aborts it."""
-    command = [sys.executable, "-m", "hingejax.cli.relay"]
+    # By its path, since importing it would load the whole command a second time.
+    command = [sys.executable, "-P", Path(__file__).with_name("relay.py")]
     original = os.dup(2)
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as relay:
         assert relay.stdin is not None

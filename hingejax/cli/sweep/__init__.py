@@ -9,15 +9,15 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import hingejax
-from hingejax.cli import cluster as clusters
 from hingejax.cli import training
-from hingejax.cli.cluster import Cluster
 from hingejax.cli.data import Examples, Vocabulary, read_training_set
 from hingejax.cli.display import describe_gap, note, percent, print_table, showing_progress
-from hingejax.cli.figure import draw_sweep
 from hingejax.cli.flagset import FlagSet, forbid, list_of, one_of, require
-from hingejax.cli.journal import Journal, differences, digest, write_json
-from hingejax.cli.plan import Job, owners
+from hingejax.cli.sweep import cluster as clusters
+from hingejax.cli.sweep.cluster import Cluster
+from hingejax.cli.sweep.figure import draw_sweep
+from hingejax.cli.sweep.journal import Journal, differences, digest, write_json
+from hingejax.cli.sweep.plan import Job, owners
 from hingejax.formats import demo_corpus
 from hingejax.model import Model, replacing
 

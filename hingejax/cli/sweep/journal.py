@@ -17,7 +17,7 @@ import numpy as np
 
 import hingejax
 from hingejax.cli.data import Examples, Vocabulary
-from hingejax.cli.plan import Job
+from hingejax.cli.sweep.plan import Job
 from hingejax.model import Model, replacing
 
 
