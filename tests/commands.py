@@ -7,7 +7,6 @@ import os
 import random
 import subprocess
 import sys
-import tempfile
 from typing import NamedTuple
 from unittest import mock
 
@@ -19,7 +18,6 @@ LEXICON = {
     "[/b]": ["[red]", "dog", "run"],
     "$x$": ["$1$", "run", "ran"],
 }
-CACHE = tempfile.TemporaryDirectory()  # One for all, so that only the first process compiles.
 
 
 class Outcome(NamedTuple):
@@ -52,13 +50,12 @@ def arguments(command, flags):
 
 
 def run(command, stdin="", **flags):
-    """Runs a command in this process, which saves importing JAX and compiling again."""
+    """Runs a command in this process, which saves starting Python again."""
     out, err = io.TextIOWrapper(io.BytesIO(), encoding="utf-8"), io.StringIO()
     with (
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),
         mock.patch("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin.encode()))),
-        mock.patch("hingejax.cli._keep_compiled_code"),
     ):
         status = main(arguments(command, flags))
     out.flush()
@@ -83,10 +80,9 @@ def refusal(command, **flags):
 @contextlib.contextmanager
 def started(command, variables=None, **flags):
     """A command in a process of its own, which does not outlive the test."""
-    environment = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
     with subprocess.Popen(
         [sys.executable, "-m", "hingejax", *arguments(command, flags)],
-        env=environment | {"XDG_CACHE_HOME": CACHE.name} | (variables or {}),
+        env=os.environ | (variables or {}),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

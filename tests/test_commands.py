@@ -1,6 +1,5 @@
 """train, predict, evaluate and inspect, as a user runs them."""
 
-import os
 import subprocess
 import sys
 
@@ -11,7 +10,7 @@ import hingejax
 from hingejax.formats import read_corpus
 from hingejax.model import Model
 from hingejax.tagging import Featurizer, Tagger
-from tests.commands import CACHE, LEXICON, refusal, report, run, write_corpora
+from tests.commands import LEXICON, refusal, report, run, started, write_corpora
 
 OBJECTIVE = {"loss": "log", "penalty": "l1"}
 
@@ -164,6 +163,31 @@ def test_other_mistakes_are_one_line(files, model):
     assert "--format=conllu" in refusal("predict", stdin=conllu, model=model, input="-")
 
 
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_closed_pipe_ends_a_command_as_it_does_other_tools(model, unbuffered):
+    with started("inspect", {"PYTHONUNBUFFERED": unbuffered}, model=model, top=1000) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 141)
+
+
+@pytest.mark.parametrize("error", [KeyError, TypeError, ValueError])
+def test_any_failure_can_show_its_traceback(model, monkeypatch, error):
+    def faulty_load(path):
+        raise error("oops")
+
+    monkeypatch.setattr(Model, "load", faulty_load)
+    assert ("--traceback" in refusal("inspect", model=model)) == (error is not ValueError)
+    status, _, err = run("inspect", model=model, traceback=True)
+    assert status == 1 and "in faulty_load" in err
+
+
+def test_the_commands_keep_no_cache(model, tmp_path):
+    home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    with started("inspect", home, model=model) as process:
+        assert "gap" in process.communicate()[0]
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize("command", ["train", "predict", "evaluate", "inspect", "sweep"])
 def test_each_command_has_its_own_help(command):
     assert command in run("--help").out
@@ -181,6 +205,5 @@ assert main(["sweep", "--help"]) == main(["train", "--help"]) == 0
 assert main(["predict", "--model={model}", "--input={files["test"]}"]) == 0
 assert "jax" not in sys.modules
 """
-    environment = os.environ | {"XDG_CACHE_HOME": CACHE.name}
-    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True)
     assert done.returncode == 0, done.stderr

@@ -8,7 +8,6 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 from itertools import groupby
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -17,7 +16,7 @@ import hingejax
 from hingejax.cli.sweep.journal import Journal
 from hingejax.cli.sweep.plan import Job, owners
 from hingejax.model import Model
-from tests.commands import CACHE, refusal, report, run, started, write_corpora
+from tests.commands import refusal, report, run, started, write_corpora
 
 # So many fits that a process is still at work when its partner is killed.
 ENDLESS = {"Cs": ",".join(str(1 + i / 100) for i in range(1000))}
@@ -83,7 +82,6 @@ def test_a_killed_sweep_resumes_to_the_same_table(flags, reference, tmp_path):
     assert run("sweep", out=tmp_path, **flags).out == reference[1]
     assert done.items() <= fits_in(tmp_path).items()
     assert untimed(tmp_path) == untimed(reference[0])
-    assert any(Path(CACHE.name, "hingejax").iterdir()), "compiled code was not kept"
 
 
 def test_a_full_disk_loses_only_the_fit_in_hand(flags, reference, tmp_path):
@@ -212,6 +210,20 @@ def test_cluster_mistakes_are_refused_before_joining(flags, port, tmp_path):
     assert "less than" in refusal("sweep", num_processes=2, process_id=2, **cluster)
     with socket.create_server(("127.0.0.1", port)):
         assert "cannot listen" in refusal("sweep", num_processes=2, process_id=0, **cluster)
+
+
+def test_behind_nat_the_coordinator_listens_where_it_is_told(flags, port, tmp_path, monkeypatch):
+    cluster = {"coordinator": "gateway:61234", "num_processes": 2, "process_id": 0, "out": tmp_path}
+    monkeypatch.setenv("JAX_COORDINATOR_BIND_ADDRESS", f"127.0.0.1:{port}")
+    with (
+        mock.patch("jax.distributed.initialize", side_effect=RuntimeError("asked")) as initialize,
+        mock.patch("jax.config.update"),
+    ):
+        assert "asked" in refusal("sweep", **cluster, **flags)
+        monkeypatch.setenv("JAX_COORDINATOR_BIND_ADDRESS", "127.0.0.1")
+        assert "BIND_ADDRESS: expected HOST:PORT" in refusal("sweep", **cluster, **flags)
+    assert initialize.call_args.args[0] == "gateway:61234"
+    assert initialize.call_args.kwargs["coordinator_bind_address"] == f"127.0.0.1:{port}"
 
 
 def test_a_detected_cluster_listens_only_on_its_address(flags, tmp_path):

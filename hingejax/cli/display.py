@@ -25,7 +25,10 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], align: s
         table.add_column(heading, justify="left" if side == "<" else "right", overflow="fold")
     for row in rows:
         table.add_row(*(Text(_printable(cell)) for cell in row))
-    Console(width=None if sys.stdout.isatty() else _UNWRAPPED).print(table)
+    console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED)
+    with console.capture() as rendered:  # Left to write, rich takes a closed pipe for a failure.
+        console.print(table)
+    sys.stdout.write(rendered.get())
 
 
 def print_facts(facts: Mapping[str, str]) -> None:
@@ -62,7 +65,7 @@ def showing_progress(title: str) -> Iterator[Callable[["Progress"], None]]:
             logged = time.monotonic()
             note(line)
 
-    with console.status(Text(f"{title}: compiling")) as status:
+    with console.status(Text(f"{title}: starting")) as status:
         yield report
 
 

@@ -75,11 +75,12 @@ def joined(options: SimpleNamespace) -> Iterator[Cluster]:
     address, size, process_id, devices = _detect(*place) if options.distributed else (*place, None)
     if process_id >= size:
         raise UsageError(f"--process_id must be less than --num_processes, which is {size}")
+    listening = _bind_address(address)
     if process_id == 0:
-        _check_free(address)
+        _check_free(listening)
     note(f"Process {process_id} of {size} is joining the cluster at {address}.")
     with _plain_failures():
-        store = _connect(address, size, process_id, devices)
+        store = _connect(address, listening, size, process_id, devices)
         try:
             yield Cluster(process_id, size, store)
         except BaseException:
@@ -94,6 +95,14 @@ def _address(text: str) -> str:
     if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
         raise ValueError("expected HOST:PORT")
     return text
+
+
+def _bind_address(advertised: str) -> str:
+    """Where the coordinator listens. Behind NAT, that is not where the others find it."""
+    try:
+        return _address(os.environ.get("JAX_COORDINATOR_BIND_ADDRESS") or advertised)
+    except ValueError as error:
+        raise ValueError(f"JAX_COORDINATOR_BIND_ADDRESS: {error}") from None
 
 
 def _check_free(address: str) -> None:
@@ -120,7 +129,7 @@ def _detect(address: str | None, size: int | None, process_id: int | None) -> tu
     return found
 
 
-def _connect(address: str, size: int, process_id: int, devices: list[int] | None) -> Any:
+def _connect(address: str, listening: str, size: int, process_id: int, devices: list[int] | None) -> Any:
     import jax
     from jax._src.distributed import global_state
 
@@ -134,7 +143,7 @@ def _connect(address: str, size: int, process_id: int, devices: list[int] | None
             process_id,
             devices,
             cluster_detection_method="deactivate",
-            coordinator_bind_address=address,
+            coordinator_bind_address=listening,
             initialization_timeout=_JOIN_SECONDS,
             heartbeat_timeout_seconds=_SILENCE_SECONDS,
         )
