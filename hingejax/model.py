@@ -4,31 +4,42 @@ The file is a zip archive of `model.json` and three NumPy arrays, which are the 
 in compressed sparse rows. Nothing in it is pickled, so loading runs no code.
 """
 
-import errno
 import json
-import os
-import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import scipy.sparse
 
+from hingejax._saving import FilePath, replacing
+from hingejax._saving import check_writable as check_writable
+
 if TYPE_CHECKING:  # Predicting never needs JAX.
     from hingejax import Solution
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 2**33
+WORD_FEATURES = "word_features"
+# A model with one of these in its metadata would be misread as version 1.
+_VERSION_2_METADATA = (WORD_FEATURES,)
 _FORMAT_NAME = "hingejax model"
 _HEADER = "model.json"
 _ARRAYS = ("data", "indices", "indptr")
 
-FilePath = str | os.PathLike[str]
+
+class WordCounts(dict[str, int]):
+    """A tagger's word counts, with the `record` of how its features are made.
+
+    The two travel together, so that neither a model nor a featurizer can get one without the other.
+    """
+
+    def __init__(self, counts: Mapping[str, int], record: Mapping[str, Any] | None = None) -> None:
+        super().__init__(counts)
+        self.record = record or {}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +50,7 @@ class Model:
         weights: one row for each of `features` and one column for each of `labels`.
         intercept: one number for each label.
         features: the names of the features that have a nonzero weight.
-        labels: the names of the classes.
+        labels: the classes, as strings or numbers.
         settings: what was asked for: the loss, penalty, C and so on.
         outcome: what came of it: objective, gap, converged and iterations.
         metadata: whatever else its maker needs, as JSON values. A tagger keeps word counts here.
@@ -48,10 +59,19 @@ class Model:
     weights: scipy.sparse.csr_matrix
     intercept: np.ndarray
     features: list[str]
-    labels: list[str]
+    labels: list[Any]
     settings: Mapping[str, Any]
     outcome: Mapping[str, Any]
     metadata: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        metadata, counts = dict(self.metadata), self.metadata.get("word_counts")
+        if isinstance(counts, WordCounts):
+            metadata |= counts.record
+        elif counts is not None and WORD_FEATURES in metadata:
+            metadata["word_counts"] = WordCounts(counts, {WORD_FEATURES: metadata[WORD_FEATURES]})
+        object.__setattr__(self, "metadata", metadata)
+        object.__setattr__(self, "labels", [_plain_label(label) for label in self.labels])
 
     @classmethod
     def from_solution(
@@ -59,7 +79,7 @@ class Model:
         solution: "Solution",
         *,
         features: Sequence[str],
-        labels: Sequence[str],
+        labels: Sequence[Any],
         settings: Mapping[str, Any],
         metadata: Mapping[str, Any] | None = None,
     ) -> Self:
@@ -71,6 +91,7 @@ class Model:
                 f"{len(features)} features and {len(labels)} labels "
                 f"cannot name weights of shape {weights.shape}"
             )
+        names = list(features)  # A pandas Series would take a row number for a key.
         used = np.flatnonzero(weights.any(axis=1))
         outcome = {
             "objective": float(solution.objective),
@@ -81,7 +102,7 @@ class Model:
         return cls(
             scipy.sparse.csr_matrix(weights[used]),
             np.asarray(solution.intercept),
-            [features[row] for row in used.tolist()],
+            [str(names[row]) for row in used.tolist()],
             list(labels),
             settings,
             outcome,
@@ -94,13 +115,22 @@ class Model:
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class, as an index into `labels`. X has one column for each of `features`."""
+        X = X.tocsr() if scipy.sparse.issparse(X) else np.asarray(X, dtype=float)
+        if X.ndim != 2 or X.shape[1] != len(self.features):
+            raise ValueError(
+                f"X has shape {X.shape}, but needs a row for each example and "
+                f"{len(self.features):,} columns: one for each of `model.features`, which are "
+                "only the features that have a nonzero weight"
+            )
+        if not np.isfinite(X.data if scipy.sparse.issparse(X) else X).all():
+            raise ValueError("X holds NaN or infinite values")
         return best_classes(X, self.weights.toarray(), self.intercept)
 
     def save(self, path: FilePath) -> None:
         """Writes the model. If that fails or is interrupted, any earlier file stays whole."""
         header = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
-        header |= {"intercept": self.intercept.tolist()}
-        text = json.dumps({"format": _FORMAT_NAME, "version": FORMAT_VERSION} | header)
+        header = {"format": _FORMAT_NAME, "version": self._version} | header
+        text = json.dumps(header | {"intercept": self.intercept}, default=_as_json)
         with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
             archive.writestr(zipfile.ZipInfo(_HEADER), text, zipfile.ZIP_DEFLATED)
             for name in _ARRAYS:
@@ -121,13 +151,30 @@ class Model:
                 scipy.sparse.csr_matrix(tuple(arrays), shape=shape, dtype=float),
                 np.array(header["intercept"], dtype=float).reshape(shape[1]),
                 [str(name) for name in header["features"]],
-                [str(name) for name in header["labels"]],
+                [label if header["version"] > 1 else str(label) for label in header["labels"]],
                 *(dict(header[name]) for name in ("settings", "outcome", "metadata")),
             )
             model.weights.check_format(full_check=True)  # SciPy trusts indices from here on.
             if not (np.isfinite(model.weights.data).all() and np.isfinite(model.intercept).all()):
                 raise ValueError("its weights are not finite")
             return model
+
+    @property
+    def _version(self) -> int:
+        """The oldest format that holds this model. Version 1 has only strings for labels."""
+        plain = all(isinstance(label, str) for label in self.labels)
+        return 1 if plain and self.metadata.keys().isdisjoint(_VERSION_2_METADATA) else 2
+
+
+def _plain_label(label: Any) -> str | int | float:
+    label = label.item() if getattr(label, "ndim", None) == 0 else label
+    return label if type(label) in (bool, int, float) else str(label)
+
+
+def _as_json(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # An array or a scalar of NumPy, JAX or pandas.
+        return value.tolist()
+    raise TypeError(f"a model's settings and metadata must be JSON values, not {value!r}")
 
 
 class _Unsupported(Exception):
@@ -170,17 +217,6 @@ def _blaming(path: FilePath) -> Iterator[None]:
         ) from error
 
 
-@contextmanager
-def replacing(path: FilePath) -> Iterator[IO[bytes]]:
-    """A file to write, which takes the place of `path` only once all of it is on disk."""
-    with _draft_beside(path) as draft:
-        with open(draft, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, os.path.realpath(path))
-
-
 def best_classes(X: Any, weights: Any, intercept: Any) -> np.ndarray:
     _require_classes(weights)
     return np.argmax(X @ weights + intercept, axis=1)
@@ -189,27 +225,3 @@ def best_classes(X: Any, weights: Any, intercept: Any) -> np.ndarray:
 def _require_classes(weights: Any) -> None:
     if weights.shape[1] < 2:
         raise ValueError('this needs a score for each class, as "hinge" and "log" loss give')
-
-
-def check_writable(path: FilePath) -> None:
-    """Raises now the OSError that saving to `path` would raise after hours of training."""
-    with _draft_beside(path) as draft:
-        draft.touch()
-
-
-@contextmanager
-def _draft_beside(path: FilePath) -> Iterator[Path]:
-    target = Path(os.path.realpath(path))
-    draft = target.parent / f".{uuid.uuid4().hex}.partial"
-    try:
-        # A rename would replace a device or a read-only file without complaint.
-        if os.fspath(path).endswith(os.sep) or (target.exists() and not target.is_file()):
-            raise OSError(errno.EINVAL, "Not a regular file")
-        if target.exists() and not os.access(target, os.W_OK):
-            raise OSError(errno.EACCES, "Permission denied")
-        try:
-            yield draft
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise OSError(error.errno, f"cannot write it ({error.strerror})", os.fspath(path)) from None

@@ -75,6 +75,25 @@ def test_modelling_flags_reach_the_fit(files, tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.parametrize(("l1_ratio", "penalty"), [(0, "l2"), (1, "l1")])
+def test_the_elastic_nets_ends_are_l2_and_l1(files, tmp_path, l1_ratio, penalty):
+    flags = {"train": files["train"], "loss": "log", "C": 0.5}
+    run("train", model=tmp_path / "net", penalty="elasticnet", l1_ratio=l1_ratio, **flags)
+    run("train", model=tmp_path / "end", penalty=penalty, **flags)
+    net, end = (report("inspect", model=tmp_path / name) for name in ("net", "end"))
+    assert (net["penalty"], net["l1_ratio"]) == ("elastic_net", l1_ratio)
+    assert net["converged"] and net["objective"] == end["objective"]
+
+
+def test_a_budget_is_filled_from_the_default_grid(files, tmp_path):
+    flags = {"train": files["train"], "dev": files["dev"], "model": tmp_path / "m", **OBJECTIVE}
+    table = run("train", max_nonzero=35, **flags).out.split("\n\n")[0]
+    assert len(table.splitlines()[2:]) == 9
+    assert 8 < report("inspect", model=tmp_path / "m")["C"] < 16  # These have 41 and 9 weights.
+    assert 20 < report("inspect", model=tmp_path / "m")["nonzero"] <= 35
+    assert "goes unused" in run("train", max_nonzero=35, Cs="16,8", **flags).err
+
+
 def test_predict_changes_only_the_tags_of_conllu(files, model, tmp_path):
     text = "\ufeff" + files["test"].read_text().replace("\n", "\r\n").rstrip()
     (tmp_path / "in.conllu").write_bytes(text.encode())
@@ -96,7 +115,7 @@ def test_predict_changes_only_the_tags_of_conllu(files, model, tmp_path):
 def test_predict_tags_plain_text_as_python_does(model):
     assert Tagger.load(model).tag(["The", "dog", "ran"]) == list(LEXICON)
     out = run("predict", stdin="The dog ran\n\nthe\n", model=model, input="-").out
-    assert out == "The/DT dog/[\\/b] ran/$x$\nthe/DT\n"
+    assert out == "The/DT dog/[\\/b] ran/$x$\n\nthe/DT\n"
 
 
 def test_evaluate_counts_unseen_words_and_tags(model):
@@ -105,7 +124,14 @@ def test_evaluate_counts_unseen_words_and_tags(model):
     found = report("evaluate", **flags)
     assert (found["accuracy"], found["examples"]) == (0.5, 4)
     assert found["unseen_words"] == {"accuracy": 0, "examples": 1}
-    assert found["classes"]["DT"] == {"accuracy": 1, "examples": 1}
+    assert found["classes"]["DT"] == {
+        "accuracy": 1,
+        "examples": 1,
+        "precision": 0.5,
+        "recall": 1,
+        "f1": 2 / 3,
+    }
+    assert found["spans"] is None
     assert {"label": "\x1b[2J", "predicted": "DT", "count": 1} in found["confusions"]
     out = run("evaluate", **flags).out
     assert "50.00% of 4" in out and "[/b]" in out and "\\x1b[2J" in out
@@ -135,6 +161,14 @@ def test_svmlight_from_training_to_prediction(files, tmp_path):
     ("flags", "cause"),
     [
         ({"C": 0}, "positive and finite"),
+        ({"Cs": "1,0"}, "use the l2 penalty with a small C"),
+        ({"metric": "auc"}, "need --dev or --folds"),
+        ({"metric": "log_loss", "folds": 2}, "only log loss"),
+        ({"l1_ratio": 0}, "needs the elastic_net"),
+        ({"l1_ratio": 1.5}, "from 0 to 1"),
+        ({"tag_column": 3}, "cannot be a number"),
+        ({"window": 11}, "from 0 to 10"),
+        ({"format": "svmlight", "shapes": True}, "has no --shapes"),
         ({"Cs": "1,nan"}, "positive and finite"),
         ({"loss": "squared"}, "not one of hinge, log"),
         ({"colour": "red"}, "Unknown command line flag 'colour'"),

@@ -1,7 +1,11 @@
 """Each reader gives a file as people save it the reading of its clean twin, or a clear error."""
 
+import bz2
 import gzip
 import io
+import lzma
+import pickle
+import random
 import sys
 
 import pytest
@@ -11,6 +15,7 @@ from hingejax.formats import (
     Sentence,
     conllu,
     demo_corpus,
+    plain,
     read_corpus,
     read_svmlight,
     slashed,
@@ -34,6 +39,8 @@ CLEAN = {
     ),
     "a.mrg": "( (S (NP (# #) (CD 1/2))\n (VP (VBD won)) (. .)) )\n( (NP (NN Café) (SYM _)) )\n",
     "a.tsv": "#\t#\n1/2\tCD\nwon\tVBD\n.\t.\n\nCafé\tNN\n_\tSYM\n",
+    "a.conll": "# x #\n1/2 x CD\nwon x VBD\n. x .\n\nCafé x NN\n_ x SYM\n",
+    "b.pos": "#_# 1/2_CD won_VBD ._.\nCafé_NN __SYM\n",
     "a.pos": "#/# 1\\/2/CD won/VBD ./.\nCafé/NN _/SYM\n",
 }
 HABITS = {
@@ -45,6 +52,8 @@ HABITS = {
     "blank lines": lambda text: ("\n\n" + text.replace("\n\n", "\n\n \n\n") + "\n\n").encode(),
     "trailing spaces": lambda text: text.replace("\n", " \t \n").encode(),
     "gzip": lambda text: gzip.compress(text.encode(), mtime=0),
+    "bzip2": lambda text: bz2.compress(text.encode()),
+    "xz": lambda text: lzma.compress(text.encode()),
 }
 
 
@@ -70,6 +79,11 @@ def test_corpora_read_as_their_clean_twins(saved, name, habit):
     [
         ("A.MRG", "*x* (C) 1995 *x*\n\n" + CLEAN["a.mrg"].replace("\n", "\n\n")),
         ("a.tree", "(S (# #) (CD 1/2) (-NONE- *T*) (VBD won) (. .)) (NP (NN\nCafé) (SYM _ ))"),
+        ("a.mrg", "(())\n" + CLEAN["a.mrg"].replace("\n(", "\n( )\n(ROOT ())\n(")),
+        ("a.mrg", "*x* (C) *x*\n" + CLEAN["a.mrg"].replace("\n(", "*x*\n*x* 1) (C) *x*\n(")),
+        ("a.iob", "-DOCSTART- -X- O\n\n" + CLEAN["a.conll"].replace("\n\n", "\n-DOCSTART-\n")),
+        ("a.conll", CLEAN["a.conll"].replace(" x ", "\tx   ")),
+        ("a.pos", CLEAN["a.pos"].replace(" ", "\u00a0", 1).replace(" ", "\u3000", 1)),
         ("a.ptb", "((S (-NONE- *)))\n" + CLEAN["a.mrg"]),
         ("a.pos", "====\n[ #/# 1/2/CD ] won/VBD|VBN ./.\n\n====\n[ Café/NN _/SYM ]\n"),
         ("a.pos", "====\n[ #/# ]\n\n[ 1\\/2/CD ]\nwon/VBD ./.\n\n[ Café/NN ]\n_/SYM\n====\n"),
@@ -89,7 +103,8 @@ def test_spaces_and_line_separators_inside_words(saved):
 
 def test_conllu_skips_ranges_and_empty_nodes_and_keeps_unlabelled_words(saved):
     ids = [("1-2", "du", "_"), (1, "de", "P"), (2, "le", "_"), ("2.1", "x", "V"), (3, "pain", "N")]
-    corpus = read_corpus(saved("a.conllu", "".join(word_line(*word) for word in ids)))
+    with pytest.warns(UserWarning, match="1 of 3 words have no tag in the xpos column"):
+        corpus = read_corpus(saved("a.conllu", "".join(word_line(*word) for word in ids)))
     assert corpus.sentences == [Sentence(["de", "le", "pain"], ["P", None, "N"])]
 
 
@@ -102,16 +117,60 @@ def test_the_tag_column_is_xpos_where_there_is_one(saved):
         read_corpus(f"{both},{universal}")
 
 
-@pytest.mark.parametrize("habit", [habit for habit in HABITS if habit != "gzip"])
+@pytest.mark.filterwarnings("error")
+def test_an_almost_empty_xpos_column_is_passed_over(saved):
+    text = word_line(1, "a", "DT", "DET") + "\n" + (word_line(1, "b", "_", "NOUN") + "\n") * 30
+    corpus = read_corpus(saved("a.conllu", text))
+    assert corpus.tag_column == "upos" and all(tags[0] for _, tags in corpus.sentences)
+    with pytest.warns(UserWarning, match="30 of 31 words have no tag"):
+        read_corpus(saved("a.conllu", text), tag_column="xpos")
+
+
+def test_columns_are_chosen_by_number(saved):
+    path = saved("a.conll", "EU NNP I-NP I-ORG\nrejects VBZ I-VP O\n")
+    assert read_corpus(path) == ([(["EU", "rejects"], ["I-ORG", "O"])], None)
+    (sentence,), column = read_corpus(path, tag_column=3, input_columns=[2])
+    assert (sentence, column) == ((["EU", "rejects"], ["I-NP", "I-VP"]), 3)
+    assert pickle.loads(pickle.dumps(sentence)).columns == {2: ["NNP", "VBZ"]}
+    treebank = saved("a.conllu", word_line(1, "a", "DT", "DET"))
+    assert read_corpus(treebank, input_columns=[4]).sentences[0].columns == {4: ["DET"]}
+    for file, options, message in [
+        (path, {"tag_column": 5}, "has no column 5, only 4"),
+        (path, {"tag_column": 1}, "a number from 2"),
+        (path, {"input_columns": [4]}, "column 4 holds the tags"),
+        (treebank, {"input_columns": [5]}, "column 5 holds the tags"),
+        (treebank, {"input_columns": [11]}, "has no column 11"),
+        (saved("a.tsv", "a\tX"), {"input_columns": [2]}, "has no input column 2"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            read_corpus(file, **options)
+
+
+@pytest.mark.parametrize("habit", [h for h in HABITS if h not in ("gzip", "bzip2", "xz")])
 def test_retagging_changes_only_the_tag_column(habit):
     text = HABITS[habit](word_line("1-2", "ab", "_") + word_line(1, "a", "OLD") + "\n").decode()
-    retagged = conllu.retag(source.Source("a", text), "xpos", lambda words: ["NEW"] * len(words))
+    retagged = conllu.retag(source.Source("a", text), "xpos", lambda _: ["NEW"])
     assert retagged == text.replace("OLD", "NEW")
 
 
 def test_slashed_text_reads_back_as_written(saved):
-    sentence = Sentence(["/", "a/b", "[", "|"], ["/", "CC", "(", "|"])
+    rng = random.Random(0)
+    parts = [*"a/\\|_[] \t\u00a0\u200a\u2028\ufeff", "NN", "JJ|NN", "*x*", "===", "u{20}"]
+
+    def texts():
+        return ["".join(rng.choices(parts, k=rng.randint(1, 4))) for _ in range(3)]
+
+    sentences = [Sentence(texts(), texts()) for _ in range(3000)]
+    sentences = [sentence for sentence in sentences if "_" not in sentence.tags]
+    written = "".join(map(slashed.write, sentences))
+    assert read_corpus(saved("a.pos", written)).sentences == sentences
+
+
+def test_bars_and_no_break_spaces_need_no_escape(saved):
+    sentence = Sentence(["10\u00a0000", "år"], ["RG", "NN|UTR|SIN"])
+    assert slashed.write(sentence) == "10\u00a0000/RG år/NN|UTR|SIN\n"
     assert read_corpus(saved("a.pos", slashed.write(sentence))).sentences == [sentence]
+    assert next(plain.read(source.Source("a", "10\u00a0000\u3000år\u00a0"))).words == sentence.words
 
 
 ROWS = "1 0:2 7:0.5\n-1\n1 3:-1 7:1\n"
@@ -120,12 +179,17 @@ ROWS = "1 0:2 7:0.5\n-1\n1 3:-1 7:1\n"
 @pytest.mark.parametrize(
     "content",
     [habit(ROWS) for habit in HABITS.values()]
-    + ["# made up\n+1 qid:4 7:.5 0:2e0 # why: 9:9\n-1.0\n1.0\t07:1  3:-1\n"],
+    + ["# made up\n+1 qid:-4 7:.5 0:2e0 # why: 9:9\n-1.0\n1.0\t07:1  3:-1\n"],
 )
 def test_svmlight_reads_as_its_clean_twin(saved, content):
     rows = read_svmlight(saved("rows", content))
     assert rows.X.toarray().tolist() == [[2, 0, 0.5], [0, 0, 0], [0, -1, 1]]
     assert (rows.labels, rows.feature_names) == (["1", "-1", "1"], ["0", "3", "7"])
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.t", "a.scale.bz2", "a.svm.xz", "a.binary.XZ"])
+def test_svmlight_under_the_names_that_data_sets_have(saved, name):
+    assert read_svmlight(saved(name, bz2.compress(ROWS.encode()))).labels == ["1", "-1", "1"]
 
 
 def test_an_index_names_one_feature_in_every_file_however_large(saved):
@@ -156,6 +220,14 @@ def test_an_index_names_one_feature_in_every_file_however_large(saved):
         ("a.tsv", "a\tX\ncafé\tN\n".encode("latin-1"), "line 2: not UTF-8"),
         ("a.tsv", "a\tX\n".encode("utf-16-le"), "line 1: not UTF-8"),
         ("a.tsv.gz", gzip.compress(b"a\tX\n", mtime=0)[:-6], "damaged gzip"),
+        ("a.tsv.bz2", bz2.compress(b"a\tX\n")[:-6], "damaged bzip2"),
+        ("a.tsv.xz", lzma.compress(b"a\tX\n")[:-16] + bytes(16), "damaged xz"),
+        ("a.conll", "a X Y\n\nb X\n", "line 3: expected 3 column.s. as above, found 2"),
+        ("a.conll", "a\nb\n", "line 1: has no column 2"),
+        ("a.conll", "word pos ner\na X O\n", "line 1: .* column names"),
+        ("a.conll", "# c\n" + word_line(1, "a", "X"), "line 1: .* --format=conllu"),
+        ("a.pos", "a_X b_Y\nc\n", "line 2: expected word_TAG"),
+        ("a.mrg", "(S (A a)\n*x* header *x*\n)", "line 2: expected a .TAG word. leaf"),
         ("a.tsv", "\n", "no sentences"),
         ("a.txt", "no tags here\n", "has no tags"),
         ("a.csv", "", "unknown extension .csv; pass --format"),
@@ -180,6 +252,21 @@ def test_text_past_the_size_limit_is_refused_even_when_gzipped(saved, monkeypatc
     monkeypatch.setattr(source, "MAX_BYTES", 1000)
     with pytest.raises(FormatError, match="over the limit of 1,000 bytes"):
         read_corpus(saved("a.tsv.gz", gzip.compress(b"a\tX\n" * 1000)))
+
+
+def test_a_line_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(source, "MAX_SENTENCE_CHARACTERS", 100)
+    for reader in plain, slashed:
+        with pytest.raises(FormatError, match="line 2: over the limit of 100 characters"):
+            list(reader.read(source.Source("a", "a/X\n" + "a/X " * 30)))
+
+
+def test_a_folder_gives_no_sentence_twice(saved, tmp_path):
+    saved("a.conll", "a X\n")
+    assert read_corpus(tmp_path).sentences == [(["a"], ["X"])]
+    saved("a.tsv", "a\tX\n")
+    saved("a.tsv.xz", lzma.compress(b"a\tX\n"))
+    assert read_corpus(tmp_path).sentences == [(["a"], ["X"])]
 
 
 def test_lists_folders_and_globs(saved, tmp_path):

@@ -3,7 +3,10 @@
 import io
 import json
 import os
+import subprocess
+import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,6 +14,7 @@ import numpy as np
 import pytest
 
 import hingejax.model
+from hingejax._saving import replacing
 from hingejax.model import FORMAT_VERSION, Model, check_writable
 from hingejax.tagging import Tagger
 
@@ -61,6 +65,69 @@ def test_a_loaded_model_is_exact_and_has_only_the_names_it_needs(path):
 def test_every_format_version_still_loads(version):
     tagger = Tagger.load(Path(__file__).parent / "models" / f"version-{version}.model")
     assert tagger.tag(["The", "dogs", "barked", "."]) == ["DT", "NNS", "VBD", "."]
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected", "version"),
+    [
+        (np.arange(3), [0, 1, 2], 2),
+        (range(3), [0, 1, 2], 2),
+        (np.array([0.5, 1, 2]), [0.5, 1.0, 2.0], 2),
+        (np.array(["0", "1", "2"]), ["0", "1", "2"], 1),
+    ],
+)
+def test_labels_come_back_as_they_went_in(path, labels, expected, version):
+    settings = {"C": np.float32(2), "Cs": np.arange(2)}
+    model = Model.from_solution(SOLUTION, features=np.arange(3), labels=labels, settings=settings)
+    model.save(path)
+    for held in model, Model.load(path):
+        assert repr(held.labels) == repr(expected) and held.features == ["0", "2"]
+    assert Model.load(path).settings == {"C": 2, "Cs": [0, 1]}
+    assert json.loads(zipfile.Path(path, "model.json").read_text())["version"] == version
+
+
+def test_version_1_has_only_strings_for_labels(path):
+    rewrite(path, "model.json", lambda text: json.dumps(json.loads(text) | {"labels": [0, 1, 2]}))
+    assert Model.load(path).labels == ["0", "1", "2"]
+
+
+def test_predict_says_what_it_needs():
+    for X in np.ones((4, 3)), np.ones(2):
+        with pytest.raises(ValueError, match=r"2 columns: one for each of `model.features`"):
+            MODEL.predict(X)
+    with pytest.raises(ValueError, match="NaN"):
+        MODEL.predict([[np.nan, 1]])
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_saving_keeps_a_files_mode_and_so_does_its_draft(path, mode):
+    path.chmod(mode)
+    with replacing(path) as draft:
+        assert os.fstat(draft.fileno()).st_mode & 0o777 == mode
+    assert path.stat().st_mode & 0o777 == mode
+
+
+def test_the_next_save_removes_a_killed_ones_draft(path):
+    script = f"""
+import os
+from hingejax._saving import replacing
+with replacing({str(path)!r}):
+    os._exit(9)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
+    assert len(list(path.parent.iterdir())) == 2
+    MODEL.save(path)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_overlapping_saves_succeed_but_a_lost_draft_is_an_error(path):
+    with replacing(path), replacing(path.with_name("other")) as other:
+        replace(MODEL, settings={"C": 9}).save(path)
+        other.write(b"kept")
+    assert Model.load(path).settings == {"C": 9}
+    assert path.with_name("other").read_bytes() == b"kept"
+    with pytest.raises(OSError, match="cannot write"), replacing(path) as draft:
+        os.unlink(draft.name)
 
 
 def test_no_truncated_or_damaged_file_is_misread(path):

@@ -116,13 +116,25 @@ def test_a_folder_is_claimed_by_its_first_fit(flags, tmp_path):
 def test_other_data_or_settings_are_refused(flags, reference, tmp_path):
     out = shutil.copytree(reference[0], tmp_path / "out")
     changes = {"tol": 1e-2, "Cs": "1", "objectives": "log+l1", "seed": 1, "fit_intercept": True}
+    changes |= {"window": 2}
     for name, value in (changes | {"train": flags["test"], "dev": flags["test"]}).items():
-        assert f"different --{name}" in refusal("sweep", out=out, **flags | {name: value})
+        assert (
+            f"--{name}" in refusal("sweep", out=out, **flags | {name: value}).split("different")[1]
+        )
     (tmp_path / "moved.conllu").write_text(flags["train"].read_text(), newline="\r\n")
     assert run("sweep", out=out, **flags | {"train": tmp_path / "moved.conllu"}).out == reference[1]
     (out / "sweep.json").unlink()
     assert "no sweep.json" in refusal("sweep", out=out, **flags)
     assert rows_in(out) == rows_in(reference[0])
+
+
+def test_a_sweep_begun_without_normalization_goes_on_so(flags, tmp_path):
+    (train := tmp_path / "a.conllu").write_text(flags["train"].read_text().replace("ran", "İn"))
+    flags = flags | {"train": train, "out": tmp_path / "out", "objectives": "log+l1", "Cs": 2}
+    with mock.patch("hingejax.cli.sweep.normalizes", return_value=False):
+        table = run("sweep", **flags).out
+    resumed = run("sweep", **flags)
+    assert resumed.out == table and "already done" in resumed.err
 
 
 @pytest.mark.parametrize("processes", [1, 2, 3, 4, 7, 40])

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from os.path import expanduser
 from typing import Any, NamedTuple
 
@@ -11,18 +12,25 @@ import scipy.sparse
 from hingejax.cli.display import note
 from hingejax.cli.flagset import FlagSet, one_of
 from hingejax.formats import Corpus, Rows, read_corpus, read_svmlight
-from hingejax.formats.files import EXTENSIONS, find_files
+from hingejax.formats.finding import EXTENSIONS, find_files
+from hingejax.formats.shift import index_profile, index_shift
 from hingejax.model import Model
 from hingejax.tagging import Featurizer
+from hingejax.tagging.properties import Recipe
 
 
 class Examples(NamedTuple):
-    """Labelled data. `y` is -1 for a label unseen in training; `unseen` marks unseen words."""
+    """Labelled data. `y` is -1 for a label unseen in training.
+
+    In a corpus, `unseen` marks unseen words, and `starts` those that follow no labelled word of
+    their sentence.
+    """
 
     X: scipy.sparse.csr_matrix
     y: np.ndarray
     labels: list[str]
-    unseen: np.ndarray | None
+    unseen: np.ndarray | None = None
+    starts: np.ndarray | None = None
 
 
 class Vocabulary(NamedTuple):
@@ -37,10 +45,19 @@ class Vocabulary(NamedTuple):
         return cls(model.features, model.labels, model.metadata)
 
     @classmethod
-    def of_corpus(cls, corpus: Corpus) -> "Vocabulary":
-        featurizer = Featurizer.fit(corpus.sentences)
+    def of_corpus(cls, corpus: Corpus, **features: Any) -> "Vocabulary":
+        featurizer = Featurizer.fit(corpus.sentences, **features)
         metadata = {"word_counts": featurizer.word_counts, "tag_column": corpus.tag_column}
         return cls(featurizer.names, featurizer.labels, metadata)
+
+    @classmethod
+    def of_rows(cls, rows: Rows) -> "Vocabulary":
+        labels = sorted(set(rows.labels), key=int)
+        return cls(rows.feature_names, labels, {"index_profile": index_profile(rows)})
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe.of(getattr(self.metadata.get("word_counts"), "record", {}))
 
     @property
     def is_for_tagging(self) -> bool:
@@ -49,10 +66,15 @@ class Vocabulary(NamedTuple):
     def read(self, paths: str, format: str | None) -> Examples:
         """Reads held-out data, which must be of the same kind as the training set."""
         if self.is_for_tagging:
-            tag_column = self.metadata.get("tag_column")
-            examples = self.encode_corpus(read_corpus(paths, format=format, tag_column=tag_column))
+            corpus = read_corpus(
+                paths,
+                format=format,
+                tag_column=self.metadata.get("tag_column"),
+                input_columns=self.recipe.input_columns,
+            )
+            examples = self.encode_corpus(corpus)
         else:
-            examples = self.encode_rows(read_svmlight(paths, format=format))
+            examples = self.encode_rows(read_svmlight(paths, format=format), paths)
         _warn_of_new_labels(paths, examples)
         return examples
 
@@ -60,18 +82,29 @@ class Vocabulary(NamedTuple):
         counts = self.metadata["word_counts"]
         X, y = Featurizer(self.features, self.labels, counts).examples(corpus.sentences)
         tokens = [
-            (word, tag)
+            (word, tag, position == 0 or tags[position - 1] is None)
             for words, tags in corpus.sentences
-            for word, tag in zip(words, tags, strict=True)
+            for position, (word, tag) in enumerate(zip(words, tags, strict=True))
             if tag is not None
         ]
-        unseen = np.array([word not in counts for word, _ in tokens])
-        return Examples(X, y, [tag for _, tag in tokens], unseen)
+        normal = self.recipe.normal
+        unseen = np.array([normal(word) not in counts for word, _, _ in tokens])
+        starts = np.array([is_start for _, _, is_start in tokens])
+        return Examples(X, y, [tag for _, tag, _ in tokens], unseen, starts)
 
-    def encode_rows(self, rows: Rows) -> Examples:
+    def encode_rows(self, rows: Rows, paths: str) -> Examples:
         classes = {label: index for index, label in enumerate(self.labels)}
         y = np.array([classes.get(label, -1) for label in rows.labels])
-        return Examples(rows.features(self.features), y, rows.labels, None)
+        return Examples(self.features_of(rows, paths), y, rows.labels)
+
+    def features_of(self, rows: Rows, paths: str) -> scipy.sparse.csr_matrix:
+        if shift := index_shift(rows, self.metadata.get("index_profile", {}), self.features):
+            here, there = (1, 0) if shift > 0 else (0, 1)
+            note(
+                f"Warning: the feature indices in {paths} look shifted by one, as if they count "
+                f"from {here} and the training rows' from {there}. They are taken as written."
+            )
+        return rows.features(self.features)
 
 
 def _warn_of_new_labels(paths: str, examples: Examples) -> None:
@@ -85,6 +118,13 @@ def _warn_of_new_labels(paths: str, examples: Examples) -> None:
         )
 
 
+def load_model(path: str) -> Model:
+    """A model with its labels as a file would spell them, even if Python gave it numbers."""
+    model = Model.load(path)
+    labels = [int(x) if isinstance(x, float) and x.is_integer() else x for x in model.labels]
+    return replace(model, labels=list(map(str, labels)))
+
+
 def define_model_flag(flags: FlagSet) -> None:
     flags.add("model=FILE", "A model from `train` or `sweep`.", expanduser, required=True)
 
@@ -95,17 +135,26 @@ def define_format_flag(flags: FlagSet) -> None:
 
 
 def read_training_set(
-    paths: str, format: str | None, tag_column: str | None
+    paths: str, format: str | None, tag_column: str | int | None, features: Mapping[str, Any]
 ) -> tuple[Vocabulary, Examples]:
-    if find_files(paths, format)[0].format == "svmlight":
-        if tag_column:
-            raise ValueError(f"{paths}: is svmlight, which has no --tag_column")
+    """`features` are keywords of `Featurizer.fit`."""
+    formats = [file.format for file in find_files(paths, format)]
+    if formats[0] == "svmlight":
+        if flags := ["tag_column"] if tag_column else sorted(features.keys() - {"normalize"}):
+            raise ValueError(
+                f"{paths}: is svmlight, which has no --{flags[0]}; for a corpus, pass --format"
+            )
         rows = read_svmlight(paths, format=format)
-        vocabulary = Vocabulary(rows.feature_names, sorted(set(rows.labels), key=int), {})
-        examples = vocabulary.encode_rows(rows)
+        vocabulary = Vocabulary.of_rows(rows)
+        examples = vocabulary.encode_rows(rows, paths)
     else:
-        corpus = read_corpus(paths, format=format, tag_column=tag_column)
-        vocabulary = Vocabulary.of_corpus(corpus)
+        if isinstance(tag_column, int) and "columns" not in formats:
+            raise ValueError(f"{paths}: is {formats[0]}, where --tag_column cannot be a number")
+        if isinstance(tag_column, str) and set(formats) == {"columns"}:
+            raise ValueError(f"{paths}: is columns, where --tag_column must be a number")
+        columns = features.get("input_columns", ())
+        corpus = read_corpus(paths, format=format, tag_column=tag_column, input_columns=columns)
+        vocabulary = Vocabulary.of_corpus(corpus, **features)
         examples = vocabulary.encode_corpus(corpus)
     if len(vocabulary.labels) < 2:
         raise ValueError(

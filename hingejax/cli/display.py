@@ -14,8 +14,14 @@ from rich.text import Text
 if TYPE_CHECKING:
     from hingejax import Progress
 
+_SHARES = ("accuracy", "balanced_accuracy", "macro_f1")
 _LOG_SECONDS = 10
 _UNWRAPPED = 10_000
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with 1, as if the command had failed.
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> None:
@@ -25,10 +31,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], align: s
         table.add_column(heading, justify="left" if side == "<" else "right", overflow="fold")
     for row in rows:
         table.add_row(*(Text(_printable(cell)) for cell in row))
-    console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED)
-    with console.capture() as rendered:  # Left to write, rich takes a closed pipe for a failure.
-        console.print(table)
-    sys.stdout.write(rendered.get())
+    _Console(width=None if sys.stdout.isatty() else _UNWRAPPED).print(table)
 
 
 def print_facts(facts: Mapping[str, str]) -> None:
@@ -37,6 +40,15 @@ def print_facts(facts: Mapping[str, str]) -> None:
 
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.2%}"
+
+
+def describe_metric(metric: str, weighted: bool) -> str:
+    name = metric.replace("_", " ").replace("f1", "F1").replace("auc", "AUC")
+    return f"weighted {name}" if weighted else name
+
+
+def metric_value(metric: str, value: float) -> str:
+    return percent(value) if metric in _SHARES else f"{value:.4f}"
 
 
 def describe_gap(outcome: Mapping[str, Any]) -> str:

@@ -65,13 +65,18 @@ def require(options: SimpleNamespace, *names: str) -> None:
         raise flags.Error(f"missing {', '.join(missing)}")
 
 
+def given(options: SimpleNamespace, *names: str) -> dict[str, Any]:
+    """Those of the flags that the user set."""
+    values = {name: getattr(options, name) for name in names}
+    return {
+        name: value for name, value in values.items() if value is not None and value is not False
+    }
+
+
 def forbid(options: SimpleNamespace, name: str, *others: str) -> None:
     """Refuses flags that `name` would make meaningless, rather than ignoring them."""
 
-    def given(flag: str) -> bool:
-        return getattr(options, flag) is not None and getattr(options, flag) is not False
-
-    for other in filter(given, others if given(name) else ()):
+    for other in given(options, *others) if given(options, name) else ():
         raise flags.Error(f"--{name} cannot go with --{other}")
 
 
@@ -81,16 +86,22 @@ def positive(text: str) -> float:
     return float(text)
 
 
+def share(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise ValueError("must lie from 0 to 1")
+    return float(text)
+
+
 def fraction(text: str) -> float:
     if not 0 < float(text) < 1:
         raise ValueError("must lie strictly between 0 and 1")
     return float(text)
 
 
-def whole(least: int) -> Callable[[str], int]:
+def whole(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
     def convert(text: str) -> int:
-        if not text.isdecimal() or not least <= int(text) < 2**31:
-            raise ValueError(f"must be a whole number from {least} to {2**31 - 1}")
+        if not text.isdecimal() or not least <= int(text) <= most:
+            raise ValueError(f"must be a whole number from {least} to {most}")
         return int(text)
 
     return convert

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from hingejax.cli.data import define_model_flag
+from hingejax.cli.data import define_model_flag, load_model
 from hingejax.cli.display import describe_gap, print_facts, print_table
 from hingejax.cli.flagset import FlagSet, whole
 from hingejax.model import Model
@@ -20,7 +20,7 @@ def define_flags(flags: FlagSet) -> None:
 
 
 def run(options: SimpleNamespace) -> None:
-    model = Model.load(options.model)
+    model = load_model(options.model)
     strongest = _strongest(model, options.top)
     if options.json:
         report = {

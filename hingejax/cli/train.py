@@ -8,10 +8,18 @@ from absl.flags import Error as UsageError
 import hingejax
 from hingejax.cli import training
 from hingejax.cli.data import read_training_set
-from hingejax.cli.display import note, percent, print_facts, print_table, showing_progress
-from hingejax.cli.flagset import FlagSet, forbid, one_of, positive, require, whole
+from hingejax.cli.display import (
+    describe_metric,
+    metric_value,
+    note,
+    percent,
+    print_facts,
+    print_table,
+    showing_progress,
+)
+from hingejax.cli.flagset import FlagSet, forbid, given, one_of, require, whole
 from hingejax.cli.inspect import summary
-from hingejax.formats.files import find_files
+from hingejax.formats.finding import find_files
 from hingejax.model import check_writable
 from hingejax.selection import Selection, choose_C
 
@@ -22,12 +30,13 @@ def define_flags(flags: FlagSet) -> None:
     training.define_data_flags(flags)
     flags.add("model=FILE", "Where to save the model.", os.path.expanduser)
     flags.add("loss=NAME", "hinge or log.", one_of(training.LOSSES), "hinge")
-    flags.add("penalty=NAME", "l1, l2, elastic_net or group.", one_of(training.PENALTIES), "l1")
+    penalty = training.spelled(one_of(training.PENALTIES))
+    flags.add("penalty=NAME", "l1, l2, elastic_net or group.", penalty, "l1")
     flags.add(
         "C=C",
         "The penalty's strength: larger gives a smaller model. "
         "By default it is chosen by --dev or --folds, and without those is 1.",
-        positive,
+        training.strength,
     )
     flags.add("folds=N", "Choose C by cross-validation.", whole(2))
     flags.add("max_nonzero=N", "Choose among models with at most N nonzero weights.", whole(0))
@@ -36,15 +45,21 @@ def define_flags(flags: FlagSet) -> None:
 
 def run(options: SimpleNamespace) -> None:
     require(options, "train", "model")
-    forbid(options, "C", "Cs", "folds", "max_nonzero")
+    forbid(options, "C", "Cs", "folds", "max_nonzero", "metric")
     forbid(options, "dev", "folds")
-    training.check_l1_ratio(options, [options.penalty])
+    training.check_objectives(options, [(options.loss, options.penalty)])
     choosing = options.C is None and bool(options.dev or options.folds)
-    if not choosing and (options.Cs or options.max_nonzero is not None):
-        raise UsageError("--Cs and --max_nonzero need --dev or --folds, by which to choose C")
+    if not choosing and given(options, "Cs", "max_nonzero", "metric"):
+        raise UsageError(
+            "--Cs, --max_nonzero and --metric need --dev or --folds, by which to choose C"
+        )
+    metric = options.metric or "accuracy"
     _check_destination(options)
 
-    vocabulary, train = read_training_set(options.train, options.format, options.tag_column)
+    features = training.feature_options(options)
+    vocabulary, train = read_training_set(
+        options.train, options.format, options.tag_column, features
+    )
     dev = vocabulary.read(options.dev, options.format) if options.dev else None
     training.note_size(train)
     settings = training.settings_from(options, options.loss, options.penalty)
@@ -58,7 +73,9 @@ def run(options: SimpleNamespace) -> None:
                 Cs=options.Cs or training.default_grid(train, vocabulary, settings),
                 dev=(dev.X, dev.y) if dev else None,
                 folds=options.folds,
+                metric=metric,
                 max_nonzero=options.max_nonzero,
+                default_grid=not options.Cs,
                 **keywords,
             )
             C, solution = selection.C, selection.solution
@@ -70,7 +87,7 @@ def run(options: SimpleNamespace) -> None:
     note(f"Saved {options.model}.")
 
     if choosing:
-        _print_choices(selection)
+        _print_choices(selection, metric, weighted=bool(options.class_weight))
     facts = summary(model)
     if dev:
         facts["dev accuracy"] = percent(training.accuracy(solution, dev))
@@ -85,12 +102,18 @@ def _check_destination(options: SimpleNamespace) -> None:
                 raise ValueError(f"--model would overwrite the data in {path}")
 
 
-def _print_choices(selection: Selection) -> None:
+def _print_choices(selection: Selection, metric: str, weighted: bool) -> None:
     rows = [
-        (f"{C:g}", f"{nonzero:,}", percent(accuracy), "chosen" if C == selection.C else "")
-        for C, nonzero, accuracy in zip(
-            selection.Cs, selection.nonzeros, selection.accuracies, strict=True
+        (
+            f"{C:g}",
+            f"{nonzero:,}",
+            metric_value(metric, value),
+            "chosen" if C == selection.C else "",
+        )
+        for C, nonzero, value in zip(
+            selection.Cs, selection.nonzeros, selection.metric_values, strict=True
         )
     ]
-    print_table(("C", "Nonzero weights", "Held-out accuracy", ""), rows, ">>><")
+    heading = f"Held-out {describe_metric(metric, weighted)}"
+    print_table(("C", "Nonzero weights", heading, ""), rows, ">>><")
     print()

@@ -2,19 +2,21 @@
 
 import decimal
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 from absl.flags import Error as UsageError
 
 import hingejax
+from hingejax import metrics
 from hingejax.cli.data import Examples, Vocabulary, define_format_flag
 from hingejax.cli.display import note
-from hingejax.cli.flagset import FlagSet, fraction, list_of, one_of, positive, whole
+from hingejax.cli.flagset import FlagSet, fraction, given, list_of, one_of, positive, share, whole
 from hingejax.formats.conllu import TAG_COLUMNS
 from hingejax.model import Model
 from hingejax.selection import hits
+from hingejax.tagging.properties import MAX_AFFIXES, MAX_WINDOW
 
 LOSSES = ("hinge", "log")
 PENALTIES = ("l1", "l2", "elastic_net", "group")
@@ -28,31 +30,64 @@ def define_data_flags(flags: FlagSet) -> None:
     flags.add("dev=FILES", "Held-out data on which to choose C.")
     define_format_flag(flags)
     flags.add(
-        "tag_column=NAME", "xpos or upos. By default XPOS, if the data has it.", one_of(TAG_COLUMNS)
+        "tag_column=COLUMN",
+        "In CoNLL-U xpos or upos, by default XPOS unless it is mostly empty. "
+        "In the format `columns` a number, by default the last.",
+        _tag_column,
     )
+    flags.add("window=N", "Use N words on each side. Default: 1.", whole(0, MAX_WINDOW))
+    flags.add("affixes=N", "Use affixes of up to N letters. Default: 4.", whole(0, MAX_AFFIXES))
+    flags.add("shapes", "Use word shapes, such as X-dx for B-52s.")
+    flags.add("input_columns=N,N,...", "Use these columns too, counted from 1.", list_of(whole(2)))
+
+
+def feature_options(options: SimpleNamespace) -> dict[str, Any]:
+    """The flags that change a tagger's features, as keywords of `Featurizer.fit`."""
+    return given(options, "window", "affixes", "shapes", "input_columns")
 
 
 def define_fit_flags(flags: FlagSet) -> None:
-    flags.add("Cs=C,C,...", "The values of C to try. By default, a grid.", list_of(positive))
+    flags.add("Cs=C,C,...", "The values of C to try. By default, a grid.", list_of(strength))
+    help = f"What chooses C: {', '.join(metrics.NAMES)}. Default: accuracy."
+    flags.add("metric=NAME", help, one_of(metrics.NAMES))
     flags.add("tol=GAP", "The relative duality gap at which to stop. Default: 1e-3.", fraction)
     flags.add("fit_intercept", "Learn an unpenalized intercept.")
     flags.add("class_weight=WEIGHTS", "`balanced`, or LABEL:WEIGHT,...", _class_weights)
-    flags.add("l1_ratio=SHARE", f"The L1 share of elastic_net. Default: {_L1_RATIO}.", fraction)
+    flags.add("l1_ratio=SHARE", f"The L1 share of elastic_net. Default: {_L1_RATIO}.", share)
     flags.add("time_limit=SECONDS", "Stop a fit after this long, at the gap reached.", positive)
     flags.add("seed=N", "The same seed gives the same weights.", whole(0), "0")
 
 
-def check_l1_ratio(options: SimpleNamespace, penalties: Iterable[str]) -> None:
-    if options.l1_ratio and "elastic_net" not in penalties:
+def strength(text: str) -> float:
+    if float(text) == 0:
+        raise ValueError(
+            "must be positive and finite, since with no penalty there may be no optimum to "
+            "certify; for almost none, use the l2 penalty with a small C such as 1e-4"
+        )
+    return positive(text)
+
+
+def spelled(convert: Callable[[str], str]) -> Callable[[str], str]:
+    """Accepts scikit-learn's spelling of the elastic net too."""
+    return lambda text: convert(text.replace("elasticnet", "elastic_net"))
+
+
+def check_objectives(options: SimpleNamespace, objectives: Iterable[Sequence[str]]) -> None:
+    """Refuses flags that do not suit the (loss, penalty) pairs."""
+    losses, penalties = zip(*objectives, strict=True)
+    if options.l1_ratio is not None and "elastic_net" not in penalties:
         raise UsageError("--l1_ratio needs the elastic_net penalty")
+    if options.metric == "log_loss" and set(losses) != {"log"}:
+        raise UsageError("--metric=log_loss needs probabilities, which only log loss gives")
 
 
 def settings_from(options: SimpleNamespace, loss: str, penalty: str) -> dict[str, Any]:
     """What a model file records of its training, other than C."""
+    l1_ratio = _L1_RATIO if options.l1_ratio is None else options.l1_ratio
     return {
         "loss": loss,
         "penalty": penalty,
-        **({"l1_ratio": options.l1_ratio or _L1_RATIO} if penalty == "elastic_net" else {}),
+        **({"l1_ratio": l1_ratio} if penalty == "elastic_net" else {}),
         "tol": options.tol or 1e-3,
         "fit_intercept": options.fit_intercept,
         "class_weight": options.class_weight,
@@ -64,13 +99,17 @@ def settings_from(options: SimpleNamespace, loss: str, penalty: str) -> dict[str
 def fit_options(settings: Mapping[str, Any], vocabulary: Vocabulary) -> dict[str, Any]:
     """The settings as keywords of `hingejax.fit`."""
     options = dict(settings)
-    if ratio := options.pop("l1_ratio", None):
+    if (ratio := options.pop("l1_ratio", None)) in (0, 1):
+        options["penalty"] = "l1" if ratio else "l2"
+    elif ratio:
         options["penalty"] = hingejax.ElasticNet(l1=ratio, l2=1 - ratio)
-    if isinstance(weights := options["class_weight"], dict):
-        options["class_weight"] = {
-            _class_of(label, vocabulary): weights[label] for label in weights
-        }
-    return options
+    return options | {"class_weight": class_weight_by_index(options["class_weight"], vocabulary)}
+
+
+def class_weight_by_index(class_weight: Any, vocabulary: Vocabulary) -> Any:
+    if not isinstance(class_weight, dict):
+        return class_weight
+    return {_class_of(label, vocabulary): weight for label, weight in class_weight.items()}
 
 
 def default_grid(
@@ -100,6 +139,14 @@ def accuracy(solution: "hingejax.Solution", examples: Examples) -> float:
 def note_size(train: Examples) -> None:
     examples, features = train.X.shape
     note(f"Read {examples:,} examples with {features:,} features and {train.y.max() + 1} classes.")
+
+
+def _tag_column(text: str) -> str | int:
+    if text in TAG_COLUMNS:
+        return text
+    if not text.isdecimal() or int(text) < 2:
+        raise ValueError("must be xpos, upos or a number from 2, since the words are column 1")
+    return int(text)
 
 
 def _class_weights(text: str) -> str | dict[str, float]:

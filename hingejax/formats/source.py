@@ -1,18 +1,36 @@
 """What every reader shares: a file's text, its numbered lines, and errors that cite them."""
 
+import bz2
 import gzip
 import io
+import lzma
+import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from typing import BinaryIO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 MAX_BYTES = 2**31
+MAX_SENTENCE_CHARACTERS = 2**24
 STANDARD_INPUT = "-"
-_GZIP_MAGIC = b"\x1f\x8b"
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 # Joining files with `cat` leaves byte-order marks at the start of later lines too.
 _PADDING = " \t\r\n\ufeff"
+
+
+class Compression(NamedTuple):
+    name: str
+    extension: str
+    magic: bytes  # A regular expression for a file's first bytes.
+    open: Callable[[IO[bytes]], Any]
+
+
+COMPRESSIONS = (
+    Compression("gzip", ".gz", rb"\x1f\x8b", gzip.open),
+    Compression("bzip2", ".bz2", rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", bz2.open),
+    Compression("xz", ".xz", rb"\xfd7zXZ\x00", lzma.open),
+)
 
 
 class FormatError(ValueError):
@@ -25,13 +43,21 @@ class Source(NamedTuple):
     name: str
     text: str
 
-    def raw_lines(self) -> list[str]:
+    def raw_lines(self) -> Iterator[str]:
         """The lines with their endings. Unlike `splitlines`, this never breaks inside a word."""
-        return io.StringIO(self.text, newline="").readlines()
+        return (line[0] for line in _LINE.finditer(self.text))
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Each line's number, and its text without padding."""
         return enumerate((line.strip(_PADDING) for line in self.raw_lines()), start=1)
+
+    def sentence_lines(self) -> Iterator[tuple[int, str]]:
+        """The lines of a format that has a sentence on each, whose words are all held at once."""
+        for number, line in self.lines():
+            if len(line) > MAX_SENTENCE_CHARACTERS:
+                limit = f"the limit of {MAX_SENTENCE_CHARACTERS:,} characters a line"
+                raise self.error(number, f"over {limit}; put each sentence on a line of its own")
+            yield number, line
 
     def error(self, line: int, cause: str) -> FormatError:
         return FormatError(f"{self.name}, line {line}: {cause}")
@@ -43,15 +69,15 @@ def quoted(text: str) -> str:
 
 
 def read_source(path: str) -> Source:
-    """Reads a UTF-8 file, gzipped or not. The path `-` is standard input."""
+    """Reads a UTF-8 file, compressed or not. The path `-` is standard input."""
     name = "standard input" if path == STANDARD_INPUT else path
     with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else open(path, "rb") as file:
         data = _read_within_limit(file, name)
-    if data.startswith(_GZIP_MAGIC):
+    if kind := next((kind for kind in COMPRESSIONS if re.match(kind.magic, data)), None):
         try:
-            data = _read_within_limit(gzip.GzipFile(fileobj=io.BytesIO(data)), name)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise FormatError(f"{name}: damaged gzip data ({error})") from None
+            data = _read_within_limit(kind.open(io.BytesIO(data)), name)
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            raise FormatError(f"{name}: damaged {kind.name} data ({error})") from None
     try:
         source = Source(name, data.decode("utf-8"))
     except UnicodeDecodeError as error:
@@ -61,7 +87,7 @@ def read_source(path: str) -> Source:
     return source
 
 
-def _read_within_limit(file: BinaryIO | gzip.GzipFile, name: str) -> bytearray:
+def _read_within_limit(file: IO[bytes], name: str) -> bytearray:
     data = bytearray()
     while block := file.read(2**24):
         data += block

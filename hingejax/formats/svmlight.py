@@ -16,7 +16,7 @@ _MAX_LABEL = 2**53  # Past this, different whole numbers are the same float.
 _NUMBER = r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?"
 _LABEL = re.compile(_NUMBER)
 _ENTRY = re.compile(rf"([0-9]{{1,30}}):({_NUMBER})")
-_QUERY = re.compile(r"qid:[0-9]+")
+_QUERY = re.compile(r"qid:[+-]?[0-9]+")
 
 
 class Rows(NamedTuple):
@@ -36,15 +36,17 @@ class Rows(NamedTuple):
         return padded[:, [own.get(name, absent) for name in names]].sorted_indices()
 
 
-def read(sources: Iterable[Source]) -> Rows:
+def read(sources: Iterable[Source], need_labels: bool = True) -> Rows:
+    """The rows of all the files. A row that may go without a label, and does, gets ""."""
     labels = []
     indices, values, row_ends = array("q"), array("d"), array("q", [0])
     for source in sources:
         for number, line in source.lines():
-            if pieces := line.partition("#")[0].split():
+            if pieces := row_in(line).split():
                 try:
-                    labels.append(_label(pieces[0]))
-                    entries = _entries(pieces[1:])
+                    labelled = need_labels or ":" not in pieces[0]
+                    labels.append(_label(pieces.pop(0)) if labelled else "")
+                    entries = _entries(pieces)
                 except ValueError as error:
                     raise source.error(number, str(error)) from None
                 indices.extend(entries)
@@ -56,11 +58,19 @@ def read(sources: Iterable[Source]) -> Rows:
     return Rows(X, labels, [str(index) for index in used.tolist()])
 
 
+def row_in(line: str) -> str:
+    """A line without its comment, which is empty if the line is no row."""
+    return line.partition("#")[0].strip()
+
+
 def _label(piece: str) -> str:
     """One spelling for each class: `+1`, `1.0` and `1` are all `1`."""
     if _LABEL.fullmatch(piece) and float(piece).is_integer() and abs(float(piece)) < _MAX_LABEL:
         return str(int(float(piece)))
-    raise ValueError(f"an svmlight row starts with a whole-number label, not {quoted(piece)}")
+    advice = "" if piece.lstrip("+-")[:1].isdigit() else "; for another format, pass --format"
+    raise ValueError(
+        f"an svmlight row starts with a whole-number label, not {quoted(piece)}{advice}"
+    )
 
 
 def _entries(pieces: list[str]) -> dict[int, float]:

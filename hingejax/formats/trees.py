@@ -12,16 +12,19 @@ _TRACE = "-NONE-"
 # ASCII, because a thin or no-break space inside a word does not end it.
 _PIECE = re.compile(
     r"""\( \s*+ (?P<tag>[^\s()]++) \s++ (?P<word>[^\s()]++) \s*+ \)
-      | (?P<empty> \( \s*+ [^\s()]*+ \s*+ \) )
+      | (?P<nothing> \( \s*+ \) )
+      | (?P<wordless> \( \s*+ [^\s()]++ \s*+ \) )
       | \( \s*+ (?P<phrase>[^\s()]*+)
       | (?P<close> \) )
+      | (?P<header> \*x\* .* )
       | (?P<stray> [^\s()]++ )""",
     re.VERBOSE | re.ASCII,
 )
 
 
 def read(source: Source) -> list[Sentence]:
-    return [sentence_from(leaves) for leaves in _trees(source) if leaves]
+    """A sentence for each tree, and so an empty one for `(())`, a parser's failure."""
+    return [sentence_from(leaves) for leaves in _trees(source)]
 
 
 def _trees(source: Source) -> Iterator[list[tuple[str, str]]]:
@@ -35,6 +38,8 @@ def _trees(source: Source) -> Iterator[list[tuple[str, str]]]:
     leaves: list[tuple[str, str]] = []
     for piece in _PIECE.finditer(text):
         kind = piece.lastgroup
+        if kind == "header" and depth == 0:
+            continue  # Joining the Treebank's files leaves their headers between trees.
         if kind == "word":
             if piece["tag"] != _TRACE:
                 leaves.append((piece["word"].strip() or piece["word"], piece["tag"]))
@@ -50,7 +55,7 @@ def _trees(source: Source) -> Iterator[list[tuple[str, str]]]:
             depth -= 1
         elif kind == "close":
             raise error(piece.start(), "a closing bracket matches no opening one")
-        else:
+        elif kind != "nothing":
             raise error(piece.start(), f"expected a (TAG word) leaf, found {quoted(piece[0])}")
         if depth == 0:
             yield leaves

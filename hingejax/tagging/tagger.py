@@ -1,55 +1,89 @@
 """A trained tagger: words in, tags out."""
 
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import Self
+from collections.abc import Iterable, Sequence
+from functools import lru_cache, partial
+from itertools import islice
+from typing import Any, Self
 
 import numpy as np
 
+from hingejax.formats.sentence import Columns
 from hingejax.model import FilePath, Model
-from hingejax.tagging.features import POSITIONS, Lexicon
+from hingejax.tagging.features import recipe_of
+from hingejax.tagging.properties import EXTRA, ExtraFeatures, Lexicon, Token
 
 _CACHED_WORDS = 2**16
+_BLOCK_WORDS = 2**10  # Scores are held for this many words at a time, however long the sentence.
 
 
 class Tagger:
     """Tags sentences with a model that was trained on a corpus.
 
-    A token's scores are a sum over three words, so each word's share is worked out once and
-    kept. No feature matrix is built, and one short sentence a call is as fast as any batch.
+    A token's scores are a sum over the words of its window, so each word's share is worked out
+    once and kept. No feature matrix is built, so a short sentence a call is as fast as any batch.
+
+    Args:
+        model: the trained model.
+        extra_features: the function that `Featurizer.fit` was given, if any.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, *, extra_features: ExtraFeatures | None = None) -> None:
         if "word_counts" not in model.metadata:
             raise ValueError("this model is not a tagger: it was not trained on a tagged corpus")
         self.model = model
-        self._lexicon = Lexicon(model.metadata["word_counts"])
+        self._extra_features = extra_features
+        self._recipe = recipe_of(model.metadata["word_counts"], extra_features)
+        self._lexicon = Lexicon(model.metadata["word_counts"], self._recipe)
         self._row_of: dict[str, int] = {}
+        # The user's features have one more place, after the window's.
+        places = self._recipe.positions + [EXTRA] * self._recipe.has_extra_features
         parts = [name.split(".", 1) for name in model.features]
         rows = [self._row_of.setdefault(name, len(self._row_of)) for _, name in parts]
-        self._weights = np.zeros((len(self._row_of), len(POSITIONS), len(model.labels)))
-        self._weights[rows, [POSITIONS.index(at) for at, _ in parts]] = model.weights.toarray()
+        self._weights = np.zeros((len(self._row_of), len(places), len(model.labels)))
+        self._weights[rows, [places.index(at) for at, _ in parts]] = model.weights.toarray()
         self._shares = lru_cache(_CACHED_WORDS)(self._shares_of)
 
     @classmethod
-    def load(cls, path: FilePath) -> Self:
+    def load(cls, path: FilePath, *, extra_features: ExtraFeatures | None = None) -> Self:
         """Loads a model that `hingejax train` or `hingejax sweep` saved."""
-        return cls(Model.load(path))
+        return cls(Model.load(path), extra_features=extra_features)
 
-    def tag(self, words: Sequence[str]) -> list[str]:
-        """The tag of each word in one tokenized sentence."""
+    def tag(self, words: Sequence[str], *, columns: Columns | None = None) -> list[str]:
+        """The tag of each word in one tokenized sentence.
+
+        Args:
+            words: the sentence.
+            columns: if the model has input columns, a value for each word under each one's number.
+        """
         if isinstance(words, str):
             raise TypeError("pass a list of words, not a string; for example, text.split()")
-        joined = b"".join(map(self._shares, (None, *words, None)))
-        shares = np.ndarray((len(words) + 2, *self._weights.shape[1:]), buffer=joined)
-        scores = shares[:-2, 0] + shares[1:-1, 1] + shares[2:, 2] + self.model.intercept
-        return [self.model.labels[index] for index in scores.argmax(axis=1).tolist()]
+        recipe, reach = self._recipe, 2 * self._recipe.window
+        beyond = [None] * recipe.window
+        tokens = [*beyond, *recipe.tokens(words, columns or {}), *beyond]
+        if function := self._extra_features:
+            extras = recipe.extra_names(function, words, range(len(words)))
+        tags: list[str] = []
+        for start in range(0, len(words), _BLOCK_WORDS):
+            block = tokens[start : start + _BLOCK_WORDS + reach]
+            joined, count = b"".join(map(self._shares, block)), len(block) - reach
+            shares = np.ndarray((len(block), *self._weights.shape[1:]), buffer=joined)
+            scores = shares[:count, 0]
+            for place in range(1, reach + 1):
+                scores = scores + shares[place : place + count, place]
+            if function:
+                scores = scores + [self._sum(sorted(names))[-1] for names in islice(extras, count)]
+            best = (scores + self.model.intercept).argmax(axis=1)
+            tags += map(self.model.labels.__getitem__, best.tolist())
+        return tags
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Model]]:
-        return type(self), (self.model,)  # The cache cannot be pickled, as worker pools need.
+    def __reduce__(self) -> tuple[Any, tuple[Model]]:
+        # The cache cannot be pickled, as worker pools need.
+        return partial(type(self), extra_features=self._extra_features), (self.model,)
 
-    def _shares_of(self, word: str | None) -> bytes:
+    def _shares_of(self, token: Token) -> bytes:
         """What a word adds to each score from each position, as bytes, which join fastest."""
-        rows = map(self._row_of.get, self._lexicon.properties(word))
-        weights = self._weights.take([row for row in rows if row is not None], axis=0)
-        return np.add.reduce(weights).tobytes()
+        return self._sum(self._lexicon.properties(token)).tobytes()
+
+    def _sum(self, properties: Iterable[str]) -> np.ndarray:
+        rows = [row for row in map(self._row_of.get, properties) if row is not None]
+        return np.add.reduce(self._weights.take(rows, axis=0))

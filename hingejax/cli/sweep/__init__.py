@@ -9,24 +9,35 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import hingejax
+from hingejax._saving import replacing
 from hingejax.cli import training
 from hingejax.cli.data import Examples, Vocabulary, read_training_set
-from hingejax.cli.display import describe_gap, note, percent, print_table, showing_progress
+from hingejax.cli.display import (
+    describe_gap,
+    note,
+    percent,
+    showing_progress,
+)
+from hingejax.cli.display import print_table as print_table
 from hingejax.cli.flagset import FlagSet, forbid, list_of, one_of, require
 from hingejax.cli.sweep import cluster as clusters
 from hingejax.cli.sweep.cluster import Cluster
-from hingejax.cli.sweep.figure import draw_sweep
-from hingejax.cli.sweep.journal import Journal, differences, digest, write_json
+from hingejax.cli.sweep.journal import (
+    Journal,
+    differences,
+    digest,
+    feature_identity,
+    normalizes,
+)
+from hingejax.cli.sweep.journal import write_json as write_json
 from hingejax.cli.sweep.plan import Job, owners
+from hingejax.cli.sweep.results import Judge, Row, report, warn_of_doubtful_choices, with_selection
 from hingejax.formats import demo_corpus
-from hingejax.model import Model, replacing
+from hingejax.model import Model
 
 USAGE = "(--train=FILES --dev=FILES [--test=FILES] --out=DIR | --demo) [FLAGS]"
 _OBJECTIVES = [f"{loss}+{penalty}" for loss in training.LOSSES for penalty in training.PENALTIES]
 _DEMO_DEFAULTS = {"out": "out/demo", "Cs": [4.0, 1.0], "tol": 1e-2}
-_MEASURES = ("objective", "gap", "converged", "dev_accuracy", "test_accuracy", "seconds")
-
-Row = dict[str, Any]
 
 
 class Data(NamedTuple):
@@ -44,7 +55,7 @@ def define_flags(flags: FlagSet) -> None:
     flags.add(
         "objectives=NAMES",
         "Each is hinge or log, +, and l1, l2, elastic_net or group.",
-        list_of(one_of(_OBJECTIVES)),
+        list_of(training.spelled(one_of(_OBJECTIVES))),
         "hinge+l1,hinge+l2,log+l1,log+l2",
     )
     training.define_fit_flags(flags)
@@ -52,42 +63,50 @@ def define_flags(flags: FlagSet) -> None:
 
 
 def run(options: SimpleNamespace) -> None:
-    forbid(options, "demo", "train", "dev", "test", "format", "tag_column")
+    forbid(options, "demo", "train", "dev", "test", "format", "tag_column", "input_columns")
     if options.demo:
         vars(options).update({k: v for k, v in _DEMO_DEFAULTS.items() if not getattr(options, k)})
     else:
         require(options, "train", "dev", "out")
-    training.check_l1_ratio(options, [name.partition("+")[2] for name in options.objectives])
-    data = _demo_data() if options.demo else _read_data(options)
+    training.check_objectives(options, [name.split("+") for name in options.objectives])
+    features = training.feature_options(options) | {"normalize": normalizes(options.out)}
+    data = _demo_data(features) if options.demo else _read_data(options, features)
     training.note_size(data.train)
+    metric = options.metric or "accuracy"
+    judge = Judge(metric, options.class_weight, data.vocabulary, data.train, data.dev)
     with clusters.joined(options) as cluster:
         jobs = _jobs(options, data)
         identity = _identity(options, data, jobs)
-        for process, theirs in enumerate(cluster.gather("identity", identity)):
-            if changed := differences(theirs, identity):
+        shared = identity | {"--metric": metric}
+        for process, theirs in enumerate(cluster.gather("identity", shared)):
+            if changed := differences(theirs, shared):
                 raise ValueError(f"process {process} was started with different {changed}")
         journal = Journal(options.out, identity)
 
         owner_of = owners(jobs, cluster.size)
         share = [job for job in jobs if owner_of[job] == cluster.process_id]
-        rows = _all_rows(cluster, jobs, _run_share(share, options, data, journal))
+        shares = cluster.gather("rows", _run_share(share, options, data, journal, judge))
+        rows = with_selection(jobs, [row for share in shares for row in share], metric)
         selected = [job for job in jobs if rows[job]["selected"]]
         _collect_models(cluster, journal, {job: owner_of[job] for job in selected})
         journal.drop_drafts()
     if cluster.process_id == 0:
-        _report(journal, list(rows.values()))
+        report(journal.folder, list(rows.values()), judge.heading)
+        warn_of_doubtful_choices(rows, default_grid=not options.Cs)
 
 
-def _read_data(options: SimpleNamespace) -> Data:
-    vocabulary, train = read_training_set(options.train, options.format, options.tag_column)
+def _read_data(options: SimpleNamespace, features: dict[str, Any]) -> Data:
+    vocabulary, train = read_training_set(
+        options.train, options.format, options.tag_column, features
+    )
     dev = vocabulary.read(options.dev, options.format)
     test = vocabulary.read(options.test, options.format) if options.test else None
     return Data(vocabulary, train, dev, test)
 
 
-def _demo_data() -> Data:
+def _demo_data(features: dict[str, Any]) -> Data:
     corpora = demo_corpus()
-    vocabulary = Vocabulary.of_corpus(corpora[0])
+    vocabulary = Vocabulary.of_corpus(corpora[0], **features)
     return Data(vocabulary, *map(vocabulary.encode_corpus, corpora))
 
 
@@ -108,6 +127,7 @@ def _identity(options: SimpleNamespace, data: Data, jobs: Sequence[Job]) -> dict
         f"{flag} data": digest(examples, data.vocabulary) if examples else None
         for flag, examples in sets.items()
     }
+    identity |= feature_identity(data.vocabulary)
     for job in jobs:
         settings = training.settings_from(options, job.loss, job.penalty)
         identity |= {f"--{k}": v for k, v in settings.items() if k not in ("loss", "penalty")}
@@ -116,7 +136,7 @@ def _identity(options: SimpleNamespace, data: Data, jobs: Sequence[Job]) -> dict
 
 
 def _run_share(
-    share: Sequence[Job], options: SimpleNamespace, data: Data, journal: Journal
+    share: Sequence[Job], options: SimpleNamespace, data: Data, journal: Journal, judge: Judge
 ) -> list[Row]:
     rows = []
     for _, group in groupby(share, key=lambda job: job.objective):
@@ -133,7 +153,7 @@ def _run_share(
             if previous:
                 journal.drop_dual(previous)
             previous = job
-            rows.append(_row(job, model))
+            rows.append(judge.row(job, model))
             note(
                 f"[{len(rows)}/{len(share)}] {job.objective} C={job.C:g}: "
                 f"gap {describe_gap(model.outcome)}, {model.nonzero:,} nonzero, "
@@ -168,24 +188,6 @@ def _fit(
     return dataclasses.replace(model, outcome={**model.outcome, **measured}), solution
 
 
-def _row(job: Job, model: Model) -> Row:
-    return job._asdict() | {"nonzero": model.nonzero} | {k: model.outcome[k] for k in _MEASURES}
-
-
-def _all_rows(cluster: Cluster, jobs: Sequence[Job], own: list[Row]) -> dict[Job, Row]:
-    """Every process's rows, with each objective's most accurate one selected."""
-    rows = {
-        Job(row["loss"], row["penalty"], row["C"]): row
-        for share in cluster.gather("rows", own)
-        for row in share
-    }
-    selected = [
-        max(path, key=lambda job: (rows[job]["dev_accuracy"], job.C))
-        for _, path in groupby(jobs, key=lambda job: job.objective)
-    ]
-    return {job: rows[job] | {"selected": job in selected} for job in jobs}
-
-
 def _collect_models(cluster: Cluster, journal: Journal, owner_of: dict[Job, int]) -> None:
     """Brings the selected models to process 0, which need not share a disk with the others."""
     for job, owner in owner_of.items():
@@ -195,24 +197,3 @@ def _collect_models(cluster: Cluster, journal: Journal, owner_of: dict[Job, int]
                 file.write(content)
         elif cluster.process_id == owner:
             cluster.send(job.name, journal.path_of(job).read_bytes())
-
-
-def _report(journal: Journal, rows: list[Row]) -> None:
-    write_json(journal.folder / "results.json", rows)
-    with replacing(journal.folder / "sweep.png") as file:
-        draw_sweep(rows, file)
-    note(f"Wrote results.json, sweep.png and the selected models to {journal.folder}.")
-    table = [
-        (
-            f"{row['loss']}+{row['penalty']}",
-            f"{row['C']:g}",
-            f"{row['nonzero']:,}",
-            percent(row["dev_accuracy"]),
-            percent(row["test_accuracy"]),
-            describe_gap(row),
-        )
-        for row in rows
-        if row["selected"]
-    ]
-    headings = ("Objective", "C", "Nonzero weights", "Dev accuracy", "Test accuracy", "Gap")
-    print_table(headings, table, "<>>>>>")

@@ -129,7 +129,9 @@ def _detect(address: str | None, size: int | None, process_id: int | None) -> tu
     return found
 
 
-def _connect(address: str, listening: str, size: int, process_id: int, devices: list[int] | None) -> Any:
+def _connect(
+    address: str, listening: str, size: int, process_id: int, devices: list[int] | None
+) -> Any:
     import jax
     from jax._src.distributed import global_state
 
@@ -163,7 +165,7 @@ def _disconnect() -> None:
 def _plain_failures() -> Iterator[None]:
     """Sends standard error through `relay`, which outlives this process if JAX aborts it."""
     # By its path, since importing it would load the whole command a second time.
-    command = [sys.executable, "-P", Path(__file__).with_name("relay.py")]
+    command = [sys.executable, "-P", str(Path(__file__).with_name("relay.py"))]
     original = os.dup(2)
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as relay:
         assert relay.stdin is not None

@@ -10,15 +10,20 @@ Each file appears whole or not at all, and a fit counts as done once its model i
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import hingejax
+from hingejax._saving import replacing
 from hingejax.cli.data import Examples, Vocabulary
 from hingejax.cli.sweep.plan import Job
-from hingejax.model import Model, replacing
+from hingejax.model import Model
+from hingejax.tagging.properties import Recipe
+
+_NORMALIZATION = "Unicode normalization"
 
 
 class Journal:
@@ -93,6 +98,24 @@ def digest(examples: Examples, vocabulary: Vocabulary) -> str:
     for array in examples.X.indptr, examples.X.indices, examples.X.data, examples.y:
         sha.update(np.ascontiguousarray(array).data)
     return sha.hexdigest()
+
+
+def feature_identity(vocabulary: Vocabulary) -> dict[str, Any]:
+    """How a tagger's features differ from those of a sweep whose folder says nothing of them."""
+    usual = asdict(Recipe())
+    changed = {k: v for k, v in asdict(vocabulary.recipe).items() if v != usual[k]}
+    identity = {_NORMALIZATION if k == "normalize" else f"--{k}": v for k, v in changed.items()}
+    return json.loads(json.dumps(identity))  # As it will be read back: tuples become lists.
+
+
+def normalizes(folder: str) -> bool:
+    """Whether a sweep into this folder normalizes words: one begun without must go on so."""
+    if not any(Path(folder, "fits").glob("*.model")):
+        return True
+    try:
+        return _NORMALIZATION in json.loads(Path(folder, "sweep.json").read_bytes())
+    except (OSError, TypeError, ValueError):
+        return True  # `Journal` will refuse the folder.
 
 
 def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:

@@ -1,0 +1,45 @@
+"""Noticing svmlight rows that count their features from 0 where training's counted from 1, or
+the other way round. No file says which it does, so the evidence is in the indices that occur."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from hingejax.formats.svmlight import Rows
+
+_COMMONEST = 64
+_ENOUGH_ROWS = 30  # With fewer, how often an index occurs is mostly chance.
+
+
+def index_profile(rows: Rows) -> dict[str, float]:
+    """The share of the rows that have the first index, the last, and each of the commonest."""
+    shares = _shares(rows)
+    indices = list(shares)
+    kept = {*indices[:1], *indices[-1:], *sorted(indices, key=lambda i: -shares[i])[:_COMMONEST]}
+    return {str(index): round(shares[index], 4) for index in sorted(kept)}
+
+
+def index_shift(rows: Rows, profile: Mapping[str, float], features: Sequence[str]) -> int:
+    """1 or -1 if the rows' indices look that much higher than training's, and otherwise 0.
+
+    Where a model has no `profile` of its training rows, its `features` give the range.
+    """
+    shares = _shares(rows)
+    known = [int(name) for name in profile or features if name.isdecimal()]
+    if len(known) < 2 or not shares:
+        return 0
+
+    def misfit(shift: int) -> float:
+        return sum((shares.get(int(i) + shift, 0) - share) ** 2 for i, share in profile.items())
+
+    for shift in 1, -1:
+        if (min(shares), max(shares)) == (min(known) + shift, max(known) + shift):
+            return shift
+        if len(rows.labels) >= _ENOUGH_ROWS and misfit(shift) < misfit(0) / 4:
+            return shift
+    return 0
+
+
+def _shares(rows: Rows) -> dict[int, float]:
+    counts = np.bincount(rows.X.indices, minlength=rows.X.shape[1])
+    return dict(zip(map(int, rows.feature_names), (counts / rows.X.shape[0]).tolist(), strict=True))
