@@ -7,6 +7,7 @@ file of that layout a sentence ends at a separator, or after its final punctuati
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import groupby
 
 from hingejax.formats.sentence import UNLABELLED, Sentence, sentence_from
@@ -31,6 +32,7 @@ _ALTERNATIVES = re.compile(rf"{_PENN_TAG}(?:\|{_PENN_TAG})+")
 # would escape what follows it, and the start of a separator.
 _UNSAFE = re.compile(r"[ \t-\r]|^[\s\ufeff]|[\s\ufeff]\Z|\\(?=u\{|\Z)|^\*(?=x\*)")
 _ESCAPE = re.compile(r"\\(?:/|u\{([0-9a-f]{1,4})\})")
+_CACHED = 2**16  # Words repeat, and looking one up is faster than escaping it.
 
 _Tokens = list[tuple[str, str]]
 
@@ -59,15 +61,17 @@ def read(source: Source) -> list[Sentence]:
 
 
 def write(sentence: Sentence) -> str:
-    tags = {tag: _written_tag(tag or UNLABELLED) for tag in set(sentence.tags)}
-    tokens = (f"{_escaped(word)}/{tags[tag]}" for word, tag in zip(*sentence, strict=True))
+    tokens = (f"{_escaped(word)}/{_written_tag(tag)}" for word, tag in zip(*sentence, strict=True))
     return " ".join(tokens) + "\n"
 
 
-def _written_tag(tag: str) -> str:
+@lru_cache(_CACHED)
+def _written_tag(tag: str | None) -> str:
+    tag = tag or UNLABELLED
     return tag.replace("|", r"\u{7c}") if _ALTERNATIVES.fullmatch(tag) else _escaped(tag)
 
 
+@lru_cache(_CACHED)
 def _escaped(text: str) -> str:
     return _UNSAFE.sub(lambda unsafe: rf"\u{{{ord(unsafe[0]):x}}}", text).replace("/", r"\/")
 
