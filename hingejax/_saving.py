@@ -3,7 +3,6 @@
 import errno
 import os
 import stat
-import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -53,7 +52,7 @@ def check_writable(path: FilePath) -> None:
 @contextmanager
 def _draft_for(path: FilePath) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
-    draft = target.parent / _draft_name(target, uuid.uuid4().hex)
+    draft = target.parent / _draft_name(target, os.urandom(16).hex())
     try:
         # A rename would replace a device or a read-only file without complaint.
         if os.fspath(path).endswith(os.sep) or (target.exists() and not target.is_file()):

@@ -13,19 +13,22 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import scipy.sparse
 
+from hingejax import _ranking
 from hingejax._saving import FilePath, replacing
 from hingejax._saving import check_writable as check_writable
+from hingejax._stored_weights import StoredWeights, WeightsField, dense_weights
 
-if TYPE_CHECKING:  # Predicting never needs JAX.
+if TYPE_CHECKING:  # Predicting never needs JAX, and on words or tables not SciPy either.
+    from scipy.sparse import csr_matrix
+
     from hingejax import Solution
 
 FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 2**33
 WORD_FEATURES = "word_features"
 # A model with one of these in its metadata would be misread as version 1.
-_VERSION_2_METADATA = (WORD_FEATURES,)
+_VERSION_2_METADATA = (WORD_FEATURES, "table")
 _FORMAT_NAME = "hingejax model"
 _HEADER = "model.json"
 _ARRAYS = ("data", "indices", "indptr")
@@ -47,7 +50,7 @@ class Model:
     """Nonzero weights, with the names needed to use them and a record of their training.
 
     Attributes:
-        weights: one row for each of `features` and one column for each of `labels`.
+        weights: a SciPy CSR matrix, with a row for each of `features` and a column for each label.
         intercept: one number for each label.
         features: the names of the features that have a nonzero weight.
         labels: the classes, as strings or numbers.
@@ -56,7 +59,7 @@ class Model:
         metadata: whatever else its maker needs, as JSON values. A tagger keeps word counts here.
     """
 
-    weights: scipy.sparse.csr_matrix
+    weights: "csr_matrix"
     intercept: np.ndarray
     features: list[str]
     labels: list[Any]
@@ -84,6 +87,8 @@ class Model:
         metadata: Mapping[str, Any] | None = None,
     ) -> Self:
         """Keeps the features that the solution uses. `features` names every column of X."""
+        import scipy.sparse
+
         weights = np.asarray(solution.weights)
         _require_classes(weights)
         if weights.shape != (len(features), len(labels)):
@@ -115,6 +120,21 @@ class Model:
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class, as an index into `labels`. X has one column for each of `features`."""
+        return self.scores(X).argmax(axis=1)
+
+    def top(self, X: Any, k: int) -> np.ndarray:
+        """Each row's `k` best classes, the best first, as indices into `labels`."""
+        return _ranking.top(self.scores(X), k)
+
+    def probabilities(self, X: Any) -> np.ndarray:
+        """A probability for each row and each of `labels`. It needs a model with log loss."""
+        return _ranking.probabilities(self.scores(X), self.settings)
+
+    def scores(self, X: Any) -> np.ndarray:
+        """A score for each row and each of `labels`."""
+        import scipy.sparse
+
+        _require_classes(self.weights)
         X = X.tocsr() if scipy.sparse.issparse(X) else np.asarray(X, dtype=float)
         if X.ndim != 2 or X.shape[1] != len(self.features):
             raise ValueError(
@@ -124,7 +144,7 @@ class Model:
             )
         if not np.isfinite(X.data if scipy.sparse.issparse(X) else X).all():
             raise ValueError("X holds NaN or infinite values")
-        return best_classes(X, self.weights.toarray(), self.intercept)
+        return X @ dense_weights(self) + self.intercept
 
     def save(self, path: FilePath) -> None:
         """Writes the model. If that fails or is interrupted, any earlier file stays whole."""
@@ -145,25 +165,31 @@ class Model:
         """Reads a model. A truncated, foreign or newer file raises a ValueError."""
         with open(path, "rb") as file, _blaming(path), zipfile.ZipFile(file) as archive:
             header = _read_header(archive)
-            arrays = [np.load(archive.open(f"{n}.npy"), allow_pickle=False) for n in _ARRAYS]
+            arrays = {n: np.load(archive.open(f"{n}.npy"), allow_pickle=False) for n in _ARRAYS}
             shape = len(header["features"]), len(header["labels"])
+            weights = StoredWeights(**arrays, shape=shape).checked()
             model = cls(
-                scipy.sparse.csr_matrix(tuple(arrays), shape=shape, dtype=float),
+                weights,
                 np.array(header["intercept"], dtype=float).reshape(shape[1]),
                 [str(name) for name in header["features"]],
                 [label if header["version"] > 1 else str(label) for label in header["labels"]],
                 *(dict(header[name]) for name in ("settings", "outcome", "metadata")),
             )
-            model.weights.check_format(full_check=True)  # SciPy trusts indices from here on.
-            if not (np.isfinite(model.weights.data).all() and np.isfinite(model.intercept).all()):
+            if not (np.isfinite(weights.data).all() and np.isfinite(model.intercept).all()):
                 raise ValueError("its weights are not finite")
             return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"weights": self.weights}  # A pickle names no private class.
 
     @property
     def _version(self) -> int:
         """The oldest format that holds this model. Version 1 has only strings for labels."""
         plain = all(isinstance(label, str) for label in self.labels)
         return 1 if plain and self.metadata.keys().isdisjoint(_VERSION_2_METADATA) else 2
+
+
+Model.weights = WeightsField()  # Set last, or `dataclass` would take it for a default.
 
 
 def _plain_label(label: Any) -> str | int | float:

@@ -1,7 +1,5 @@
 """The demo corpus: Google Research's Turkish Web Treebank (Apache 2.0)."""
 
-from importlib import metadata
-
 from hingejax.formats.files import Corpus, read_corpus
 
 _SPLITS = (range(8), (8,), (9,))  # Its makers' split, by a sentence's place in its file modulo 10.
@@ -9,6 +7,8 @@ _SPLITS = (range(8), (8,), (9,))  # Its makers' split, by a sentence's place in 
 
 def demo_corpus() -> tuple[Corpus, Corpus, Corpus]:
     """The training, dev and test sets of the treebank that the `demo` extra installs."""
+    from importlib import metadata  # It is slow to import, and every command imports this module.
+
     try:
         # The package's own reader does not import under current protobuf.
         package = metadata.distribution("turkish-treebanks")

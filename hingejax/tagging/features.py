@@ -8,14 +8,16 @@ each word type, so a token costs only the copying of one row for each position.
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import scipy.sparse
 
 from hingejax.formats import Sentence
 from hingejax.model import WordCounts
 from hingejax.tagging.properties import EXTRA, ExtraFeatures, Lexicon, Recipe, Token
+
+if TYPE_CHECKING:  # Tagging needs no matrix, and SciPy is slow to import.
+    from scipy.sparse import csr_matrix
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,7 +91,7 @@ class Featurizer:
         """Each feature's position and kind: its name without the value."""
         return [name.partition("=")[0] for name in self.names]
 
-    def examples(self, sentences: Sequence[Sentence]) -> tuple[scipy.sparse.csr_matrix, np.ndarray]:
+    def examples(self, sentences: Sequence[Sentence]) -> tuple["csr_matrix", np.ndarray]:
         """One row and one class index for each labelled token.
 
         Features unseen in training are dropped. A tag unseen in training gets the index -1,
@@ -106,7 +108,7 @@ class Featurizer:
         )
         # A token's row is its window's rows end to end, so keep one row boundary in `width`.
         parts = by_type[(windows * width + np.arange(width)).ravel()]
-        X = scipy.sparse.csr_matrix(
+        X = _csr_matrix(
             (parts.data, parts.indices, parts.indptr[::width].copy()),
             shape=(len(windows), len(self.names)),
         )
@@ -117,14 +119,14 @@ class Featurizer:
         tags = (tag for sentence in sentences for tag in sentence.tags if tag is not None)
         return X, np.array([classes.get(tag, -1) for tag in tags], dtype=int)
 
-    def _matrix(self, rows: Iterable[Iterable[str]]) -> scipy.sparse.csr_matrix:
+    def _matrix(self, rows: Iterable[Iterable[str]]) -> "csr_matrix":
         """Ones for the known features that each row names."""
         column_of = {name: column for column, name in enumerate(self.names)}
         columns, row_ends = [], [0]
         for names in rows:
             columns += sorted(column_of[name] for name in names if name in column_of)
             row_ends.append(len(columns))
-        return scipy.sparse.csr_matrix(
+        return _csr_matrix(
             (np.ones(len(columns)), columns, row_ends), shape=(len(row_ends) - 1, len(self.names))
         )
 
@@ -165,3 +167,9 @@ def _extra_names(
         labelled = [position for position, tag in enumerate(tags) if tag is not None]
         for names in recipe.extra_names(function, words, labelled):
             yield {f"{EXTRA}.{name}" for name in names}
+
+
+def _csr_matrix(arrays: Any, shape: tuple[int, int]) -> "csr_matrix":
+    from scipy.sparse import csr_matrix
+
+    return csr_matrix(arrays, shape=shape)

@@ -1,12 +1,14 @@
 """A trained tagger: words in, tags out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 
+from hingejax import _ranking
+from hingejax._stored_weights import dense_weights
 from hingejax.formats.sentence import Columns
 from hingejax.model import FilePath, Model
 from hingejax.tagging.features import recipe_of
@@ -40,7 +42,7 @@ class Tagger:
         parts = [name.split(".", 1) for name in model.features]
         rows = [self._row_of.setdefault(name, len(self._row_of)) for _, name in parts]
         self._weights = np.zeros((len(self._row_of), len(places), len(model.labels)))
-        self._weights[rows, [places.index(at) for at, _ in parts]] = model.weights.toarray()
+        self._weights[rows, [places.index(at) for at, _ in parts]] = dense_weights(model)
         self._shares = lru_cache(_CACHED_WORDS)(self._shares_of)
 
     @classmethod
@@ -55,6 +57,28 @@ class Tagger:
             words: the sentence.
             columns: if the model has input columns, a value for each word under each one's number.
         """
+        tags: list[str] = []
+        for scores in self._block_scores(words, columns):
+            tags += map(self.model.labels.__getitem__, scores.argmax(axis=1).tolist())
+        return tags
+
+    def top(
+        self, words: Sequence[str], k: int, *, columns: Columns | None = None
+    ) -> list[list[str]]:
+        """Each word's `k` best tags, the best first."""
+        ranked = _ranking.top(self.scores(words, columns=columns), k).tolist()
+        return [[self.model.labels[index] for index in row] for row in ranked]
+
+    def probabilities(self, words: Sequence[str], *, columns: Columns | None = None) -> np.ndarray:
+        """A probability for each word and each of `model.labels`. It needs log loss."""
+        return _ranking.probabilities(self.scores(words, columns=columns), self.model.settings)
+
+    def scores(self, words: Sequence[str], *, columns: Columns | None = None) -> np.ndarray:
+        """A score for each word and each of `model.labels`."""
+        none = np.zeros((0, len(self.model.labels)))
+        return np.concatenate([none, *self._block_scores(words, columns)])
+
+    def _block_scores(self, words: Sequence[str], columns: Columns | None) -> Iterator[np.ndarray]:
         if isinstance(words, str):
             raise TypeError("pass a list of words, not a string; for example, text.split()")
         recipe, reach = self._recipe, 2 * self._recipe.window
@@ -62,7 +86,6 @@ class Tagger:
         tokens = [*beyond, *recipe.tokens(words, columns or {}), *beyond]
         if function := self._extra_features:
             extras = recipe.extra_names(function, words, range(len(words)))
-        tags: list[str] = []
         for start in range(0, len(words), _BLOCK_WORDS):
             block = tokens[start : start + _BLOCK_WORDS + reach]
             joined, count = b"".join(map(self._shares, block)), len(block) - reach
@@ -72,9 +95,7 @@ class Tagger:
                 scores = scores + shares[place : place + count, place]
             if function:
                 scores = scores + [self._sum(sorted(names))[-1] for names in islice(extras, count)]
-            best = (scores + self.model.intercept).argmax(axis=1)
-            tags += map(self.model.labels.__getitem__, best.tolist())
-        return tags
+            yield scores + self.model.intercept
 
     def __reduce__(self) -> tuple[Any, tuple[Model]]:
         # The cache cannot be pickled, as worker pools need.

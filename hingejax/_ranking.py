@@ -1,0 +1,32 @@
+"""From a score for each class to probabilities and to the best classes."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+
+def has_probabilities(settings: Mapping[str, Any]) -> bool:
+    return settings.get("loss") == "log"
+
+
+def require_probabilities(settings: Mapping[str, Any]) -> None:
+    if not has_probabilities(settings):
+        raise ValueError(
+            "only a model trained with log loss gives probabilities, and this one's loss is "
+            f"{settings.get('loss', 'not recorded')}; ask for scores, or train with log loss"
+        )
+
+
+def probabilities(scores: np.ndarray, settings: Mapping[str, Any]) -> np.ndarray:
+    require_probabilities(settings)
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def top(scores: np.ndarray, k: int) -> np.ndarray:
+    """Each row's best `k` classes, or all if there are fewer. Of equals the first leads."""
+    if not isinstance(k, Integral) or k < 1:
+        raise ValueError(f"k must be a whole number, 1 or more, not {k!r}")
+    return np.argsort(-scores, axis=1, kind="stable")[:, :k]
