@@ -230,7 +230,7 @@ def test_an_index_names_one_feature_in_every_file_however_large(saved):
         ("a.mrg", "(S (A a)\n*x* header *x*\n)", "line 2: expected a .TAG word. leaf"),
         ("a.tsv", "\n", "no sentences"),
         ("a.txt", "no tags here\n", "has no tags"),
-        ("a.csv", "", "unknown extension .csv; pass --format"),
+        ("a.xlsx", "", "unknown extension .xlsx; pass --format"),
         ("a.svm", "1 1:1\n2:1 3:1\n", "line 2: .* whole-number label, not '2:1'"),
         ("a.svm", "0.5 1:1\n", "line 1: .* whole-number label"),
         ("a.svm", "1 1:nan\n", "line 1: expected index:value with a finite value"),

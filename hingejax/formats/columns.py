@@ -30,6 +30,13 @@ def read(source: Source, tag_column: int | None, input_columns: Sequence[int]) -
     return sentences
 
 
+def read_untagged(source: Source, input_columns: Sequence[int]) -> Iterator[Sentence]:
+    """The sentences to be tagged, which need no column of tags."""
+    for _, rows in _blocks(source, max([1, *input_columns])):
+        if rows:
+            yield sentence_from(rows, 0, 0, input_columns)
+
+
 def add_tags(source: Source, input_columns: Sequence[int], tag: TagSentence) -> Iterator[str]:
     """Each line with its new tag as one more column, which is the layout that conlleval reads."""
     for lines, rows in _blocks(source, max([1, *input_columns])):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from hingejax.formats import columns, conllu, plain, slashed, svmlight, trees, tsv
-from hingejax.formats.finding import Paths, find_files
+from hingejax.formats.finding import TABLE_FORMATS, Paths, find_files
 from hingejax.formats.sentence import Sentence
 from hingejax.formats.source import FormatError, Source, read_source
 
@@ -83,9 +83,9 @@ def svmlight_sources(paths: Paths, format: str | None) -> Iterator[Source]:
 
 def read_sentences(source: Source, format: str) -> Iterable[Sentence]:
     """Reads a format that has only words and tags. A blank line or tree is an empty sentence."""
-    if format == "svmlight":
+    if format == "svmlight" or format in TABLE_FORMATS:
         raise FormatError(
-            f"{source.name}: expected sentences, but its name means svmlight; pass --format"
+            f"{source.name}: expected sentences, but its name means {format}; pass --format"
         )
     return {"tree": trees, "tsv": tsv, "pos": slashed, "text": plain}[format].read(source)
 

@@ -4,12 +4,14 @@ import math
 import re
 from array import array
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 from hingejax.formats.source import Source, quoted
+
+if TYPE_CHECKING:  # SciPy is slow to import, and other formats do without it.
+    from scipy.sparse import csr_matrix
 
 MAX_INDEX = 2**63 - 1
 _MAX_LABEL = 2**53  # Past this, different whole numbers are the same float.
@@ -22,15 +24,17 @@ _QUERY = re.compile(r"qid:[+-]?[0-9]+")
 class Rows(NamedTuple):
     """Labelled rows, with a column only for each feature index that occurs in them."""
 
-    X: scipy.sparse.csr_matrix
+    X: "csr_matrix"
     labels: list[str]
     feature_names: list[str]
 
-    def features(self, names: list[str]) -> scipy.sparse.csr_matrix:
+    def features(self, names: list[str]) -> "csr_matrix":
         """The rows with one column for each of `names`, in order. Other features are dropped."""
+        from scipy.sparse import csr_matrix
+
         own = {name: column for column, name in enumerate(self.feature_names)}
         absent = len(own)
-        padded = scipy.sparse.csr_matrix(
+        padded = csr_matrix(
             (self.X.data, self.X.indices, self.X.indptr), shape=(len(self.labels), absent + 1)
         )
         return padded[:, [own.get(name, absent) for name in names]].sorted_indices()
@@ -38,6 +42,8 @@ class Rows(NamedTuple):
 
 def read(sources: Iterable[Source], need_labels: bool = True) -> Rows:
     """The rows of all the files. A row that may go without a label, and does, gets ""."""
+    from scipy.sparse import csr_matrix
+
     labels = []
     indices, values, row_ends = array("q"), array("d"), array("q", [0])
     for source in sources:
@@ -53,7 +59,7 @@ def read(sources: Iterable[Source], need_labels: bool = True) -> Rows:
                 values.extend(entries.values())
                 row_ends.append(len(indices))
     used, columns = np.unique(np.asarray(indices), return_inverse=True)
-    X = scipy.sparse.csr_matrix((values, columns, row_ends), shape=(len(labels), len(used)))
+    X = csr_matrix((values, columns, row_ends), shape=(len(labels), len(used)))
     X.sort_indices()
     return Rows(X, labels, [str(index) for index in used.tolist()])
 
@@ -67,7 +73,11 @@ def _label(piece: str) -> str:
     """One spelling for each class: `+1`, `1.0` and `1` are all `1`."""
     if _LABEL.fullmatch(piece) and float(piece).is_integer() and abs(float(piece)) < _MAX_LABEL:
         return str(int(float(piece)))
-    advice = "" if piece.lstrip("+-")[:1].isdigit() else "; for another format, pass --format"
+    advice = (
+        ""
+        if piece.lstrip("+-")[:1].isdigit()
+        else "; for a table pass --label, and for another format --format"
+    )
     raise ValueError(
         f"an svmlight row starts with a whole-number label, not {quoted(piece)}{advice}"
     )

@@ -27,7 +27,9 @@ def retag(source: Source, tag: TagSentence) -> Iterator[str]:
 def check_row(source: Source, number: int, word: str, tag: str) -> None:
     """Refuses what a spreadsheet adds, which would pass for words and tags."""
     if number == 1 and _WORD_HEADING.fullmatch(word) and _TAG_HEADING.fullmatch(tag):
-        raise source.error(number, "this looks like a row of column names; delete it")
+        raise source.error(
+            number, "this looks like a row of column names; delete it, or for a table pass --label"
+        )
     # It writes the word " as four quotes, and may put every tag in quotes.
     if word == '""""' or (len(tag) > 2 and tag[0] == tag[-1] == '"'):
         raise source.error(number, "a spreadsheet has quoted this row; save it without quoting")
@@ -44,6 +46,7 @@ def _token(source: Source, number: int, line: str) -> list[str]:
     fields = [field.strip(" ") for field in line.split("\t")]
     if len(fields) != 2:
         advice = "; for columns parted by spaces, or more than two, pass --format=columns"
+        advice += "; for a table, pass --label"
         raise source.error(number, f"expected word<TAB>tag, found {len(fields)} column(s){advice}")
     check_row(source, number, *fields)
     return fields
