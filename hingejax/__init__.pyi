@@ -1,9 +1,11 @@
 from . import analysis as analysis
 from . import estimators as estimators
+from . import export as export
 from . import formats as formats
 from . import metrics as metrics
 from . import model as model
 from . import selection as selection
+from . import tables as tables
 from . import tagging as tagging
 from .building import make_problem as make_problem
 from .fitting import fit as fit
@@ -28,4 +30,5 @@ from .solution import Solution as Solution
 from .solution import Status as Status
 from .solving import line_search as line_search
 from .solving import solve as solve
+from .tables import TableClassifier as TableClassifier
 from .tagging import Tagger as Tagger

@@ -1,0 +1,162 @@
+"""Exported models predict the same in onnxruntime and in LIBLINEAR."""
+
+import dataclasses
+import json
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import scipy.special
+from liblinear import liblinearutil
+from skl2onnx import to_onnx
+from sklearn.datasets import load_iris
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from table_cases import as_csv, featurized, model_of, patients, random_solution
+
+from hingejax.estimators import (
+    SparseLinearClassifier,
+    SparseLinearClassifierCV,
+    SparseLinearRegressor,
+)
+from hingejax.export import liblinear, register_skl2onnx
+from hingejax.export import onnx as our_onnx
+from hingejax.export.linear import Linear
+from hingejax.model import Model
+from hingejax.tables import TableClassifier
+
+X = np.random.default_rng(1).normal(size=(60, 12))
+
+
+def session(content):
+    return onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+
+
+def by_onnx(model, rows):
+    content, _ = our_onnx.write(Linear.of_model(model))
+    onnx.checker.check_model(content, full_check=True)
+    runtime = session(content)
+    names = [output.name for output in runtime.get_outputs()]
+    outputs = dict(zip(names, runtime.run(None, {"X": rows}), strict=True))
+    return outputs, runtime.get_modelmeta().custom_metadata_map
+
+
+def by_liblinear(model, rows, folder, options=""):
+    (folder / "m").write_bytes(liblinear.write(Linear.of_model(model))[0])
+    theirs = liblinearutil.load_model(str(folder / "m"))
+    labels, _, values = liblinearutil.predict([], rows.tolist(), theirs, f"-q {options}")
+    return [int(label) for label in labels], np.array(values)
+
+
+def svmlight_model(labels, loss="log", first=1, density=0.5):
+    solution = random_solution(X.shape[1], len(labels), density)
+    features = [str(first + column) for column in range(X.shape[1])]
+    model = Model.from_solution(
+        solution,
+        features=features,
+        labels=list(map(str, labels)),
+        settings={"loss": loss},
+        metadata={"index_profile": {str(first): 1.0}},
+    )
+    scores = X @ solution.weights + solution.intercept
+    return model, scores, [labels[index] for index in scores.argmax(axis=1)]
+
+
+@pytest.mark.parametrize("loss", ["hinge", "log"])
+@pytest.mark.parametrize("labels", [[-1, 1], [3, 5, 9]], ids=len)
+@pytest.mark.parametrize("density", [0, 0.5])
+def test_a_model_of_svmlight_rows(tmp_path, loss, labels, density):
+    model, scores, expected = svmlight_model(labels, loss, density=density)
+    outputs, _ = by_onnx(model, X)
+    assert outputs["label"].tolist() == expected
+    np.testing.assert_allclose(outputs["scores"], scores)
+    assert ("probabilities" in outputs) == (loss == "log")
+    assert by_liblinear(model, X, tmp_path)[0] == expected
+
+
+def test_two_classes_have_the_same_probabilities_everywhere(tmp_path):
+    model, scores, _ = svmlight_model([-1, 1])
+    expected = scipy.special.softmax(scores, axis=1)
+    np.testing.assert_allclose(by_onnx(model, X)[0]["probabilities"], expected)
+    np.testing.assert_allclose(by_liblinear(model, X, tmp_path, "-b 1")[1], expected[:, ::-1])
+
+
+def test_a_tie_goes_to_the_first_class_everywhere(tmp_path):
+    model, _, _ = svmlight_model([-1, 1])
+    model.intercept[:] = 0
+    assert by_onnx(model, 0 * X[:1])[0]["label"].tolist() == [-1]
+    assert by_liblinear(model, 0 * X[:1], tmp_path)[0] == [-1]
+
+
+def test_indices_from_zero_keep_their_columns(tmp_path):
+    model, _, expected = svmlight_model([3, 5, 9], first=0)
+    assert by_onnx(model, X)[0]["label"].tolist() == expected
+    with pytest.warns(UserWarning, match="add 1 to each index"):
+        assert by_liblinear(model, X, tmp_path)[0] == expected
+
+
+def test_a_model_of_a_table_takes_raw_numbers_in_the_order_of_its_file(tmp_path):
+    rows = [dict(reversed(row.items())) for row in patients(60)]
+    featurizer, matrix = featurized(as_csv(rows), "outcome", ignore=["city"])
+    model = model_of(featurizer, random_solution(matrix.shape[1], 3, 1), ["a", "é", "c"])
+    raw = np.array([[row["weight_kg"] or np.nan, row["age"]] for row in rows])
+    classifier = TableClassifier(model)
+    outputs, metadata = by_onnx(model, raw)
+    assert json.loads(metadata["columns"]) == ["weight_kg", "age"]
+    assert outputs["label"].tolist() == classifier.predict(rows)
+    np.testing.assert_allclose(outputs["probabilities"], classifier.probabilities(rows))
+    complete = ~np.isnan(raw).any(axis=1)
+    with pytest.warns(UserWarning, match="only complete rows"):
+        _, scores = by_liblinear(model, raw[complete], tmp_path)
+    np.testing.assert_allclose(scores, classifier.scores(rows)[complete])
+
+
+def test_what_no_such_file_can_hold_is_refused():
+    featurizer, matrix = featurized(as_csv(patients(30)), "outcome")
+    with pytest.raises(ValueError, match="column 'city' holds categories"):
+        Linear.of_model(model_of(featurizer, random_solution(matrix.shape[1], 2, 1), ["a", "b"]))
+    far, _, _ = svmlight_model([0, 1], first=2**40)
+    with pytest.raises(ValueError, match="over the limit"):
+        liblinear.write(Linear.of_model(far))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "names", "dtype"),
+    [
+        (SparseLinearClassifier(loss="log"), ["a", "b", "c"], np.float32),
+        (SparseLinearClassifier(loss="log"), [7, 7, -1], np.float64),
+        (SparseLinearClassifierCV(loss="hinge", alphas=[1.0], cv=2), [0, 1, 2], np.float32),
+    ],
+    ids=["texts", "two classes", "hinge"],
+)
+def test_skl2onnx_converts_a_pipeline(estimator, names, dtype):
+    register_skl2onnx()
+    rows, y = load_iris(return_X_y=True)
+    rows = rows.astype(dtype)
+    pipeline = make_pipeline(StandardScaler(), estimator).fit(rows, np.array(names)[y])
+    converted = to_onnx(pipeline, rows[:1], options={"zipmap": False})
+    labels, values = session(converted.SerializeToString()).run(None, {"X": rows})
+    assert labels.tolist() == pipeline.predict(rows).tolist()
+    ours = pipeline.predict_proba if estimator.loss == "log" else pipeline.decision_function
+    np.testing.assert_allclose(values, ours(rows), atol=1e-4)
+    if dtype == np.float32:  # ONNX has no map to float64.
+        _, maps = session(to_onnx(pipeline, rows[:1]).SerializeToString()).run(None, {"X": rows})
+        assert list(maps[0]) == names
+
+
+def test_a_model_that_does_not_know_its_first_index_must_be_told():
+    model, _, _ = svmlight_model([0, 1], first=1)
+    model = dataclasses.replace(model, metadata={})
+    with pytest.raises(ValueError, match="pass --first_index"):
+        Linear.of_model(model)
+    assert Linear.of_model(model, 0).positions.tolist() == list(map(int, model.features))
+
+
+@pytest.mark.parametrize("loss", ["gaussian", "poisson"])
+def test_skl2onnx_converts_a_sparsified_regressor_of_whole_numbers(loss):
+    register_skl2onnx()
+    rows = (3 * X).astype(np.int64)
+    regressor = SparseLinearRegressor(loss=loss).fit(rows, abs(rows[:, 0] + 3)).sparsify()
+    [values] = session(to_onnx(regressor, rows[:1]).SerializeToString()).run(None, {"X": rows})
+    np.testing.assert_allclose(values.ravel(), regressor.predict(rows), atol=1e-4)
