@@ -3,13 +3,14 @@
 A subcommand's module is imported only when it is asked for.
 """
 
+import csv
+import gc
 import importlib
 import os
 import sys
 import traceback
 import warnings
 from collections.abc import Sequence
-from importlib import metadata
 
 from absl import flags
 
@@ -20,6 +21,7 @@ _COMMANDS = {
     "predict": "Label new text or rows with a model.",
     "evaluate": "Measure a model's accuracy on labelled data.",
     "inspect": "Show a model's settings, gap, size and strongest features.",
+    "export": "Write a model on numeric features for ONNX or LIBLINEAR.",
     "sweep": "Compare objectives over a range of C. Try `hingejax sweep --demo`.",
 }
 _HELP_FLAGS = {"-h", "--help", "-help"}
@@ -35,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
-            _dispatch(arguments)
+            _dispatch(arguments, owns_process=argv is None)
         sys.stdout.flush()
     except flags.Error as error:
         command = f"{arguments[0]} " if arguments and arguments[0] in _COMMANDS else ""
@@ -60,12 +62,14 @@ def _explain(error: BaseException) -> str:
             return f"{error.filename}: {error.strerror}"
         case MemoryError():
             return f"out of memory. {error}"
+        case ModuleNotFoundError():
+            return f"{error}; an install for serving has only what `predict` and `evaluate` need"
         case OSError() | ValueError():
             return str(error)
     return f"{type(error).__name__}: {error} ({_TRACEBACK_FLAG} shows where)"
 
 
-def _dispatch(arguments: list[str]) -> None:
+def _dispatch(arguments: list[str], owns_process: bool) -> None:
     if not arguments:
         raise flags.Error(f"name a command: {', '.join(_COMMANDS)}")
     name, *rest = arguments
@@ -74,11 +78,25 @@ def _dispatch(arguments: list[str]) -> None:
         print("usage: hingejax COMMAND [--help] [FLAGS]\n")
         print("\n".join(f"  {command:<10}{summary}" for command, summary in _COMMANDS.items()))
     elif name == "--version":
+        from importlib import metadata  # It is slow to import.
+
         print("hingejax", metadata.version("hingejax"))
     elif name in _COMMANDS:
+        if owns_process:
+            _prepare_process(name)
         _run(name, rest)
     else:
         raise flags.Error(f"unknown command {name!r}; choose from {', '.join(_COMMANDS)}")
+
+
+def _prepare_process(name: str) -> None:
+    """Changes what is shared by the whole process, which a caller of `main` would not want."""
+    # Imports leave no garbage. Searching them for it, now and at exit, is a quarter of a short run.
+    gc.disable()
+    importlib.import_module(f"hingejax.cli.{name}")
+    gc.freeze()
+    gc.enable()
+    csv.field_size_limit(2**31 - 1)  # Tables have their own limit, with a better message.
 
 
 def _run(name: str, arguments: list[str]) -> None:

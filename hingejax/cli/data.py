@@ -1,22 +1,29 @@
-"""Files as matrices. Only here do corpora and svmlight rows differ to a command that trains."""
+"""Files as matrices. Here corpora, svmlight rows and tables become the same to a command."""
 
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from os.path import expanduser
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
-from hingejax.cli.display import note
 from hingejax.cli.flagset import FlagSet, one_of
+from hingejax.cli.notes import note
 from hingejax.formats import Corpus, Rows, read_corpus, read_svmlight
-from hingejax.formats.finding import EXTENSIONS, find_files
+from hingejax.formats.finding import EXTENSIONS, UNKNOWN, find_files
 from hingejax.formats.shift import index_profile, index_shift
+from hingejax.formats.source import read_source
 from hingejax.model import Model
+from hingejax.tables import featurizer as table_features
+from hingejax.tables import reading
+from hingejax.tables.table import Table, folded
+from hingejax.tables.training import labelled_rows
 from hingejax.tagging import Featurizer
 from hingejax.tagging.properties import Recipe
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
 
 
 class Examples(NamedTuple):
@@ -26,7 +33,7 @@ class Examples(NamedTuple):
     their sentence.
     """
 
-    X: scipy.sparse.csr_matrix
+    X: "csr_matrix"
     y: np.ndarray
     labels: list[str]
     unseen: np.ndarray | None = None
@@ -63,6 +70,14 @@ class Vocabulary(NamedTuple):
     def is_for_tagging(self) -> bool:
         return "word_counts" in self.metadata
 
+    @property
+    def is_for_tables(self) -> bool:
+        return "table" in self.metadata
+
+    @property
+    def table_featurizer(self) -> table_features.Featurizer:
+        return table_features.Featurizer.restored(self.metadata["table"], self.features)
+
     def read(self, paths: str, format: str | None) -> Examples:
         """Reads held-out data, which must be of the same kind as the training set."""
         if self.is_for_tagging:
@@ -73,10 +88,32 @@ class Vocabulary(NamedTuple):
                 input_columns=self.recipe.input_columns,
             )
             examples = self.encode_corpus(corpus)
+        elif self.is_for_tables:
+            examples = self.encode_table(*self._read_table(paths, format))
         else:
             examples = self.encode_rows(read_svmlight(paths, format=format), paths)
         _warn_of_new_labels(paths, examples)
         return examples
+
+    def _read_table(self, paths: str, format: str | None) -> tuple[Table, list[str]]:
+        featurizer = self.table_featurizer
+        label = featurizer.label
+        wanted = reading.Wanted([label, *featurizer.columns], label, featurizer.sole_text)
+        files = find_files(paths, format, bare=UNKNOWN)
+        tables = [reading.read(read_source(file.path), file.format, wanted) for file in files]
+        if len(tables) > 1:
+            tables = [Table.joined(tables, [label, *featurizer.needed_columns])]
+        return labelled_rows(tables[0], label)
+
+    def encode_table(self, table: Table, labels: list[str]) -> Examples:
+        classes = {label: index for index, label in enumerate(self.labels)}
+        # A spreadsheet saves `true` as `TRUE`, so a label that is not a class may be in other case.
+        spelt = {folded(label): label for label in self.labels}
+        labels = [
+            label if label in classes else spelt.get(folded(label), label) for label in labels
+        ]
+        y = np.array([classes.get(label, -1) for label in labels])
+        return Examples(self.table_featurizer.matrix(table), y, labels)
 
     def encode_corpus(self, corpus: Corpus) -> Examples:
         counts = self.metadata["word_counts"]
@@ -97,7 +134,7 @@ class Vocabulary(NamedTuple):
         y = np.array([classes.get(label, -1) for label in rows.labels])
         return Examples(self.features_of(rows, paths), y, rows.labels)
 
-    def features_of(self, rows: Rows, paths: str) -> scipy.sparse.csr_matrix:
+    def features_of(self, rows: Rows, paths: str) -> "csr_matrix":
         if shift := index_shift(rows, self.metadata.get("index_profile", {}), self.features):
             here, there = (1, 0) if shift > 0 else (0, 1)
             note(
@@ -121,6 +158,8 @@ def _warn_of_new_labels(paths: str, examples: Examples) -> None:
 def load_model(path: str) -> Model:
     """A model with its labels as a file would spell them, even if Python gave it numbers."""
     model = Model.load(path)
+    if all(isinstance(label, str) for label in model.labels):
+        return model
     labels = [int(x) if isinstance(x, float) and x.is_integer() else x for x in model.labels]
     return replace(model, labels=list(map(str, labels)))
 
@@ -132,34 +171,3 @@ def define_model_flag(flags: FlagSet) -> None:
 def define_format_flag(flags: FlagSet) -> None:
     help = f"Overrides the extension: {', '.join(EXTENSIONS)}."
     flags.add("format=NAME", help, one_of(EXTENSIONS))
-
-
-def read_training_set(
-    paths: str, format: str | None, tag_column: str | int | None, features: Mapping[str, Any]
-) -> tuple[Vocabulary, Examples]:
-    """`features` are keywords of `Featurizer.fit`."""
-    formats = [file.format for file in find_files(paths, format)]
-    if formats[0] == "svmlight":
-        if flags := ["tag_column"] if tag_column else sorted(features.keys() - {"normalize"}):
-            raise ValueError(
-                f"{paths}: is svmlight, which has no --{flags[0]}; for a corpus, pass --format"
-            )
-        rows = read_svmlight(paths, format=format)
-        vocabulary = Vocabulary.of_rows(rows)
-        examples = vocabulary.encode_rows(rows, paths)
-    else:
-        if isinstance(tag_column, int) and "columns" not in formats:
-            raise ValueError(f"{paths}: is {formats[0]}, where --tag_column cannot be a number")
-        if isinstance(tag_column, str) and set(formats) == {"columns"}:
-            raise ValueError(f"{paths}: is columns, where --tag_column must be a number")
-        columns = features.get("input_columns", ())
-        corpus = read_corpus(paths, format=format, tag_column=tag_column, input_columns=columns)
-        vocabulary = Vocabulary.of_corpus(corpus, **features)
-        examples = vocabulary.encode_corpus(corpus)
-    if len(vocabulary.labels) < 2:
-        raise ValueError(
-            f"{paths}: has only one class, {vocabulary.labels[0]!r}; training needs two"
-        )
-    if not vocabulary.features:
-        raise ValueError(f"{paths}: no row has a feature")
-    return vocabulary, examples

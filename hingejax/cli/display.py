@@ -11,6 +11,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from hingejax.cli.notes import note
+
 if TYPE_CHECKING:
     from hingejax import Progress
 
@@ -53,10 +55,6 @@ def metric_value(metric: str, value: float) -> str:
 
 def describe_gap(outcome: Mapping[str, Any]) -> str:
     return f"{outcome['gap']:.1e}" + ("" if outcome["converged"] else " (not converged)")
-
-
-def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 @contextmanager

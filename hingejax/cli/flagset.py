@@ -36,6 +36,11 @@ class FlagSet:
         first = f"  --{usage} ".ljust(26)
         self._help.append(textwrap.fill(help, 96, initial_indent=first, subsequent_indent=" " * 26))
 
+    def add_switch_without_default(self, name: str, help: str) -> None:
+        """A switch that is None unless `--name` or `--noname` is given."""
+        self.add(name, help)
+        self._values.set_default(name, None)
+
     def help(self) -> str:
         return "\n".join(self._help)
 

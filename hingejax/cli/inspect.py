@@ -9,6 +9,7 @@ from hingejax.cli.data import define_model_flag, load_model
 from hingejax.cli.display import describe_gap, print_facts, print_table
 from hingejax.cli.flagset import FlagSet, whole
 from hingejax.model import Model
+from hingejax.tables.featurizer import Featurizer
 
 USAGE = "--model=FILE [--top=N] [--json]"
 
@@ -31,6 +32,7 @@ def run(options: SimpleNamespace) -> None:
             "labels": model.labels,
             "intercept": model.intercept.tolist(),
             "strongest": strongest,
+            **({"columns": _columns(model)} if "table" in model.metadata else {}),
         }
         print(json.dumps(report, indent=2))
         return
@@ -52,7 +54,14 @@ def summary(model: Model) -> dict[str, str]:
         "nonzero weights": f"{model.nonzero:,}",
         "features in use": f"{len(model.features):,}",
         "classes": f"{len(model.labels):,}",
+        **({"columns in use": ", ".join(_columns(model))} if "table" in model.metadata else {}),
     }
+
+
+def _columns(model: Model) -> dict[str, str]:
+    """How each column that a row must have is read."""
+    featurizer = Featurizer.of_model(model)
+    return {name: featurizer.columns[name] for name in featurizer.needed_columns}
 
 
 def _strongest(model: Model, count: int) -> dict[str, dict[str, float]]:

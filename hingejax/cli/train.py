@@ -7,11 +7,9 @@ from absl.flags import Error as UsageError
 
 import hingejax
 from hingejax.cli import training
-from hingejax.cli.data import read_training_set
 from hingejax.cli.display import (
     describe_metric,
     metric_value,
-    note,
     percent,
     print_facts,
     print_table,
@@ -19,7 +17,9 @@ from hingejax.cli.display import (
 )
 from hingejax.cli.flagset import FlagSet, forbid, given, one_of, require, whole
 from hingejax.cli.inspect import summary
-from hingejax.formats.finding import find_files
+from hingejax.cli.notes import note
+from hingejax.cli.training_set import read_training_set
+from hingejax.formats.finding import UNKNOWN, find_files
 from hingejax.model import check_writable
 from hingejax.selection import Selection, choose_C
 
@@ -56,13 +56,10 @@ def run(options: SimpleNamespace) -> None:
     metric = options.metric or "accuracy"
     _check_destination(options)
 
-    features = training.feature_options(options)
-    vocabulary, train = read_training_set(
-        options.train, options.format, options.tag_column, features
-    )
+    vocabulary, train = read_training_set(options, training.feature_options(options))
     dev = vocabulary.read(options.dev, options.format) if options.dev else None
     training.note_size(train)
-    settings = training.settings_from(options, options.loss, options.penalty)
+    settings = training.settings_from(options, options.loss, options.penalty, vocabulary)
     with showing_progress(f"{options.loss}+{options.penalty}") as progress:
         keywords = training.fit_options(settings, vocabulary)
         keywords["progress"] = progress
@@ -97,7 +94,7 @@ def run(options: SimpleNamespace) -> None:
 def _check_destination(options: SimpleNamespace) -> None:
     check_writable(options.model)
     for paths in filter(None, (options.train, options.dev)):
-        for path, _ in find_files(paths, options.format):
+        for path, _ in find_files(paths, options.format, UNKNOWN if options.label else "svmlight"):
             if os.path.realpath(path) == os.path.realpath(options.model):
                 raise ValueError(f"--model would overwrite the data in {path}")
 

@@ -1,5 +1,6 @@
 """What `train` and `sweep` share: their flags, and the way from flags to a fit to a model."""
 
+import dataclasses
 import decimal
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,8 +12,9 @@ from absl.flags import Error as UsageError
 import hingejax
 from hingejax import metrics
 from hingejax.cli.data import Examples, Vocabulary, define_format_flag
-from hingejax.cli.display import note
 from hingejax.cli.flagset import FlagSet, fraction, given, list_of, one_of, positive, share, whole
+from hingejax.cli.notes import note
+from hingejax.cli.training_set import define_table_flags
 from hingejax.formats.conllu import TAG_COLUMNS
 from hingejax.model import Model
 from hingejax.selection import hits
@@ -29,6 +31,7 @@ def define_data_flags(flags: FlagSet) -> None:
     flags.add("train=FILES", "Training data: files, folders or globs, separated by commas.")
     flags.add("dev=FILES", "Held-out data on which to choose C.")
     define_format_flag(flags)
+    define_table_flags(flags)
     flags.add(
         "tag_column=COLUMN",
         "In CoNLL-U xpos or upos, by default XPOS unless it is mostly empty. "
@@ -51,7 +54,9 @@ def define_fit_flags(flags: FlagSet) -> None:
     help = f"What chooses C: {', '.join(metrics.NAMES)}. Default: accuracy."
     flags.add("metric=NAME", help, one_of(metrics.NAMES))
     flags.add("tol=GAP", "The relative duality gap at which to stop. Default: 1e-3.", fraction)
-    flags.add("fit_intercept", "Learn an unpenalized intercept.")
+    flags.add_switch_without_default(
+        "fit_intercept", "Learn an unpenalized intercept, as tables do without --nofit_intercept."
+    )
     flags.add("class_weight=WEIGHTS", "`balanced`, or LABEL:WEIGHT,...", _class_weights)
     flags.add("l1_ratio=SHARE", f"The L1 share of elastic_net. Default: {_L1_RATIO}.", share)
     flags.add("time_limit=SECONDS", "Stop a fit after this long, at the gap reached.", positive)
@@ -81,15 +86,18 @@ def check_objectives(options: SimpleNamespace, objectives: Iterable[Sequence[str
         raise UsageError("--metric=log_loss needs probabilities, which only log loss gives")
 
 
-def settings_from(options: SimpleNamespace, loss: str, penalty: str) -> dict[str, Any]:
+def settings_from(
+    options: SimpleNamespace, loss: str, penalty: str, vocabulary: Vocabulary
+) -> dict[str, Any]:
     """What a model file records of its training, other than C."""
     l1_ratio = _L1_RATIO if options.l1_ratio is None else options.l1_ratio
+    intercept = vocabulary.is_for_tables if options.fit_intercept is None else options.fit_intercept
     return {
         "loss": loss,
         "penalty": penalty,
         **({"l1_ratio": l1_ratio} if penalty == "elastic_net" else {}),
         "tol": options.tol or 1e-3,
-        "fit_intercept": options.fit_intercept,
+        "fit_intercept": intercept,
         "class_weight": options.class_weight,
         "time_limit": options.time_limit,
         "seed": options.seed,
@@ -129,7 +137,11 @@ def default_grid(
 def model_from(
     solution: "hingejax.Solution", C: float, settings: Mapping[str, Any], vocabulary: Vocabulary
 ) -> Model:
-    return Model.from_solution(solution, settings={**settings, "C": C}, **vocabulary._asdict())
+    model = Model.from_solution(solution, settings={**settings, "C": C}, **vocabulary._asdict())
+    if not vocabulary.is_for_tables:
+        return model
+    table = vocabulary.table_featurizer.only(model.features).described()
+    return dataclasses.replace(model, metadata={"table": table})
 
 
 def accuracy(solution: "hingejax.Solution", examples: Examples) -> float:
@@ -161,7 +173,7 @@ def _class_weights(text: str) -> str | dict[str, float]:
 
 
 def _class_of(label: str, vocabulary: Vocabulary) -> int:
-    name = label if vocabulary.is_for_tagging else label.removeprefix("+")
+    name = label if label in vocabulary.labels else label.removeprefix("+")
     if name not in vocabulary.labels:
         raise ValueError(
             f"--class_weight names {label!r}, which is not a label in the training set"

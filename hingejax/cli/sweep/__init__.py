@@ -11,15 +11,11 @@ from typing import Any, NamedTuple
 import hingejax
 from hingejax._saving import replacing
 from hingejax.cli import training
-from hingejax.cli.data import Examples, Vocabulary, read_training_set
-from hingejax.cli.display import (
-    describe_gap,
-    note,
-    percent,
-    showing_progress,
-)
+from hingejax.cli.data import Examples, Vocabulary
+from hingejax.cli.display import describe_gap, percent, showing_progress
 from hingejax.cli.display import print_table as print_table
 from hingejax.cli.flagset import FlagSet, forbid, list_of, one_of, require
+from hingejax.cli.notes import note
 from hingejax.cli.sweep import cluster as clusters
 from hingejax.cli.sweep.cluster import Cluster
 from hingejax.cli.sweep.journal import (
@@ -32,6 +28,7 @@ from hingejax.cli.sweep.journal import (
 from hingejax.cli.sweep.journal import write_json as write_json
 from hingejax.cli.sweep.plan import Job, owners
 from hingejax.cli.sweep.results import Judge, Row, report, warn_of_doubtful_choices, with_selection
+from hingejax.cli.training_set import TABLE_FLAGS, read_training_set
 from hingejax.formats import demo_corpus
 from hingejax.model import Model
 
@@ -64,6 +61,7 @@ def define_flags(flags: FlagSet) -> None:
 
 def run(options: SimpleNamespace) -> None:
     forbid(options, "demo", "train", "dev", "test", "format", "tag_column", "input_columns")
+    forbid(options, "demo", *TABLE_FLAGS)
     if options.demo:
         vars(options).update({k: v for k, v in _DEMO_DEFAULTS.items() if not getattr(options, k)})
     else:
@@ -96,9 +94,7 @@ def run(options: SimpleNamespace) -> None:
 
 
 def _read_data(options: SimpleNamespace, features: dict[str, Any]) -> Data:
-    vocabulary, train = read_training_set(
-        options.train, options.format, options.tag_column, features
-    )
+    vocabulary, train = read_training_set(options, features)
     dev = vocabulary.read(options.dev, options.format)
     test = vocabulary.read(options.test, options.format) if options.test else None
     return Data(vocabulary, train, dev, test)
@@ -114,7 +110,7 @@ def _jobs(options: SimpleNamespace, data: Data) -> list[Job]:
     """Each objective's path from large C to small, the order in which warm starts pay."""
     jobs = []
     for loss, penalty in (objective.split("+") for objective in options.objectives):
-        settings = training.settings_from(options, loss, penalty)
+        settings = training.settings_from(options, loss, penalty, data.vocabulary)
         Cs = options.Cs or training.default_grid(data.train, data.vocabulary, settings)
         jobs += [Job(loss, penalty, C) for C in sorted(Cs, reverse=True)]
     return jobs
@@ -129,7 +125,7 @@ def _identity(options: SimpleNamespace, data: Data, jobs: Sequence[Job]) -> dict
     }
     identity |= feature_identity(data.vocabulary)
     for job in jobs:
-        settings = training.settings_from(options, job.loss, job.penalty)
+        settings = training.settings_from(options, job.loss, job.penalty, data.vocabulary)
         identity |= {f"--{k}": v for k, v in settings.items() if k not in ("loss", "penalty")}
     Cs = sorted({job.C for job in jobs})
     return identity | {"--objectives": sorted(options.objectives), "--Cs": Cs}
@@ -166,7 +162,7 @@ def _run_share(
 def _fit(
     job: Job, options: SimpleNamespace, data: Data, warm_start: "hingejax.Solution | None"
 ) -> tuple[Model, "hingejax.Solution"]:
-    settings = training.settings_from(options, job.loss, job.penalty)
+    settings = training.settings_from(options, job.loss, job.penalty, data.vocabulary)
     fit, keywords = hingejax.fit, training.fit_options(settings, data.vocabulary)
     with showing_progress(job.objective) as progress:
         start = time.perf_counter()  # After `hingejax.fit` above has imported JAX.

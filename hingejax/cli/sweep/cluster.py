@@ -21,8 +21,8 @@ from typing import Any, NamedTuple
 
 from absl.flags import Error as UsageError
 
-from hingejax.cli.display import note
 from hingejax.cli.flagset import FlagSet, require, whole
+from hingejax.cli.notes import note
 
 _JOIN_SECONDS = 300
 _SILENCE_SECONDS = 10  # A process that sends no heartbeat for this long is dead.

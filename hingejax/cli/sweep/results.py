@@ -10,14 +10,8 @@ import numpy as np
 from hingejax import metrics
 from hingejax._saving import replacing
 from hingejax.cli.data import Examples, Vocabulary
-from hingejax.cli.display import (
-    describe_gap,
-    describe_metric,
-    metric_value,
-    note,
-    percent,
-    print_table,
-)
+from hingejax.cli.display import describe_gap, describe_metric, metric_value, percent, print_table
+from hingejax.cli.notes import note
 from hingejax.cli.sweep.figure import draw_sweep
 from hingejax.cli.sweep.journal import write_json
 from hingejax.cli.sweep.plan import Job
