@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import hingejax
+from hingejax import _kernel
 
 # The tests spend most of their time compiling for tiny problems, which these flags cut to a
 # quarter. Later versions of XLA refuse the second.
@@ -26,3 +27,16 @@ def _example_names(doctest_namespace):
 def float64():
     with jax.enable_x64():
         yield
+
+
+@pytest.fixture
+def no_kernel(monkeypatch):
+    """As if hingejax had been installed without a compiler, and had already said so."""
+    monkeypatch.setattr(_kernel, "available", False)
+    monkeypatch.setattr("hingejax._api.fitter._warn_of_missing_kernel", lambda: None)
+
+
+def pytest_runtest_setup(item):
+    """A kernel that failed to build is a failure, unless it was turned off on purpose."""
+    if item.get_closest_marker("kernel") and os.environ.get("HINGEJAX_NO_KERNEL"):
+        pytest.skip("the kernel is turned off")

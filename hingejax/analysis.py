@@ -10,13 +10,12 @@ the highest counts as tied with it. That one number decides both when a margin i
 when two rivals are tied. The default suits a gap of 1e-3; try a few, and report the one used.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
-from jaxtyping import Bool, Float, Int
 
-from hingejax import checks
+from hingejax._api import checks
 from hingejax.losses import Hinge
 
 __all__ = [
@@ -30,8 +29,8 @@ __all__ = [
 ]
 
 _TOLERANCE = 0.01
-ByWeight = Float[np.ndarray, "features classes"]
-ByClass = Bool[np.ndarray, "examples classes"]
+ByWeight = Annotated[np.ndarray, "features classes"]
+ByClass = Annotated[np.ndarray, "examples classes"]
 
 
 class Census(NamedTuple):
@@ -64,7 +63,7 @@ def hinge_derivatives(
 
 def support_vectors(
     model: Any, X: Any, y: Any, *, tolerance: float = _TOLERANCE
-) -> Int[np.ndarray, " support"]:
+) -> Annotated[np.ndarray, "support"]:
     """The indices of the examples whose margin is 1 or less.
 
     >>> support_vectors(np.array([[1.0, 0.0]]), [[2.0], [1.0], [0.5]], [0, 0, 0]).tolist()
@@ -149,7 +148,7 @@ def _highest_lines(model: Any, X: Any, y: Any, tolerance: float) -> tuple[ByClas
     return lines >= lines.max(axis=1, keepdims=True) - tolerance, targets
 
 
-def _supporting(highest: ByClass, targets: ByClass) -> Bool[np.ndarray, " examples"]:
+def _supporting(highest: ByClass, targets: ByClass) -> Annotated[np.ndarray, "examples"]:
     return (highest & ~targets).any(axis=1)
 
 

@@ -11,14 +11,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, Float
+import numpy as np
 
-from hingejax._pytree import pytree, static
-
-Weights = Float[Array, "features classes"]
-Scalar = Float[Array, ""]
+from hingejax._pytree import iterate_while, namespace, pytree, static
+from hingejax._shapes import Array, PerFeature, Scalar, Weights
 
 
 class BasePenalty:
@@ -26,6 +22,7 @@ class BasePenalty:
 
     # A constraint is zero where it holds and infinite elsewhere.
     constraint: ClassVar[bool] = False
+    takes_numpy: ClassVar[bool] = True  # or else its formulas need JAX
 
     def value(self, weights: Weights) -> Scalar:
         raise NotImplementedError
@@ -34,11 +31,19 @@ class BasePenalty:
         """The minimizer of `step * r(W) + |W - weights|^2 / 2`."""
         raise NotImplementedError
 
+    def prox_near(self, weights: Weights, step: Any, guess: Weights) -> Weights:
+        """`prox`, which may gain from a guess at the result."""
+        return self.prox(weights, step)
+
     def conjugate(self, correlation: Weights) -> Any:
         return 0.0
 
     def dual_norm(self, correlation: Weights) -> Any:
         return 0.0
+
+    def along_ray(self, weights: Weights) -> tuple[Any, Any] | None:
+        """`a` and `b`, if `r(t W) = a t + b t^2` for `t >= 0`."""
+        return (self.value(weights), 0.0) if self.is_norm else None
 
     @property
     def is_norm(self) -> bool:
@@ -50,23 +55,30 @@ class BasePenalty:
         """A lower bound on the second derivative in each weight."""
         return 0.0
 
+    def for_two_classes(self) -> Self:
+        """The penalty of `W = [-w / 2, w / 2]` as one of `w`. No other split of `w` costs less."""
+        raise NotImplementedError
+
 
 class SeparablePenalty(BasePenalty):
     """A sum over features. Its prox takes a step per feature, and `strengths` scales each term.
 
-    A strength of zero marks the intercept, whose dual condition the loss takes care of.
+    A strength of zero leaves a feature free, as the intercept is. Its dual condition, a correlation
+    of zero, is left to the problem.
     """
 
     strengths: Any
+    elementwise: ClassVar[bool] = False  # whether it is a sum over single weights too
 
-    def pressure(self, correlation: Weights) -> Weights:
-        """How hard the data pulls on each weight. Below 1, the weight is zero."""
+    def share_of_threshold(self, correlation: Weights) -> Weights:
+        """Each correlation as a share of its threshold. Below 1, the weight is zero."""
         raise NotImplementedError
 
     def dual_norm(self, correlation: Weights) -> Any:
         if not self.is_norm:
             return 0.0
-        return jnp.max(jnp.where(self.strengths > 0, self.pressure(correlation), 0))
+        shares = self.share_of_threshold(correlation)
+        return namespace(shares).where(self.strengths > 0, shares, 0).max()
 
     def with_strengths(self, strengths: Any) -> Self:
         return replace(self, strengths=strengths)  # type: ignore[type-var]
@@ -80,6 +92,7 @@ class ElasticNet(SeparablePenalty):
     5.5
     """
 
+    elementwise = True
     l1: Any = 0.5
     l2: Any = 0.5
     strengths: Any = 1.0
@@ -97,7 +110,10 @@ class ElasticNet(SeparablePenalty):
         return self.l2 is None
 
     def value(self, weights: Weights) -> Scalar:
-        return jnp.sum(self.threshold * jnp.abs(weights) + self.curvature / 2 * weights**2)
+        return (self.threshold * abs(weights) + self.curvature / 2 * weights**2).sum()
+
+    def along_ray(self, weights: Weights) -> tuple[Any, Any]:
+        return (self.threshold * abs(weights)).sum(), (self.curvature * weights**2).sum() / 2
 
     def prox(self, weights: Weights, step: Any) -> Weights:
         return soft_threshold(weights, step * self.threshold) / (1 + step * self.curvature)
@@ -105,15 +121,18 @@ class ElasticNet(SeparablePenalty):
     def conjugate(self, correlation: Weights) -> Any:
         if self.is_norm:
             return 0.0
-        excess = soft_threshold(correlation, self.threshold)
-        return jnp.sum(jnp.where(self.strengths > 0, excess**2 / (2 * self.curvature), 0))
+        terms = soft_threshold(correlation, self.threshold) ** 2 / (2 * self.curvature)
+        return namespace(terms).where(self.strengths > 0, terms, 0).sum()
 
-    def pressure(self, correlation: Weights) -> Weights:
+    def share_of_threshold(self, correlation: Weights) -> Weights:
         return abs(correlation) / (self.threshold + 1e-300)
+
+    def for_two_classes(self) -> Self:
+        return replace(self, l2=None if self.l2 is None else self.l2 / 2)
 
 
 def soft_threshold(values: Array, threshold: Any) -> Array:
-    return values - jnp.clip(values, -threshold, threshold)
+    return values - namespace(values, threshold).clip(values, -threshold, threshold)
 
 
 @pytree
@@ -126,20 +145,22 @@ class Group(SeparablePenalty):
     def is_norm(self) -> bool:
         return True
 
+    def norms(self, weights: Weights) -> PerFeature:
+        return namespace(weights).linalg.norm(weights, axis=1, keepdims=True)
+
     def value(self, weights: Weights) -> Scalar:
-        return jnp.sum(self.strengths * _row_norms(weights))
+        return (self.strengths * self.norms(weights)).sum()
 
     def prox(self, weights: Weights, step: Any) -> Weights:
-        norms, cut = _row_norms(weights), step * self.strengths
-        return weights * jnp.where(norms > cut, 1 - cut / norms, 0)
+        norms, cut = self.norms(weights), step * self.strengths
+        return weights * namespace(weights).where(norms > cut, 1 - cut / norms, 0)
 
-    def pressure(self, correlation: Weights) -> Weights:
-        norms = _row_norms(correlation) / (self.strengths + 1e-300)
-        return jnp.broadcast_to(norms, correlation.shape)
+    def share_of_threshold(self, correlation: Weights) -> Weights:
+        norms = self.norms(correlation) / (self.strengths + 1e-300)
+        return namespace(norms).broadcast_to(norms, correlation.shape)
 
-
-def _row_norms(weights: Weights) -> Float[Array, "features 1"]:
-    return jnp.linalg.norm(weights, axis=1, keepdims=True)
+    def for_two_classes(self) -> Any:
+        return ElasticNet(l1=0.5**0.5, l2=None, strengths=self.strengths)
 
 
 # A projection lands on the boundary only up to rounding.
@@ -154,26 +175,29 @@ class L1Ball(BasePenalty):
     constraint = True
 
     def value(self, weights: Weights) -> Scalar:
-        return jnp.where(jnp.abs(weights).sum() <= self.bound * _ROUNDING, 0, jnp.inf)
+        return namespace(weights).where(abs(weights).sum() <= self.bound * _ROUNDING, 0, np.inf)
 
     def prox(self, weights: Weights, step: Any) -> Weights:
         # Michelot's method: the threshold rises until the same entries stay above it.
-        sizes = jnp.abs(weights)
+        xp, sizes = namespace(weights), abs(weights)
 
         def raised(threshold: Scalar) -> Scalar:
             above = sizes > threshold
-            return (jnp.where(above, sizes, 0).sum() - self.bound) / jnp.maximum(above.sum(), 1)
+            return ((above * sizes).sum() - self.bound) / xp.maximum(above.sum(), 1)
 
-        threshold, _ = lax.while_loop(
+        threshold, _ = iterate_while(
             lambda pair: pair[1] > pair[0],
             lambda pair: (pair[1], raised(pair[1])),
-            (jnp.zeros(()), raised(jnp.zeros(()))),
+            (xp.zeros(()), raised(xp.zeros(()))),
         )
         projected = soft_threshold(weights, threshold)
-        return _within(projected, jnp.abs(projected).sum(), self.bound)
+        return _within(projected, abs(projected).sum(), self.bound)
 
     def conjugate(self, correlation: Weights) -> Scalar:
-        return self.bound * jnp.abs(correlation).max()
+        return self.bound * abs(correlation).max()
+
+    def for_two_classes(self) -> Self:
+        return self
 
 
 @pytree
@@ -184,23 +208,27 @@ class L2Ball(BasePenalty):
     constraint = True
 
     def value(self, weights: Weights) -> Scalar:
-        return jnp.where(jnp.sum(weights**2) <= self.bound * _ROUNDING, 0, jnp.inf)
+        return namespace(weights).where((weights**2).sum() <= self.bound * _ROUNDING, 0, np.inf)
 
     def prox(self, weights: Weights, step: Any) -> Weights:
-        return _within(weights, jnp.linalg.norm(weights), jnp.sqrt(self.bound))
+        return _within(weights, namespace(weights).linalg.norm(weights), self.bound**0.5)
 
     def conjugate(self, correlation: Weights) -> Scalar:
-        return jnp.sqrt(self.bound) * jnp.linalg.norm(correlation)
+        return self.bound**0.5 * namespace(correlation).linalg.norm(correlation)
+
+    def for_two_classes(self) -> Self:
+        return replace(self, bound=2 * self.bound)
 
 
 def _within(weights: Weights, norm: Scalar, radius: Any) -> Weights:
-    return weights * jnp.where(norm > radius, radius / norm, 1)
+    return weights * namespace(weights).where(norm > radius, radius / norm, 1)
 
 
 @pytree
 class CustomPenalty(BasePenalty):
     """What `Penalty` returns."""
 
+    takes_numpy = False
     value: Callable[[Weights], Scalar] = static()  # type: ignore[assignment]
     prox: Callable[[Weights, Any], Weights] = static()  # type: ignore[assignment]
     given_conjugate: Callable[[Weights], Scalar] | None = static()
@@ -246,5 +274,6 @@ PENALTIES: dict[str, BasePenalty] = {
     "l1": ElasticNet(l1=1.0, l2=None),
     "l2": ElasticNet(l1=None, l2=1.0),
     "elastic_net": ElasticNet(),
+    "elasticnet": ElasticNet(),
     "group": Group(),
 }

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import entr, logsumexp, xlog1py
 
-L1_AND_L2 = {"l1": (1, 0), "l2": (0, 1), "elastic_net": (0.5, 0.5)}
+L1_AND_L2 = {"l1": (1, 0), "l2": (0, 1), "elastic_net": (0.5, 0.5), "elasticnet": (0.5, 0.5)}
 
 
 @dataclass

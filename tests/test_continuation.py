@@ -3,12 +3,11 @@
 import signal
 import threading
 
-import jax
 import numpy as np
 import pytest
 
 import hingejax
-from hingejax import continuation
+from hingejax._api import continuation
 from tests.core_cases import DATA
 from tests.numpy_certificate import Objective
 
@@ -17,15 +16,14 @@ CS = np.random.default_rng(0).permutation(np.geomspace(4, 0.25, 8))
 
 
 @pytest.fixture(autouse=True)
-def two_cores(monkeypatch):
-    monkeypatch.setattr(continuation, "_cores", lambda: 2)
+def threads_for_any_size(monkeypatch):
+    monkeypatch.setattr(continuation, "THREAD_WORK", 0)
 
 
 @pytest.mark.parametrize("loss", ["hinge", "log"])
-def test_the_weights_do_not_depend_on_the_cores(loss, monkeypatch):
-    together = hingejax.fit_path(X, y, loss=loss, Cs=CS)
-    monkeypatch.setattr(continuation, "_cores", lambda: 1)
-    in_turn = hingejax.fit_path(X, y, loss=loss, Cs=CS)
+def test_the_weights_do_not_depend_on_the_cores(loss):
+    together = hingejax.fit_path(X, y, loss=loss, Cs=CS, n_jobs=3)
+    in_turn = hingejax.fit_path(X, y, loss=loss, Cs=CS, n_jobs=1)
     for C, first, second in zip(CS, together, in_turn, strict=True):
         Objective(X, y, loss, "l1", C).assert_solved(first, 1e-3)
         np.testing.assert_array_equal(first.weights, second.weights)
@@ -34,14 +32,9 @@ def test_the_weights_do_not_depend_on_the_cores(loss, monkeypatch):
 @pytest.mark.parametrize(("shared_bytes", "threads"), [(2**31, 2), (1, 1)])
 def test_fits_run_side_by_side_only_where_memory_allows(shared_bytes, threads, monkeypatch):
     monkeypatch.setattr(continuation, "SHARED_BYTES", shared_bytes)
-    seen, device = set(), jax.devices()[-1]
-
-    def note(progress):
-        seen.add((threading.get_ident(), jax.config.jax_default_device))
-
-    with jax.default_device(device):
-        hingejax.fit_path(X, y, Cs=CS, progress=note)
-    assert [device for _, device in seen] == [device] * threads
+    seen = set()
+    hingejax.fit_path(X, y, Cs=CS, n_jobs=2, progress=lambda _: seen.add(threading.get_ident()))
+    assert len(seen) == threads
 
 
 def fail():
@@ -66,7 +59,7 @@ def test_an_error_or_ctrl_c_stops_every_run(upset, error):
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(error):
-            hingejax.fit_path(X, y, Cs=np.geomspace(4, 0.25, 24), progress=progress)
+            hingejax.fit_path(X, y, Cs=np.geomspace(4, 0.25, 24), n_jobs=2, progress=progress)
     finally:
         signal.signal(signal.SIGINT, handler)
     assert len(set(begun)) <= 4

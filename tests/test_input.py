@@ -65,7 +65,7 @@ BAD_SETTINGS = [
     *(({"tol": tol}, "tol must") for tol in (0, -1e-3, np.nan, "tight")),
     *(({"max_iter": limit}, "max_iter must") for limit in (-1, 2.5)),
     *(({"seed": seed}, "seed must") for seed in (-1, 0.5)),
-    ({"solver": "newton"}, "unknown solver 'newton'"),
+    ({"solver": "guess"}, "unknown solver 'guess'"),
     ({"solver": "lbfgs"}, "'lbfgs' does not support"),
     ({"solver": "proximal_gradient"}, "smooth loss"),
 ]

@@ -12,8 +12,6 @@ import pytest
 
 import hingejax
 from hingejax.losses import LOSSES
-from hingejax.solvers import compiling
-from hingejax.solvers.choice import SOLVERS
 from tests.core_cases import DATA, OBJECTIVES, TIGHT, fitted
 from tests.numpy_certificate import Objective
 
@@ -81,9 +79,20 @@ def test_fit_compiles_nothing_for_a_new_C(loss, penalty):
     assert not events
 
 
+@pytest.mark.kernel
+@pytest.mark.parametrize("tol", [1e-2, 1e-8])
+@every_objective
+def test_fit_compiles_nothing_at_all(loss, penalty, tol):
+    with compilations() as events:
+        for X, y in DATA.values():
+            assert hingejax.fit(X[7:], y[7:], loss=loss, penalty=penalty, tol=tol).converged
+        hingejax.fit_path(X[7:], y[7:], loss=loss, penalty=penalty, fit_intercept=True)
+    assert not events
+
+
 @pytest.mark.parametrize("solver", ["interior_point", "dual_ascent"])
 @every_objective
-def test_fit_compiles_each_function_once(loss, penalty, solver):
+def test_without_the_kernel_fit_compiles_each_function_once(no_kernel, loss, penalty, solver):
     X, y = DATA["unscaled"][0][:23, :2], np.arange(23) % 2
     with compilations() as events:
         hingejax.fit(X, y, loss=loss, penalty=penalty, solver=solver, tol=1e-2)
@@ -91,8 +100,8 @@ def test_fit_compiles_each_function_once(loss, penalty, solver):
     assert names and len(names) == len(set(names))
 
 
-def test_jit_can_tell_every_loss_penalty_and_solver_apart():
-    parts = [*LOSSES.values(), *SOLVERS.values(), hingejax.L1Ball(1.0), hingejax.L2Ball(1.0)]
+def test_jit_can_tell_every_loss_and_penalty_apart():
+    parts = [*LOSSES.values(), hingejax.L1Ball(1.0), hingejax.L2Ball(1.0)]
     for one, other in itertools.combinations(map(jax.tree.structure, parts), 2):
         assert one != other
 
@@ -212,8 +221,3 @@ def test_a_path_warns_of_each_C_that_falls_short(name):
     for C, solution in zip(path.Cs, path, strict=True):
         Objective(*DATA[name], "hinge", "l1", C).assert_honest(solution)
         assert solution.status == hingejax.Status.ITERATION_LIMIT
-
-
-def test_compiler_options_that_xla_does_not_know_are_left_out(monkeypatch):
-    monkeypatch.setattr(compiling, "_ONE_THREAD", (("xla_no_such_option", 1),))
-    assert compiling.for_sweeps.__wrapped__() == ()

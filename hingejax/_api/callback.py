@@ -1,0 +1,71 @@
+"""How `solve` reaches the kernel: a callback from the compiled program, on one CPU device."""
+
+import time
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from hingejax._api.building import as_host_problem
+from hingejax._api.fitter import Fitter, working
+from hingejax._core import threads
+from hingejax._core.problem import Problem
+from hingejax._core.solution import Solution
+from hingejax._solvers.driver import Start
+
+
+def solve(name: str, problem: Problem, C: Any, tol: Any, max_iter: Any, start: Start) -> Solution:
+    """Under `vmap`, the members of a batch share the cores, and a problem that is not batched."""
+    leaves, structure = jax.tree.flatten((problem, (C, tol, max_iter, start)))
+    given = [jnp.asarray(leaf) for leaf in leaves]
+    features = problem.weights_shape[0] - problem.has_intercept
+    shapes = (features, problem.num_classes), (problem.num_classes,), problem.scores_shape, (4,)
+    kinds = [(leaf.dtype, leaf.shape) for leaf in given]
+    results = jax.pure_callback(
+        partial(_solve_batch, name, structure, kinds),
+        [jax.ShapeDtypeStruct((*shape, 2), np.uint32) for shape in shapes],
+        *(lax.bitcast_convert_type(leaf, np.uint32).ravel() for leaf in given),
+        vmap_method="expand_dims",
+    )
+    *arrays, (objective, gap, status, iterations) = (
+        lax.bitcast_convert_type(result, np.float64) for result in results
+    )
+    return Solution(*arrays, objective, gap, status.astype(int), iterations.astype(int))
+
+
+def _solve_batch(name: str, structure: Any, kinds: list[tuple], *given: Any) -> list[np.ndarray]:
+    """Numbers cross as 32-bit words, since XLA's thread may not have float64 enabled."""
+    words = [np.asarray(leaf) for leaf in given]
+    batch = np.broadcast_shapes(*(leaf.shape[:-1] for leaf in words))
+
+    def member(index: tuple[int, ...]) -> Any:
+        return structure.unflatten(
+            np.broadcast_to(leaf, (*batch, leaf.shape[-1]))[index].view(dtype).reshape(shape)[()]
+            for leaf, (dtype, shape) in zip(words, kinds, strict=True)
+        )
+
+    indices = list(np.ndindex(batch))
+    of_problem = words[: structure.children()[0].num_leaves]
+    is_shared = all(np.prod(leaf.shape[:-1]) == 1 for leaf in of_problem)
+    shared = as_host_problem(member(indices[0])[0]) if is_shared else None
+
+    def solve_one(index: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+        problem, (C, tol, max_iter, start) = member(index)
+        fitter = Fitter(
+            shared or as_host_problem(problem), name, max_iter=max_iter, seed=start.seed
+        )
+        limits = fitter.limits._replace(tol=float(tol))
+        warm = None if start.weights is None else start._replace(seed=fitter.seed)
+        found = fitter.fit(float(C), warm, time.monotonic(), limits)
+        numbers = np.array([found.objective, found.gap, found.status, found.iterations])
+        return found.weights, found.intercept, found.dual, numbers
+
+    with working(None):
+        stacks = map(np.stack, zip(*threads.each(solve_one, indices), strict=True))
+        return [
+            np.ascontiguousarray(stack).view(np.uint32).reshape(*batch, *stack.shape[1:], 2)
+            for stack in stacks
+        ]

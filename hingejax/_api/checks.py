@@ -1,0 +1,191 @@
+"""Turns what users pass into clean values, or says what is wrong with it.
+
+Under `jit` and `vmap` only shapes can be checked, since the values are not known yet.
+"""
+
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.sparse
+
+from hingejax._core import memory
+from hingejax._core.problem import Problem
+from hingejax._core.solution import Solution, held
+from hingejax._pytree import is_traced
+from hingejax.losses import Loss
+
+MAX_CLASSES = 10_000
+MAX_MAGNITUDE = 1e100  # its square must leave room in a float64
+# Solvers hold about this many arrays of examples by classes, and of features by classes.
+COPIES = 8
+MAX_JOBS = 1024
+MAX_UNPENALIZED = 2_000  # weights, whose dual conditions the certificate solves as one system
+
+_NO_PENALTY = (
+    '; for next to no penalty use penalty="l2" with a small C, such as 1e-6, and to leave only '
+    "some features unpenalized give them feature_strengths of 0"
+)
+
+T = TypeVar("T")
+
+
+def named(kind: str, value: Any, base: type[T], known: Mapping[str, T]) -> T:
+    if isinstance(value, base):
+        return value
+    if not isinstance(value, str):
+        raise TypeError(f"{kind} must be a name or a hingejax {kind}, not {type(value).__name__}")
+    if value not in known:
+        raise ValueError(f"unknown {kind} {value!r}; choose from {', '.join(known)}")
+    return known[value]
+
+
+def number(name: str, value: Any, *, zero: bool = False) -> Any:
+    """A finite number above zero, or from zero up."""
+    if is_traced(value):
+        return value
+    if np.ndim(value) != 0 or np.asarray(value).dtype.kind not in "iuf":
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not (math.isfinite(value) and (value > 0 or (zero and value == 0))):
+        kind = "finite and not negative" if zero else "positive and finite"
+        advice = _NO_PENALTY if name == "C" and value == 0 else ""
+        raise ValueError(f"{name} must be {kind}, not {value}{advice}")
+    return float(value)
+
+
+def whole_number(name: str, value: Any) -> Any:
+    if is_traced(value):
+        return value
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if not 0 <= int(value) < 2**63:
+        raise ValueError(f"{name} must be from 0 to 2**63 - 1, not {value}")
+    return int(value)
+
+
+def jobs(n_jobs: Any) -> int | None:
+    if n_jobs is None:
+        return None
+    if not isinstance(n_jobs, numbers.Integral) or isinstance(n_jobs, bool):
+        raise TypeError(f"n_jobs must be a whole number or None, not {n_jobs!r}")
+    if not 0 < abs(int(n_jobs)) <= MAX_JOBS:
+        raise ValueError(f"n_jobs must be from 1 to {MAX_JOBS}, or -1 for all cores, not {n_jobs}")
+    return int(n_jobs)
+
+
+def finite_array(name: str, values: Any) -> Any:
+    if is_traced(values):
+        return values.astype(float)
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "cSUmM":
+            raise TypeError(f"its type is {array.dtype}")
+        array = array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be an array of real numbers: {error}") from None
+    # One pass clears nearly every array: no entry is larger than the root of the sum of squares.
+    if array.flags.c_contiguous and np.vdot(array, array) <= MAX_MAGNITUDE**2:
+        return array
+    largest = max(array.max(initial=0), -array.min(initial=0))
+    if not math.isfinite(largest):
+        raise ValueError(f"{name} contains NaN or infinite values")
+    if largest > MAX_MAGNITUDE:
+        raise ValueError(f"{name} contains {largest:.3g}; the limit is {MAX_MAGNITUDE:g}")
+    return array
+
+
+def vector(name: str, values: Any, length: int, unit: str) -> Any:
+    array = finite_array(name, values)
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, but has shape {array.shape}")
+    if len(array) != length:
+        raise ValueError(f"mismatched lengths: X has {length} {unit}, but {name} has {len(array)}")
+    return array
+
+
+def features(X: Any) -> Any:
+    """A float64 array, or a CSR matrix with no duplicate or zero entries. Never changes `X`."""
+    if not scipy.sparse.issparse(X):
+        X = finite_array("X", X)
+    if X.ndim != 2:
+        raise ValueError(f"X must be two-dimensional (examples, features), but has shape {X.shape}")
+    if 0 in X.shape:
+        raise ValueError(f"X has no {'examples' if X.shape[0] == 0 else 'features'}")
+    return sparse_array("X", X) if scipy.sparse.issparse(X) else X
+
+
+def sparse_array(name: str, X: Any) -> scipy.sparse.csr_array:
+    if hasattr(X, "check_format") and X.format != "csr":
+        type(X)(X).check_format(full_check=True)  # converting would trust its indices
+    X = scipy.sparse.csr_array(X)
+    X = scipy.sparse.csr_array((finite_array(name, X.data), X.indices, X.indptr), shape=X.shape)
+    X.check_format(full_check=True)
+    if not (X.has_canonical_format and X.data.all()):
+        X = X.copy()
+        X.sum_duplicates()
+        X.eliminate_zeros()
+    return X
+
+
+def labels(y: Any, examples: int, loss: Loss, num_classes: int | None) -> tuple[Any, int]:
+    """The labels, and the number of scores for each example."""
+    if num_classes is not None:
+        num_classes = whole_number("num_classes", num_classes)
+    if not is_traced(y) and np.asarray(y).dtype.kind in "SU":
+        raise TypeError("labels in y must be numbers, not text; classes go by their index")
+    y = vector("y", y, examples, "examples")
+    if not loss.per_class:
+        if not is_traced(y) and not loss.allows(y):
+            raise ValueError(f"this loss needs {loss.allowed}")
+        return y, 1
+    if is_traced(y):
+        if num_classes is None:
+            raise ValueError("pass num_classes, which cannot be read from traced labels")
+        return y.astype(np.int32), num_classes
+    if (bad := y[(y < 0) | (y != np.floor(y))]).size:
+        raise ValueError(f"labels in y must be whole non-negative numbers, not {bad[0]:g}")
+    if num_classes is None:
+        if y.min() == y.max():
+            raise ValueError("y has only one class; at least two are needed")
+        num_classes = int(y.max()) + 1
+    if num_classes < 2:
+        raise ValueError("there is only one class; at least two are needed")
+    if y.max() >= num_classes:
+        raise ValueError(f"y holds the label {y.max():g}, but num_classes is {num_classes}")
+    if num_classes > MAX_CLASSES:
+        raise ValueError(f"labels make {num_classes:,} classes; the limit is {MAX_CLASSES:,}")
+    return y.astype(np.int32), num_classes
+
+
+def warm_start(given: Any, problem: Problem) -> tuple[Any, Any, Any]:
+    """The weights and the intercept of a solution or of weights, and its dual if that fits."""
+
+    def checked(values: Any) -> Any:
+        check = sparse_array if scipy.sparse.issparse(values) else finite_array
+        return check("warm_start", values)
+
+    is_solution = isinstance(given, Solution)
+    weights = checked(held(given, "weights") if is_solution else given)
+    shape = (problem.weights_shape[0] - problem.has_intercept, problem.num_classes)
+    if weights.shape != shape:
+        raise ValueError(f"warm_start has weights of shape {weights.shape}, not {shape}")
+    if not is_solution:
+        return weights, np.zeros(shape[1]), None
+    fits = np.shape(held(given, "dual")) == problem.scores_shape
+    return weights, checked(given.intercept), checked(held(given, "dual")) if fits else None
+
+
+def size(shape: tuple[int, int], classes: int, copies: float = COPIES) -> None:
+    """Refuses a problem whose solver holds so many copies of the weights and the dual."""
+    needed, allowed = 8 * copies * sum(shape) * classes, memory.limit()
+    if needed > allowed or (copies > 1 and max(shape) * classes >= 2**31):
+        raise memory.TooLarge(
+            f"the problem is too large: {shape[0]:,} examples, {shape[1]:,} features and "
+            f"{classes:,} classes need about {needed / 2**30:,.1f} GiB of memory, and this process "
+            f"may use {allowed / 2**30:,.1f} GiB; either count times the classes must be under "
+            f"2**31; {memory.ADVICE}"
+        )

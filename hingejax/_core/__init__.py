@@ -1,0 +1,1 @@
+"""The problem, its solution and its matrices. Nothing here knows of a solver."""

@@ -1,0 +1,96 @@
+"""The threads of a fit.
+
+Work is cut into parts by the size of the data alone, and threads only take parts, so no result
+depends on their number. BLAS would cut its own work by the number of threads, and so is held to
+one while any fit runs.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, for the controller to find)
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_BLAS = ThreadpoolController().select(user_api="blas")
+_lock = threading.Lock()
+_running = 0  # fits, in all the program's threads
+_blas_limit: Any = None
+_pool: ContextVar[tuple[ThreadPoolExecutor | None, bool] | None] = ContextVar("pool", default=None)
+
+
+def count(n_jobs: int | None) -> int:
+    """The threads that `n_jobs` stands for. Negative numbers count down from all the cores."""
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    if n_jobs is not None:
+        return max((cores or 1) + 1 + n_jobs, 1)
+    # joblib tells each worker process its share of the cores in this variable.
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return max(min(cores or 1, int(share)), 1) if share.isdecimal() else cores or 1
+
+
+@contextmanager
+def using(n_jobs: int | None) -> Iterator[None]:
+    """Gives `each` its threads. Within one of those threads, or a second time, it does nothing."""
+    if _pool.get() is not None:
+        yield
+        return
+    workers = count(n_jobs)
+    pool = ThreadPoolExecutor(workers, initializer=_start_worker) if workers > 1 else None
+    token = _pool.set((pool, n_jobs is None))
+    _hold_blas(+1)
+    try:
+        with np.errstate(all="ignore"):  # the formulas compute both sides of a `where`
+            yield
+    finally:
+        _pool.reset(token)
+        try:
+            if pool:
+                pool.shutdown(cancel_futures=True)
+        finally:
+            _hold_blas(-1)
+
+
+def each(function: Callable[[T], R], parts: Sequence[T]) -> Iterator[R]:
+    """`map`, on the fit's threads. By default a fit leaves the cores to any that run beside it."""
+    pool, by_default = _pool.get() or (None, True)
+    if pool is None or len(parts) < 2 or (by_default and _running > 1):
+        return map(function, parts)
+    return pool.map(function, parts)
+
+
+def do(function: Callable[[T], Any], parts: Sequence[T]) -> None:
+    for _ in each(function, parts):
+        pass
+
+
+def spans(total: int, size: float) -> list[slice]:
+    """Cuts `range(total)` into equal parts of at most about `size`."""
+    step = -(-total // max(int(-(-total // max(size, 1))), 1)) or 1
+    return [slice(first, min(first + step, total)) for first in range(0, max(total, 1), step)]
+
+
+def _start_worker() -> None:
+    _pool.set((None, False))
+    np.seterr(all="ignore")
+
+
+def _hold_blas(change: int) -> None:
+    """The first fit to start sets the limit, and the last to end lifts it."""
+    global _running, _blas_limit
+    with _lock:
+        _running += change
+        if _running == 0:
+            _blas_limit.restore_original_limits()
+        elif _running == change:
+            _blas_limit = _BLAS.limit(limits=1)

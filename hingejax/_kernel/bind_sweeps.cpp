@@ -1,0 +1,177 @@
+// Dual ascent's functions, for Python.
+#include "arrays.hpp"
+#include "line_search.hpp"
+#include "penalties.hpp"
+#include "working_set.hpp"
+
+namespace hingejax {
+namespace {
+
+ListedClasses listed(const Input& starts, const Input& list, Index examples, Index classes) {
+  const Index count = size_of(list);
+  const ListedClasses pairs{ascending(data<Index>(starts, examples + 1), examples, count),
+                            indices_in(list, count, classes)};
+  for (Index i = 0; i < examples; ++i)
+    require(pairs.size(i) <= classes, "an example lists too many classes");
+  return pairs;
+}
+
+// What the sweeps take besides their matrix.
+struct Sweeper {
+  Input example_weights, slopes;
+  Output residual, rests, weights;
+
+  template <class Loss, class Layout>
+  Index operator()(Loss, Layout layout, Index count, Index slots, Index classes, Index part,
+                   Index parts, Seed seed) const {
+    require(0 <= part && part < parts && parts <= max_count, "there is no such part");
+    const Examples examples{data(example_weights, count), data(residual, slots),
+                            data<std::uint8_t>(rests, 2 * count), count, classes};
+    return run([&] { return sweep<Loss>(layout, examples, part, parts, Random{seed}); });
+  }
+};
+
+// A dense layout wants the weights by class, and transposing them costs a sweep little.
+template <class Classes, class Visit>
+Index with_dense_layout(const Dense& X, const Sweeper& sweeper, Classes of_examples,
+                        const Visit& visit) {
+  const Index classes = width_of(sweeper.weights);
+  double* weights = data(sweeper.weights, X.columns * classes);
+  std::vector<double> by_class(X.columns * classes);
+  const auto each = [&](const auto& copy) {
+    for (Index j = 0; j < X.columns; ++j)
+      for (Index k = 0; k < classes; ++k)
+        copy(weights[j * classes + k], by_class[k * X.columns + j]);
+  };
+  each([](double from, double& to) { to = from; });
+  const Index scored =
+      visit(DenseLayout<Classes>{of_examples, X, by_class.data(), data(sweeper.slopes, X.columns)});
+  each([](double& to, double from) { to = from; });
+  return scored;
+}
+
+template <class Matrix>
+Index sweep_all(const Sweeper& sweeper, const Matrix& matrix, Name loss, const Input& labels,
+                Index part, Index parts, Seed seed) {
+  const auto& X = matrix.view;
+  const Index classes = width_of(sweeper.weights);
+  const AllClasses all{indices_in(labels, X.rows, std::max<Index>(classes, 2)), classes};
+  const auto with = [&](auto step, const auto& layout) {
+    return sweeper(step, layout, X.rows, X.rows * classes, classes, part, parts, seed);
+  };
+  require(loss == "hinge" || loss == "log", "this loss has no dual step");
+  double* weights = data(sweeper.weights, X.columns * classes);
+  const double* slopes = data(sweeper.slopes, X.columns);
+  if (classes == 1) {
+    const VectorLayout<decltype(matrix.view)> layout{all, X, weights, slopes};
+    return loss == "hinge" ? with(BinaryHinge{}, layout) : with(Logistic{}, layout);
+  }
+  const auto visit = [&](const auto& layout) {
+    return loss == "hinge" ? with(Hinge{}, layout) : with(Log{}, layout);
+  };
+  if constexpr (std::is_same_v<Matrix, DenseMatrix>)
+    return with_dense_layout(X, sweeper, all, visit);
+  else
+    return visit(SparseLayout{all, X, weights, slopes});
+}
+
+Index sweep_pairs(const Sweeper& sweeper, const DenseMatrix& matrix, const Input& starts,
+                  const Input& list, Index part, Index parts, Seed seed) {
+  const Index examples = matrix.view.rows, classes = width_of(sweeper.weights);
+  return with_dense_layout(
+      matrix.view, sweeper, listed(starts, list, examples, classes), [&](const auto& layout) {
+        return sweeper(Hinge{}, layout, examples, size_of(list), classes, part, parts, seed);
+      });
+}
+
+Index sweep_restricted(const Sweeper& sweeper, const Restriction& X, double slope, Index part,
+                       Index parts, Seed seed) {
+  const RestrictedLayout layout{
+      {X.starts.data(), nullptr}, X, data(sweeper.weights, X.columns), slope};
+  return sweeper(Hinge{}, layout, std::ssize(X.starts) - 1, X.starts.back(), X.classes, part, parts,
+                 seed);
+}
+
+Proximal proximal(const Output& weights, const Output& centre, const Output& correlation,
+                  const Output& average, const Input& sigma, const Input& threshold,
+                  const Input& slope, const Input& unit) {
+  const Index columns = width_of(weights), size = size_of(weights), rows = size / columns;
+  return {data(weights, size),
+          data(centre, size),
+          data(correlation, size),
+          data(average, size),
+          data(sigma, rows),
+          data(threshold, rows),
+          data(slope, rows),
+          data(unit, rows),
+          rows,
+          columns};
+}
+
+nb::tuple choose(const Output& scores, const Input& labels, const Input& starts, const Input& list,
+                 const Input& residual, double slack, Index most_new, Seed seed,
+                 const Output& margins) {
+  const Index classes = width_of(scores), examples = size_of(scores) / classes;
+  const auto old = listed(starts, list, examples, classes);
+  const auto* own = indices_in(labels, examples, classes);
+  const double* masses = data(residual, size_of(list));
+  double *all = data(scores, examples * classes), *out = data(margins, examples);
+  Pairs pairs = run([&] {
+    return choose_pairs(all, examples, classes, own, old, masses, slack,
+                        std::min(most_new, classes), Random{seed}, out);
+  });
+  return nb::make_tuple(to_numpy(pairs.sizes), to_numpy(pairs.classes), to_numpy(pairs.residual));
+}
+
+nb::tuple restrict_to(const SparseMatrix& matrix, const Input& starts, const Input& list,
+                      Index classes, const Input& residual, const Input& example_weights,
+                      const Input& features, const Input& classes_of, const Input& needed,
+                      const Input& thresholds, double movement) {
+  const Sparse& X = matrix.view;
+  require(0 < classes && classes <= max_count, "the number of classes is out of range");
+  const Index count = size_of(features);
+  const auto pairs = listed(starts, list, X.rows, classes);
+  const Previous previous{indices_in(features, count, X.columns),
+                          indices_in(classes_of, count, classes), data<bool>(needed, count), count};
+  const double *masses = data(residual, size_of(list)), *weights = data(example_weights, X.rows);
+  const double* least = data(thresholds, X.columns);
+  Unknowns found;
+  auto restriction = run([&] {
+    return Restriction(X, pairs, classes, masses, weights, previous, least, movement, found);
+  });
+  return nb::make_tuple(std::move(restriction), to_numpy(found.features), to_numpy(found.classes),
+                        to_numpy(found.origins), to_numpy(found.correlation),
+                        to_numpy(found.squares), to_numpy(found.counts));
+}
+
+}  // namespace
+
+void bind_sweeps(nb::module_& module) {
+  nb::class_<Restriction>(module, "Restriction")
+      .def("scale", [](Restriction& X, const Input& units) {
+        const double* of_columns = data(units, X.columns);
+        run([&] { X.scale(of_columns); });
+      });
+  module.def("choose_pairs", choose).def("restrict", restrict_to);
+  nb::class_<Sweeper>(module, "Sweeper")
+      .def(nb::init<Input, Input, Output, Output, Output>())
+      .def("all_classes", sweep_all<DenseMatrix>)
+      .def("all_classes", sweep_all<SparseMatrix>)
+      .def("pairs", sweep_pairs)
+      .def("restricted", sweep_restricted);
+  module.def("recentre", [](const Output& weights, const Output& centre, const Output& correlation,
+                            const Output& average, const Input& sigma, const Input& threshold,
+                            const Input& slope, const Input& unit, double share, double momentum) {
+    const Proximal point =
+        proximal(weights, centre, correlation, average, sigma, threshold, slope, unit);
+    run([&] { share > 0 ? point.recentre(share, momentum) : point.start(); });
+  });
+  module.def("best_multiple", [](const Input& margins, const Input& example_weights, double linear,
+                                 double quadratic) {
+    const Index count = size_of(margins);
+    const double *margin = data(margins, count), *weight = data(example_weights, count);
+    return run([&] { return best_multiple(margin, weight, count, linear, quadratic); });
+  });
+}
+
+}  // namespace hingejax

@@ -1,0 +1,177 @@
+// What the methods need of each loss, for one example. `losses.py` has the formulas that judge.
+//
+// The residual is the label's target minus the dual point. `step` moves it so as to raise the dual
+// objective, given that each score rises by `curvature` for each unit that its residual does.
+// `derivatives` returns the loss, and gives its negative gradient and its second derivative.
+#pragma once
+
+#include "vectors.hpp"
+
+namespace hingejax {
+
+// The classes of one example that a step may move. With one score, `own` is the label, 0 or 1.
+struct Example {
+  Index size, own;
+  double *scores, *curvatures;  // a step may overwrite both
+  const double* residual;
+};
+
+// Sets the label's residual to the sum of the rivals' mass, which keeps the digits of a tiny one.
+inline void close_simplex(const Example& example, double* residual, bool label_is_empty = false) {
+  residual[example.own] = 0;
+  const double mass =
+      -sum_of(example.size, [&]<class Lanes>(Index k, Lanes) { return load<Lanes>(residual + k); });
+  const bool rescale = mass > 1 || (label_is_empty && mass > 0);
+  if (rescale)
+    for (Index k = 0; k < example.size; ++k) residual[k] /= mass;
+  residual[example.own] = rescale ? 1 : mass;
+}
+
+// Writes the softmax of `scores`, and returns the logarithm of its denominator.
+inline double softmax(const double* scores, Index size, double* __restrict shares) {
+  double largest = scores[0];
+#pragma omp simd reduction(max : largest)
+  for (Index k = 0; k < size; ++k) largest = largest > scores[k] ? largest : scores[k];
+  for (Index k = 0; k < size; ++k) shares[k] = exp_of_negative(scores[k] - largest);
+  const double total =
+      sum_of(size, [&]<class Lanes>(Index k, Lanes) { return load<Lanes>(shares + k); });
+  const double scale = 1 / total;
+  for (Index k = 0; k < size; ++k) shares[k] *= scale;
+  return largest + std::log(total);
+}
+
+struct Hinge {
+  // Exact. The classes that keep mass end at one level of gain, which Michelot's method finds.
+  static void step(const Example& example, double* __restrict next) {
+    const auto [size, own, gains, reach, residual] = example;
+    const double own_score = gains[own];
+    gains[own] -= 1;
+    for (Index k = 0; k < size; ++k) gains[k] += 1 - own_score;
+    if (size == 2) {
+      const Index rival = 1 - own;
+      next[own] = std::clamp(residual[own] + gains[rival] / (reach[0] + reach[1]), 0.0, 1.0);
+      next[rival] = -next[own];
+      return;
+    }
+    // At a given level, class k has the mass `(top_k - level) * reach_k`, if that is positive.
+    double level = -INFINITY, before;
+    for (Index k = 0; k < size; ++k) gains[k] -= residual[k] * reach[k], reach[k] = 1 / reach[k];
+    const double own_top = gains[own] + 1 / reach[own], own_reach = reach[own];
+    do {
+      double mass = 0, slope = 0;
+      for (Index k = 0; k < size; ++k) {
+        const double share = k != own && gains[k] > level ? reach[k] : 0;
+        mass += share * gains[k], slope += share;
+      }
+      // The label's mass and the total of 1 cancel, and are left out to keep a tiny dual's digits.
+      if (own_top > level)
+        mass += own_reach * gains[own], slope += own_reach;
+      else
+        mass -= 1;
+      before = level, level = slope > 0 ? mass / slope : level;
+    } while (level > before);
+    for (Index k = 0; k < size; ++k) next[k] = std::min((before - gains[k]) * reach[k], 0.0);
+    close_simplex(example, next, own_top <= before);
+  }
+};
+
+struct Log {
+  // A Newton step, in which `1 / softness` stands for the entropy's curvature. A class with far too
+  // much mass must fall in proportion to the logarithm of its excess.
+  static void step(const Example& example, double* __restrict next) {
+    const auto [size, own, scores, reach, residual] = example;
+    const double curvature = reach[0], normalizer = softmax(scores, size, next);
+    for (Index k = 0; k < size; ++k) {
+      const double dual = (k == own ? 1.0 : 0.0) - residual[k];
+      const double excess = std::max(rough_log(std::abs(dual)) - (scores[k] - normalizer), 1.0);
+      const double softness = std::max(next[k] * excess, dual);  // times `excess`
+      const double damping = 1 / (excess + curvature * softness);
+      scores[k] = (next[k] - dual) * excess * damping, reach[k] = softness * damping;
+    }
+    const auto total = [&](const double* of) {
+      return sum_of(example.size, [&]<class Lanes>(Index k, Lanes) { return load<Lanes>(of + k); });
+    };
+    const double level = total(scores) / total(reach);
+    for (Index k = 0; k < size; ++k)
+      next[k] = std::min(residual[k] - scores[k] + level * reach[k], 0.0);
+    close_simplex(example, next);
+  }
+
+  // In place of the second derivative `diag(p) - p p^T`, it gives the probabilities `p`.
+  static double derivatives(const double* scores, Index size, double label, double* residual,
+                            double* probabilities) {
+    const auto own = static_cast<Index>(label);
+    const double loss = softmax(scores, size, probabilities) - scores[own];
+    for (Index k = 0; k < size; ++k) residual[k] = -probabilities[k];
+    close_simplex({size, own, nullptr, nullptr, nullptr}, residual);
+    return residual[own] < 1e-4 ? -std::log1p(-residual[own]) : loss;
+  }
+};
+
+// A loss of the margin, for labels 0 and 1. `Loss` sees the size of the residual, its "mass".
+template <class Loss>
+struct OfMargin {
+  static void step(const Example& example, double* next) {
+    const double sign = example.own ? 1 : -1, mass = sign * *example.residual;
+    *next = sign * Loss::next_mass(sign * *example.scores, mass, *example.curvatures);
+  }
+
+  static double derivatives(const double* score, Index, double label, double* residual,
+                            double* second) {
+    const double sign = 2 * label - 1, loss = Loss::at(sign * *score, *residual, *second);
+    *residual *= sign;
+    return loss;
+  }
+};
+
+struct BinaryHinge : OfMargin<BinaryHinge> {
+  static double next_mass(double margin, double mass, double curvature) {
+    return std::clamp(mass + (1 - margin) / curvature, 0.0, 1.0);
+  }
+};
+
+struct SquaredHinge : OfMargin<SquaredHinge> {
+  static double at(double margin, double& mass, double& second) {
+    mass = 2 * std::max(1 - margin, 0.0), second = margin < 1 ? 2 : 0;
+    return mass * mass / 4;
+  }
+};
+
+struct Logistic : OfMargin<Logistic> {
+  // A Newton step, with a slope of the sigmoid that holds all the way to the present mass.
+  static double next_mass(double margin, double mass, double curvature) {
+    const double odds = exp_of_negative(-std::abs(margin)), larger = 1 / (1 + odds);
+    const double wanted = margin > 0 ? odds * larger : larger;
+    const double distance = std::abs(rough_log(std::abs(mass)) - rough_log(1 - mass) + margin);
+    const double secant =
+        std::max(mass * (1 - mass), std::abs(wanted - mass)) / std::max(distance, 1.0);
+    const bool crosses_half = (wanted > 0.5) != (mass > 0.5);
+    const double slope =
+        crosses_half ? 0.25 : std::max(odds * larger * larger, std::min(secant, 0.25));
+    return std::clamp(mass + (wanted - mass) / (1 + curvature * slope), 0.0, 1.0);
+  }
+
+  static double at(double margin, double& mass, double& second) {
+    const double odds = exp_of_negative(-std::abs(margin)), larger = 1 / (1 + odds);
+    mass = margin > 0 ? odds * larger : larger, second = odds * larger * larger;
+    return std::max(-margin, 0.0) + (odds < 1e-5 ? odds - odds * odds / 2 : -std::log(larger));
+  }
+};
+
+struct Gaussian {
+  static double derivatives(const double* score, Index, double label, double* residual,
+                            double* second) {
+    *residual = label - *score, *second = 1;
+    return *residual * *residual / 2;
+  }
+};
+
+struct Poisson {
+  static double derivatives(const double* score, Index, double label, double* residual,
+                            double* second) {
+    *second = std::exp(*score), *residual = label - *second;
+    return (label > 0 ? label * (std::log(label) - *score) : 0) - *residual;
+  }
+};
+
+}  // namespace hingejax

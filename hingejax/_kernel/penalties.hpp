@@ -1,0 +1,57 @@
+// The elastic net `threshold |w| + curvature w^2 / 2`, and the proximal step between two sweeps.
+#pragma once
+
+#include "vectors.hpp"
+
+namespace hingejax {
+
+inline double soft_threshold(double value, double threshold) {
+  return value - std::min(std::max(value, -threshold), threshold);
+}
+
+// The objective plus `sigma / 2 * (w - centre)^2`. Rows of weights share their strengths.
+struct Proximal {
+  double *weights, *centre, *correlation, *average;  // rows by columns
+  const double *sigma, *threshold, *slope;           // by row; slope = 1 / (sigma + curvature)
+  const double* unit;                                // by row: what a 1 in `weights` stands for
+  Index rows, columns;
+
+  template <class Visit>
+  void each(const Visit& visit) const {
+    if (columns == 1) {
+#pragma omp simd
+      for (Index row = 0; row < rows; ++row) visit(row, row);
+      return;
+    }
+    for (Index row = 0; row < rows; ++row) {
+#pragma omp simd
+      for (Index at = row * columns; at < (row + 1) * columns; ++at) visit(row, at);
+    }
+  }
+
+  double best(Index row, Index at) const {
+    return slope[row] * soft_threshold(sigma[row] * centre[at] + correlation[at], threshold[row]);
+  }
+
+  // Sets the weights to the best ones for the present correlation.
+  void start() const {
+    each([self = *this](Index row, Index at) {
+      self.weights[at] = self.best(row, at) / self.unit[row];
+    });
+  }
+
+  // Reads the new correlation off what a sweep did to the weights, moves the centre to the best
+  // weights for it, and starts again. The average takes a `share` of those weights.
+  void recentre(double share, double momentum) const {
+    each([=, self = *this](Index row, Index at) {
+      self.correlation[at] +=
+          (self.weights[at] * self.unit[row] - self.best(row, at)) / self.slope[row];
+      const double best = self.best(row, at), move = best - self.average[at];
+      self.centre[at] = best == 0 ? 0 : best + momentum * move;
+      self.average[at] += share * move;
+      self.weights[at] = self.best(row, at) / self.unit[row];
+    });
+  }
+};
+
+}  // namespace hingejax

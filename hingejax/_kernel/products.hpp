@@ -1,0 +1,117 @@
+// Products with a sparse matrix of examples. Those with a dense one are BLAS's work.
+#pragma once
+
+#include "sparse.hpp"
+
+namespace hingejax {
+
+// `scores = X[first:last] W`
+inline void times(const Sparse& X, Index first, Index last, const double* weights, Index classes,
+                  double* scores) {
+  for (Index i = first; i < last; ++i, scores += classes) {
+    if (classes == 1) {
+      *scores = X.row(i).dot(weights);
+      continue;
+    }
+    if (i + 1 < last) X.row(i + 1).prefetch_rows(weights, classes);
+    X.row(i).times(weights, classes, classes, scores);
+  }
+}
+
+// Sparse weights, laid out for products. Frequent features have a weight for most classes and take
+// most of the time, so their rows are dense.
+class SparseWeights {
+ public:
+  explicit SparseWeights(const Sparse& weights)
+      : features(weights.rows), classes(weights.columns), rows(features) {
+    for (Index j = 0; j < features; ++j) {
+      const SparseRow row = weights.row(j);
+      if (6 * row.size < classes) {
+        rows[j] = {static_cast<std::int32_t>(entries.size()), static_cast<std::int32_t>(row.size)};
+        for (Index e = 0; e < row.size; ++e) entries.push_back({row.values[e], row.indices[e]});
+        continue;
+      }
+      rows[j] = {static_cast<std::int32_t>(std::ssize(dense) / classes), is_dense};
+      dense.resize(dense.size() + classes);
+      row.add_to(&dense[dense.size() - classes], 1);
+    }
+  }
+
+  // `scores = X[first:last] W`
+  void times(const Sparse& X, Index first, Index last, double* scores) const {
+    std::vector<std::int32_t> places, rare;
+    std::vector<double> values;
+    for (Index i = first; i < last; ++i, scores += classes) {
+      const SparseRow x = X.row(i), next = X.row(std::min(i + 1, last - 1)),
+                      later = X.row(std::min(i + 2, last - 1));
+      for (Index e = 0; e < later.size; ++e) prefetch(&rows[later.indices[e]]);
+      for (Index e = 0; e < next.size; ++e) {
+        const Row row = rows[next.indices[e]];
+        prefetch(entries.data() + (row.size > 0 ? row.first : 0));
+      }
+
+      if (std::ssize(places) < x.size)
+        places.resize(x.size), rare.resize(x.size), values.resize(x.size);
+      Index frequent = 0, few = 0;
+      for (Index e = 0; e < x.size; ++e) {  // without a branch to mispredict
+        const Row row = rows[x.indices[e]];
+        places[frequent] = row.first, values[frequent] = x.values[e],
+        rare[few] = static_cast<std::int32_t>(e);
+        frequent += row.size == is_dense, few += row.size > 0;
+      }
+      SparseRow{places.data(), values.data(), frequent}.times(dense.data(), classes, classes,
+                                                              scores);
+      for (const std::int32_t e : std::span(rare).first(few)) {
+        const Row row = rows[x.indices[e]];
+        for (const Entry& entry : std::span(entries).subspan(row.first, row.size))
+          scores[entry.column] += x.values[e] * entry.value;
+      }
+    }
+  }
+
+  const Index features, classes;
+
+ private:
+  static constexpr std::int32_t is_dense = -1;
+  struct Row {
+    std::int32_t first, size;
+  };  // among `entries`, or else a row of `dense`
+  struct [[gnu::packed]] Entry {
+    double value;
+    std::int32_t column;
+  };
+  std::vector<Row> rows;
+  std::vector<Entry> entries;
+  std::vector<double> dense;
+};
+
+// `sums += X[first:last]^T (example_weights * residual[first:last])`, where `residual` has rows of
+// `stride` numbers, and `sums` takes the first `classes` of them.
+inline void add_transposed_times(const Sparse& X, Index first, Index last, const double* residual,
+                                 Index stride, const double* example_weights, Index classes,
+                                 double* sums) {
+  for (Index i = first; i < last; ++i) {
+    if (classes > 1 && i + 1 < last) X.row(i + 1).prefetch_rows(sums, classes);
+    const double weight = example_weights[i];
+    if (weight == 0) continue;
+    X.row(i).add_outer(sums, classes, classes, residual + i * stride,
+                       [=](Index) { return weight; });
+  }
+}
+
+// Adds up each column's weighted squares, and its weighted count of nonzero entries.
+template <class Matrix>
+void add_moments(const Matrix& X, const double* example_weights, double* __restrict squares,
+                 double* __restrict counts) {
+  for (Index i = 0; i < X.rows; ++i) {
+    const auto x = X.row(i);
+    const double weight = example_weights[i];
+    if (weight == 0) continue;
+    for (Index e = 0; e < x.size; ++e) {
+      squares[x.column(e)] += weight * x.values[e] * x.values[e];
+      counts[x.column(e)] += x.values[e] != 0 ? weight : 0;
+    }
+  }
+}
+
+}  // namespace hingejax

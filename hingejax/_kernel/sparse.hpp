@@ -1,0 +1,103 @@
+// A sparse matrix, in compressed rows.
+#pragma once
+
+#include "vectors.hpp"
+
+namespace hingejax {
+
+struct SparseRow {
+  const std::int32_t* indices;
+  const double* values;
+  Index size;
+
+  Index column(Index entry) const { return indices[entry]; }
+
+  void prefetch() const {
+    hingejax::prefetch(indices, std::min<Index>(size + 15, 128));
+    hingejax::prefetch(values, std::min<Index>(size + 7, 128));
+  }
+
+  double dot(const double* vector) const {
+    double sums[4] = {};
+    Index e = 0;
+    for (; e + 4 <= size; e += 4)
+      for (int part = 0; part < 4; ++part)
+        sums[part] += values[e + part] * vector[indices[e + part]];
+    for (; e < size; ++e) sums[0] += values[e] * vector[indices[e]];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  }
+
+  // `sum_j x_j^2 scales_j`
+  double squared_norm(const double* scales) const {
+    double sum = 0;
+    for (Index e = 0; e < size; ++e) sum += values[e] * values[e] * scales[indices[e]];
+    return sum;
+  }
+
+  // `vector += factor * scales * x`
+  void add_to(double* vector, double factor, const double* scales) const {
+    for (Index e = 0; e < size; ++e) vector[indices[e]] += factor * scales[indices[e]] * values[e];
+  }
+
+  void add_to(double* vector, double factor) const {
+    for (Index e = 0; e < size; ++e) vector[indices[e]] += factor * values[e];
+  }
+
+  // `scores = x W`, for `count` of the columns of a matrix whose rows are `stride` long.
+  void times(const double* matrix, Index stride, Index count, double* scores) const {
+    in_pieces(count, [&]<class Lanes>(Index offset, auto registers, Lanes) {
+      constexpr Index width = sizeof(Lanes) / sizeof(double);
+      constexpr int held = decltype(registers)::value;
+      Lanes sums[held];
+#pragma GCC unroll 12
+      for (int r = 0; r < held; ++r) sums[r] = Lanes{};
+      for (Index e = 0; e < size; ++e) {
+        const double* from = matrix + indices[e] * stride + offset;
+#pragma GCC unroll 12
+        for (int r = 0; r < held; ++r) sums[r] += values[e] * load<Lanes>(from + r * width);
+      }
+#pragma GCC unroll 12
+      for (int r = 0; r < held; ++r) store(scores + offset + r * width, sums[r]);
+    });
+  }
+
+  // `W += (scale(j) x_j)^T change`, for the same shape of `W`.
+  template <class Scale>
+  void add_outer(double* matrix, Index stride, Index count, const double* change,
+                 const Scale& scale) const {
+    in_pieces(count, [&]<class Lanes>(Index offset, auto registers, Lanes) {
+      constexpr Index width = sizeof(Lanes) / sizeof(double);
+      constexpr int held = decltype(registers)::value;
+      Lanes part[held];
+#pragma GCC unroll 12
+      for (int r = 0; r < held; ++r) part[r] = load<Lanes>(change + offset + r * width);
+      for (Index e = 0; e < size; ++e) {
+        double* to = matrix + indices[e] * stride + offset;
+        const double factor = values[e] * scale(indices[e]);
+#pragma GCC unroll 12
+        for (int r = 0; r < held; ++r)
+          store(to + r * width, load<Lanes>(to + r * width) + factor * part[r]);
+      }
+    });
+  }
+
+  // Asks for the rows of `W` that this row will need.
+  void prefetch_rows(const double* matrix, Index stride) const {
+    for (Index e = 0; e < std::min<Index>(size, 64); ++e)
+      hingejax::prefetch(matrix + indices[e] * stride, std::min<Index>(stride + 7, 128));
+  }
+};
+
+struct Sparse {
+  const Index* starts;
+  const std::int32_t* indices;
+  const double* values;
+  Index rows, columns;
+
+  SparseRow row(Index i) const {
+    return {indices + starts[i], values + starts[i], starts[i + 1] - starts[i]};
+  }
+  void prefetch_start(Index i) const { hingejax::prefetch(starts + i); }
+};
+
+}  // namespace hingejax

@@ -1,0 +1,1 @@
+"""The driver, the choice of method, and the methods."""

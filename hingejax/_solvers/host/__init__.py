@@ -1,0 +1,1 @@
+"""Methods that run on the kernel and NumPy, and compile nothing."""

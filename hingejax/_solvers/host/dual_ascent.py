@@ -1,0 +1,192 @@
+"""Dual block ascent on the host: the method of `proximal_point.py`, with the kernel's sweeps."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+
+from hingejax._core.host_matrices import HostSparse
+from hingejax._core.host_problem import HostProblem
+from hingejax._core.problem import Problem
+from hingejax._kernel import loops
+from hingejax._shapes import Weights
+from hingejax._solvers import proximal_point as method
+from hingejax._solvers.driver import Proposal, Report, Solver, Start
+from hingejax._solvers.host.iterates import first_iterate
+from hingejax._solvers.host.sweeps import Sweeps
+from hingejax._solvers.proximal_point import T
+
+V = T("V", 0)
+FEWEST_SWEEPS = int(T("FEW", 3))  # in a round
+COOLING_STAGES = 20  # after each, the bound is looked at
+MOST_MOMENTUM = T("MOM", 0.8)  # log iterates under L1 creep toward the optimum without it
+
+
+class DualAscent(Solver):
+    def refusal(self, problem: Problem) -> str | None:
+        return None if problem.loss.in_kernel in ("hinge", "log") else "it takes hinge or log loss"
+
+    def init(self, problem: HostProblem, C: float, start: Start) -> "Ascent":
+        return Ascent(problem, C, start)
+
+    def step(self, problem: HostProblem, state: "Ascent", report: Report) -> tuple[Any, Proposal]:
+        return state, state.round(report)
+
+    def sweep_work(self, problem: HostProblem) -> float:
+        features, classes = problem.features, problem.num_classes
+        per_entry = 3 if isinstance(features, HostSparse) else 0.7
+        scored = classes if problem.loss.smooth else min(classes, 2)
+        return (
+            2e4
+            + features.entries * per_entry * (1 + scored / 2)
+            + features.shape[0] * (50 + 10 * scored)
+        )
+
+    def expected_work(self, problem: HostProblem, start: Start) -> float:
+        return 40 * self.sweep_work(problem)
+
+
+class Ascent:
+    def __init__(self, problem: HostProblem, C: float, start: Start) -> None:
+        self.problem, self.C, self.random = problem, C, np.random.default_rng(start.seed)
+        self.point, self.is_warm = first_iterate(problem, start), start.weights is not None
+        self.omega, self.sweeps, self.sweep_work = method.FIRST_OMEGA, 0, 1.0
+        self.objective, self.best = math.inf, None  # of the weights so far
+        self.gap, self.rate = 1.0, 0.0  # by this solver's own reckoning; and its fall in a sweep
+        self.next_cooling, self.cooling_due, self.momentum = 0, False, MOST_MOMENTUM
+        self.t0 = time.perf_counter()
+
+    def round(self, report: Report) -> Proposal:
+        t0 = time.perf_counter()
+        point, overhead = self.point, 3e5 + self.point.prepare(self.C)
+        if self.is_warm and not self.sweeps and T("WARMOM", 1):
+            self._balance(report, times=3)
+        sweeps = Sweeps(
+            point, self.C, self.omega, self.is_warm or self.sweeps > 0, self.random, report
+        )
+        t1 = time.perf_counter()
+        if self.cooling_due:
+            self._cool(sweeps, report)
+            guess = self.gap
+        else:
+            guess = self._advance(sweeps, self._round_length(overhead, report), report)
+        if V:
+            print(
+                f"{time.perf_counter() - self.t0:6.2f} sw {self.sweeps:4d}+{sweeps.count} prep {t1 - t0:.3f} sweep {sweeps.seconds:.3f} rest {time.perf_counter() - t1 - sweeps.seconds:.3f} om {self.omega:.3g} {self.dbg} gap {self.gap:.2e} pairs {point.residual.size} w {point.centre.size} drift {getattr(point, 'drift', 0):.3f} work {(overhead + sweeps.work) / 1e9:.3f}"
+            )
+        return Proposal(
+            self.best, point.whole_residual, sweeps.count, guess, overhead + sweeps.work
+        )
+
+    def _round_length(self, overhead: float, report: Report) -> int:
+        """Long enough to be worth its overhead, and short enough to keep the working set fresh."""
+        count = min(
+            self.sweeps * T("GR", 0.5), T("OVH", 4) * overhead / self.sweep_work + self.sweeps / 10
+        )
+        count = max(count, FEWEST_SWEEPS)
+        if self.rate > 0 and not self.point.penalty.is_norm:
+            count = min(
+                count, T("RL", 1.1) * math.log(max(self.gap / report.tol, 1)) / self.rate + 1
+            )
+        return int(min(count, report.budget))
+
+    def _advance(self, sweeps: Sweeps, count: int, report: Report) -> float:
+        """Returns a guess at the gap."""
+        point, is_smooth, is_norm = self.point, self.problem.loss.smooth, self.point.penalty.is_norm
+        moved, is_complete = point.begin_round(), point.is_complete
+        for index in range(count):
+            share = 1.0 if is_smooth else method.average_share(index)
+            momentum = min(self.sweeps / (self.sweeps + 8), self.momentum) * (is_smooth and is_norm)
+            self.sweeps += 1
+            if sweeps.one(share, momentum):
+                break
+        self.sweep_work = sweeps.work / sweeps.count
+        moved -= point.centre
+        dual_loss, value = point.dual_loss(), self.C * point.penalty.value(point.centre)
+        lagrangian = dual_loss + value - np.vdot(point.correlation, point.centre)
+        bound, length = self._bound(dual_loss), _size(moved, self.omega * point.scale)
+        self._balance(report)
+
+        weights, objective = self._proposal()
+        if objective < self.objective:
+            self.objective, self.best = objective, weights
+        elif self.sweeps >= 32:
+            self.momentum *= 0.7  # or it could keep the weights circling for ever
+        gap = 1 - bound / max(self.objective, 1e-300)
+        self.rate = math.log(self.gap / gap) / sweeps.count if 0 < gap < self.gap < 0.5 else 0.0
+        error = method.primal_error(self.objective, lagrangian, length, sweeps.count, self.sweeps)
+        # Until it cools, a lagging bound says little about its progress.
+        lags = is_norm or (gap > T("LAG", 10) * error and self.rate * self.sweeps < 1)
+        self.gap, is_ready = gap, is_complete and self.sweeps >= self.next_cooling
+        self.cooling_due = lags and is_ready and method.is_time_to_cool(error, report)
+        self.dbg = f"P {objective:.6g} lag {lagrangian:.6g} err {error:.1e}"
+        return min(gap, max(error, 1.1 * report.tol)) if is_norm else gap
+
+    def _balance(self, report: Report, times: int = 1) -> None:
+        point = self.point
+        share = self.C * point.penalty.value(point.centre) / min(report.objective, self.objective)
+        residual, size = point.mean_square(point.residual), _size(point.centre, point.scale)
+        curvature = point.by_row(self.C * point.penalty.curvature)
+        for _ in range(times):
+            dual_size = (
+                residual * (point.squares[:, 0] / (self.omega * point.scale + curvature)).sum()
+            )
+            self.omega = float(
+                method.next_omega(self.problem, self.omega, dual_size, self.omega * size, share)
+            )
+
+    def _proposal(self) -> tuple[Weights, float]:
+        """The weights to offer, and their objective."""
+        point, problem, C = self.point, self.problem, self.C
+        if problem.loss.smooth:
+            weights = point.weights(point.average)
+            return weights, float(problem.primal(weights, C))
+        penalty, largest = point.penalty, abs(point.residual).max(initial=0)
+        scale = point.scale[:, None]
+        decay = C * penalty.curvature * self.sweeps / (self.omega * scale)
+        unused = method.unused(penalty, point.centre, point.correlation, largest, decay, scale)
+        point.centre[unused] = 0
+        values = np.where(unused, 0, point.average)
+        weights, multiple = point.weights(values), 1.0
+        margins = point.margins(weights, int(self.random.integers(2**62)))
+        if terms := penalty.along_ray(values):
+            multiple = loops.best_multiple(
+                margins, problem.example_weights, C * terms[0], C * terms[1]
+            )
+            weights *= multiple
+        loss = problem.example_weights @ np.maximum(1 - multiple * margins, 0)
+        return weights, float(loss + C * penalty.value(multiple * values))
+
+    def _bound(self, dual_loss: float) -> float:
+        penalty, relative = self.point.penalty, self.point.correlation / self.C
+        if not relative.size:
+            return dual_loss
+        return dual_loss / max(penalty.dual_norm(relative), 1) - self.C * penalty.conjugate(
+            relative
+        )
+
+    def _cool(self, sweeps: Sweeps, report: Report) -> None:
+        """Goes on until the bound is good, or the dual has lost too much of its value."""
+        point, length = self.point, method.cooling_length(self.problem.loss, self.sweeps)
+        kept, penalty = (point.centre.copy(), point.average.copy()), point.penalty
+        quadratic = (penalty.along_ray(point.centre) or (0, 0))[1] * self.C
+        for index in range(int(min(2.5 * length, report.budget))):
+            sweeps.set(method.COLDEST ** (index / length), method.cooling_C(report))
+            must_stop = sweeps.one(1.0, T("CMOM", 0.5) * self.problem.loss.smooth)
+            if must_stop or index % max(length // 10, 1) == 0:
+                dual_loss = point.dual_loss()
+                self.gap = 1 - self._bound(dual_loss) / self.objective
+                spoiled = 1 - (dual_loss - quadratic) / self.objective > report.tol
+                if V > 1:
+                    print(
+                        f"     {index} gap {self.gap:.2e} lost {1 - (dual_loss - quadratic) / self.objective:.2e}"
+                    )
+                if must_stop or self.gap <= report.tol or (spoiled and index > length / 4):
+                    break
+        point.centre, point.average = kept
+        self.cooling_due, self.next_cooling = False, self.sweeps + sweeps.count
+
+
+def _size(weights: Weights, metric: np.ndarray) -> float:
+    return metric @ np.einsum("jk,jk->j", weights, weights)

@@ -1,0 +1,134 @@
+"""The proximal Newton method, for smooth losses.
+
+Problem: any built-in smooth loss, with any built-in penalty.
+
+Each step minimizes the penalty plus a quadratic model of the loss, and then searches along the
+line to that point. Under L1 only a working set of weights moves: those that are nonzero, and the
+strongest candidates among the rest. `newton_models.py` has the ways to minimize the model.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hingejax._core import threads
+from hingejax._core.host_matrices import BLOCK_ENTRIES, dense
+from hingejax._core.host_problem import HostProblem
+from hingejax._core.problem import Problem
+from hingejax._kernel import loops
+from hingejax._shapes import Scores, Weights
+from hingejax._solvers.driver import Proposal, Report, Solver, Start
+from hingejax._solvers.host.newton_models import Expansion, Minimizer, least_shift
+
+
+class _Loss(NamedTuple):
+    scores: Scores
+    total: float
+    residual: Scores
+    second: Scores  # the second derivative; for log loss with several scores, the probabilities
+
+
+@dataclass
+class State:
+    weights: Weights
+    loss: _Loss
+    correlation: Weights
+    minimizer: Minimizer
+    gap: float = 1.0
+    idle_steps: int = 0
+    damping: float = 0.0  # Levenberg and Marquardt's, for where the loss has next to no curvature
+
+
+class Newton(Solver):
+    max_iter = 1_000
+    horizon = 0.7
+
+    def refusal(self, problem: Problem) -> str | None:
+        if problem.loss.smooth and problem.loss.in_kernel and problem.penalty.takes_numpy:
+            return None
+        return "it takes a built-in smooth loss, and a built-in penalty"
+
+    def init(self, problem: HostProblem, C: float, start: Start) -> State:
+        weights, empty = problem.empty_model()
+        if start.weights is not None and problem.primal(start.weights, C) < empty:
+            weights = dense(start.weights)
+        loss = _loss_at(problem, problem.features.times(weights))
+        return State(weights, loss, problem.correlation(loss.residual), Minimizer(start.seed))
+
+    def step(self, problem: HostProblem, state: State, report: Report) -> tuple[State, Proposal]:
+        C, loss, weights = report.C, state.loss, state.weights
+        value = C * float(problem.penalty.value(weights))
+        model = Expansion(problem, C, weights, state.correlation, loss.second, state.damping)
+        target, work = state.minimizer.minimize(model, report, state.gap * (loss.total + value))
+        work += problem.features.entries * (1 + problem.num_classes) + 60 * loss.scores.size
+
+        # Armijo's rule. A full step takes the model's own point, whose zeros are exact.
+        direction = target - weights
+        change = problem.features.times(direction)
+        promised = np.vdot(state.correlation, direction) + value - C * problem.penalty.value(target)
+        rounding, length = 1e-14 * (loss.total + value), 1.0
+        while length > 1e-9:
+            tried = _loss_at(problem, loss.scores + change)
+            fall = loss.total + value - tried.total - C * problem.penalty.value(target)
+            if fall >= 0.01 * length * promised - rounding:
+                state.weights, state.loss = least_shift(problem, target), tried
+                state.correlation = problem.correlation(tried.residual)
+                break
+            length, change = length / 2, change / 2
+            target = weights + length * direction
+
+        state.damping = (
+            state.damping / 10
+            if length == 1
+            else max(state.damping * 10, 1e-4 / length**0.5)
+            if length < 0.3
+            else state.damping
+        )
+        gap = _likely_gap(problem, C, state)
+        state.idle_steps = 0 if fall > rounding or gap < 0.9 * state.gap else state.idle_steps + 1
+        state.gap = gap
+        return state, Proposal(
+            state.weights, state.loss.residual, 1, gap, work, state.idle_steps > 3
+        )
+
+    def expected_work(self, problem: HostProblem, start: Start) -> float:
+        """Of some hundreds of products with the Hessian."""
+        products = problem.features.entries * (1 + problem.num_classes / 4)
+        return 200 * (
+            products
+            + 10 * (math.prod(problem.scores_shape) + math.prod(problem.weights_shape))
+            + 3e4
+        )
+
+
+def _loss_at(problem: HostProblem, scores: Scores) -> _Loss:
+    residual, second = np.empty_like(scores), np.empty_like(scores)
+
+    def part(rows: slice) -> float:
+        labels, weights = problem.labels[rows].astype(float), problem.example_weights[rows]
+        name = problem.loss.in_kernel
+        return loops.derivatives(name, scores[rows], labels, weights, residual[rows], second[rows])
+
+    parts = threads.spans(len(scores), BLOCK_ENTRIES / 2 / scores.shape[1])
+    return _Loss(scores, sum(threads.each(part, parts)), residual, second)
+
+
+def _likely_gap(problem: HostProblem, C: float, state: State) -> float:
+    """The loss's side of the gap is zero at its own gradient, and of second order near it."""
+    penalty, weights, correlation = problem.penalty, state.weights, state.correlation
+    shrink = 1 / max(float(penalty.dual_norm(correlation / C)), 1)
+    value = C * float(penalty.value(weights))
+    gap = (
+        value
+        + C * float(penalty.conjugate(correlation / C))
+        - shrink * np.vdot(correlation, weights)
+    )
+    gap = abs(gap) + (1 - shrink) ** 2 * state.loss.total / 2
+    if problem.has_intercept:  # whose correlation the certificate must remove
+        moved = abs(correlation[-1]).sum() / max(
+            problem.total(abs(state.loss.residual)).sum(), 1e-300
+        )
+        gap += moved * (state.loss.total + value)
+    return min(gap / max(state.loss.total + value, 1e-300), 1)

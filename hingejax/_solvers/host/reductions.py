@@ -1,0 +1,190 @@
+"""Exact changes of variables that make a problem cheaper, or better conditioned.
+
+A solver works on the changed problem, and the driver certifies its proposals on the original.
+"""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from hingejax._core import threads
+from hingejax._core.host_matrices import HostDense, dense
+from hingejax._core.host_problem import HostProblem
+from hingejax._shapes import Scores, Weights
+from hingejax._solvers.driver import Proposal, Report, Solver, Start, built
+from hingejax._solvers.host.hessian import FLOPS
+from hingejax.losses import SimplexLoss
+from hingejax.penalties import ElasticNet, Group
+
+
+def _same(values: Any) -> Any:
+    return values
+
+
+class Reduction(NamedTuple):
+    problem: HostProblem
+    weights_in: Callable[[Weights], Weights] = _same
+    weights_out: Callable[[Weights, Any], Weights] = lambda weights, residual: weights
+    residual_in: Callable[[Scores], Scores] = _same
+    residual_out: Callable[[Scores], Scores] = _same
+
+
+class _Once:
+    """A reduction that is worked out when some fit first needs it, and then serves them all."""
+
+    def __init__(self, reduce: Callable[[HostProblem], Reduction]) -> None:
+        self._reduce, self._lock, self._result = reduce, threading.Lock(), list[Reduction]()
+
+    def __call__(self, problem: HostProblem) -> Reduction:
+        with self._lock:
+            self._result = self._result or [self._reduce(problem)]
+            return self._result[0]
+
+
+class Reduced(Solver):
+    """A solver behind a reduction, which takes some `work`."""
+
+    def __init__(self, solver: Any, reduce: Callable[[HostProblem], Reduction], work: float = 0.0):
+        self.solver, self._reduction, self._work = solver, _Once(reduce), work
+        self.max_iter, self.patience = solver.max_iter, solver.patience  # type: ignore[misc]
+        self.horizon = solver.horizon  # type: ignore[misc]
+
+    def around(self, solver: Solver) -> "Reduced":
+        """The same reduction, for another solver."""
+        return Reduced(solver, self._reduction, self._work)
+
+    def init(self, problem: HostProblem, C: float, start: Start) -> Any:
+        reduction = self._reduction(problem)
+        weights = None if start.weights is None else reduction.weights_in(start.weights)
+        residual = None if start.residual is None else reduction.residual_in(start.residual)
+        return self.solver.init(reduction.problem, C, Start(weights, residual, start.seed))
+
+    def step(self, problem: HostProblem, state: Any, report: Report) -> tuple[Any, Proposal]:
+        reduction = self._reduction(problem)
+        state, inner = self.solver.step(reduction.problem, state, report)
+        return state, inner._replace(
+            weights=lambda: reduction.weights_out(built(inner.weights), inner.residual),
+            residual=lambda: reduction.residual_out(built(inner.residual)),
+        )
+
+    def expected_work(self, problem: HostProblem, start: Start) -> float:
+        return self._work + self.solver.expected_work(problem, start)
+
+
+def one_score(problem: HostProblem) -> Reduction:
+    """Two classes need one weight vector: the second class's lead, which is split evenly."""
+    if problem.num_classes == 1 and isinstance(problem.penalty, Group):
+        return Reduction(replace(problem, penalty=ElasticNet(1.0, None, problem.penalty.strengths)))
+    if problem.num_classes != 2:
+        return Reduction(problem)
+    assert isinstance(problem.loss, SimplexLoss)
+    loss, penalty = problem.loss.for_two_classes(), problem.penalty.for_two_classes()
+    return Reduction(
+        replace(problem, loss=loss, penalty=penalty, num_classes=1),
+        weights_in=lambda weights: np.diff(dense(weights)),
+        weights_out=lambda weights, _: np.hstack([0 - weights / 2, weights / 2]),
+        residual_in=lambda residual: dense(residual)[:, 1:],
+        residual_out=lambda residual: np.vstack([-residual.T, residual.T]).T,
+    )
+
+
+def centred(problem: HostProblem) -> Reduction:
+    """An intercept can absorb the features' means, which would otherwise dominate every row."""
+    X, weights = problem.features.values, problem.example_weights
+    if not problem.has_intercept or scipy.sparse.issparse(X):
+        return Reduction(problem)
+    means = np.append((weights @ X)[:-1] / weights.sum(), 0)
+    if np.nansum(means**2 * weights.sum() / problem.moments[0][:, 0]) < 0.5:
+        return Reduction(problem)
+
+    def shifted(values: Weights, sign: float) -> Weights:
+        values = np.array(dense(values))
+        values[-1] += sign * means @ values
+        return values
+
+    centred = X - means
+    centred[:, np.ptp(X, axis=0) == 0] = 0  # or rounding would be all that is left of them
+    centred[:, -1] = 1
+    return Reduction(
+        replace(problem, features=HostDense(centred)),
+        weights_in=lambda values: shifted(values, 1),
+        weights_out=lambda values, _: shifted(values, -1),
+    )
+
+
+def rotation_work(problem: HostProblem) -> float:
+    """Infinite unless the penalty is L2 with one strength, which no rotation changes."""
+    penalty, (examples, features) = problem.penalty, problem.features.shape
+    if not isinstance(penalty, ElasticNet) or penalty.l1 is not None:
+        return np.inf
+    strengths = problem.by_feature(penalty.strengths)[: features - problem.has_intercept]
+    rank, grows = min(examples, features), examples * features / max(problem.features.entries, 1)
+    if (
+        np.ptp(strengths)
+        or not strengths[0]
+        or rank > 1500
+        or (grows > 4 and examples * features > 2e7)
+    ):
+        return np.inf
+    return 3e5 + examples * features * (4 + 3 * rank / FLOPS) + rank**2 * (100 + rank / 5)
+
+
+def rotated(problem: HostProblem) -> Reduction:
+    """On the principal axes, a step size for each feature undoes all their correlations."""
+    whole, examples = dense(problem.features.values), problem.scores_shape[0]
+    features = whole.shape[1] - problem.has_intercept
+    X = whole[:, :features]
+    if problem.has_intercept:
+        means = problem.example_weights @ X / problem.example_weights.sum()
+        X = X - means
+    if features <= examples:
+        sample = X[:: max(examples // (40 * features), 1)]  # any axes are exact, if orthogonal
+        products = sample.T @ sample
+        if _nearly_diagonal(products, len(sample)):
+            return centred(problem)
+        axes = np.linalg.eigh(products)[1]
+    else:
+        # The optimum lies in the span of the rows.
+        variances, vectors = np.linalg.eigh(X @ X.T)
+        kept = variances > 1e-13 * variances[-1]
+        axes = X.T @ (vectors[:, kept] / np.sqrt(variances[kept]))
+    turned = np.ones((examples, axes.shape[1] + problem.has_intercept))
+
+    def turn(rows: slice) -> None:
+        turned[rows, : axes.shape[1]] = X[rows] @ axes
+
+    if not axes.size:
+        return Reduction(problem)
+    threads.do(turn, threads.spans(examples, max(5e7 / axes.size, 256)))
+    strengths = problem.penalty.strengths
+    if np.ndim(strengths):
+        strengths = np.vstack([np.full((axes.shape[1], 1), strengths[0, 0]), strengths[features:]])
+    shift = means if problem.has_intercept else np.zeros(features)
+
+    def weights_in(weights: Weights) -> Weights:
+        weights = dense(weights)
+        return np.vstack(
+            [axes.T @ weights[:features], weights[features:] + shift @ weights[:features]]
+        )
+
+    def weights_out(weights: Weights, residual: Any) -> Weights:
+        plain = axes @ weights[: axes.shape[1]]
+        # At the optimum `W = G / (2 C)`, whose zeros the rotation would blur.
+        plain *= dense(problem.correlation(built(residual)))[:features] != 0
+        return np.vstack([plain, weights[axes.shape[1] :] - shift @ plain])
+
+    changed = replace(
+        problem, features=HostDense(turned), penalty=problem.penalty.with_strengths(strengths)
+    )
+    return Reduction(changed, weights_in, weights_out)
+
+
+def _nearly_diagonal(products: np.ndarray, samples: int) -> bool:
+    """Whether the features' correlations are little more than chance would make them."""
+    norms = np.sqrt(products.diagonal()) + 1e-150
+    mean_square = ((products / norms / norms[:, None]) ** 2).sum() / len(norms)
+    return bool(mean_square < 1.3 + len(norms) / samples)

@@ -1,0 +1,113 @@
+"""Under L1 no rotation is free, so a few strong directions go into the proximal metric instead.
+
+With standardized features, that metric is `M = I + B B^T`, where `B` has a column for each strong
+direction. In the variables `M^(1/2) W` the features are nearly uncorrelated, and sweeps are quick.
+The price is a prox that couples the features, which Newton's method finds in a few dimensions.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hingejax._core import threads
+from hingejax._core.host_matrices import HostDense, dense
+from hingejax._core.host_problem import HostProblem
+from hingejax._core.problem import metric
+from hingejax._kernel import loops
+from hingejax._shapes import Weights
+from hingejax._solvers.host.reductions import Reduction, centred
+from hingejax._solvers.proximal_point import T
+from hingejax.penalties import BasePenalty, ElasticNet
+
+MOST_DIRECTIONS = int(T("MD", 24))  # the prox costs their square
+STRONG = T("STRONG", 6.0)  # a direction's variance over the mean of the weaker ones
+SAMPLE_ROWS = 2_000
+
+
+def whitened(problem: HostProblem) -> Reduction:
+    if not isinstance(problem.penalty, ElasticNet):
+        return centred(problem)
+    X, unit = problem.features.values, np.sqrt(metric(*problem.moments))
+    axes, variances = _strong_directions(dense(X[:: -(-X.shape[0] // SAMPLE_ROWS)]) / unit.T)
+    if not len(variances):
+        return centred(problem)
+    penalty, white = Whitened(problem.penalty, unit, axes, variances), np.empty(X.shape)
+
+    def fill(rows: slice) -> None:
+        block = np.divide(dense(X[rows]), unit.T, out=white[rows])
+        block += (block @ axes * (variances**-0.5 - 1)) @ axes.T
+
+    threads.do(fill, threads.spans(len(white), max(2**17 / white.shape[1], 16)))
+    changed = replace(
+        problem, features=HostDense(white), penalty=penalty, has_intercept=False, unpenalized=()
+    )
+    return Reduction(
+        changed,
+        weights_in=lambda weights: penalty.power(0.5, unit * dense(weights)),
+        weights_out=lambda weights, _: penalty.original(weights),
+    )
+
+
+def _strong_directions(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By subspace iteration; with each one's variance as a multiple of the rest's."""
+    rank = min(sample.shape)
+    most = min(MOST_DIRECTIONS, rank - 1)
+    axes = np.random.default_rng(0).normal(size=(sample.shape[1], min(most + 4, rank)))
+    for _ in range(2):
+        axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
+    projected = sample @ axes
+    variances, turn = np.linalg.eigh(projected.T @ projected)
+    variances, axes = variances[::-1][:most], axes @ turn[:, ::-1]
+    total = np.vdot(sample, sample)
+    rest = np.maximum((total - variances.cumsum()) / (rank - 1 - np.arange(most)), 1e-8 * total)
+    count = np.flatnonzero(variances > STRONG * rest).max(initial=-1) + 1
+    return axes[:, :count], variances[:count] / rest[count - 1 : count]
+
+
+class Whitened(BasePenalty):
+    """An elastic net, of the weights that `original` gives."""
+
+    def __init__(
+        self, penalty: ElasticNet, unit: np.ndarray, axes: np.ndarray, variances: np.ndarray
+    ):
+        self.penalty, self.unit, self.axes, self.variances = penalty, unit, axes, variances
+        self.factor = loops.Dense(axes * np.sqrt(variances - 1))
+
+    def power(self, exponent: float, values: Weights) -> Weights:
+        """`M^exponent @ values`."""
+        return (
+            self.axes @ ((self.variances[:, None] ** exponent - 1) * (self.axes.T @ values))
+            + values
+        )
+
+    def original(self, weights: Weights) -> Weights:
+        """With the zeros that the two changes of variables have blurred."""
+        plain = self.power(-0.5, weights)
+        return np.where(abs(plain) > 1e-12 * abs(weights).max(axis=0), plain, 0) / self.unit
+
+    @property
+    def is_norm(self) -> bool:
+        return self.penalty.is_norm
+
+    def value(self, weights: Weights) -> Any:
+        return self.penalty.value(self.original(weights))
+
+    def along_ray(self, weights: Weights) -> Any:
+        return self.penalty.along_ray(self.original(weights))
+
+    def conjugate(self, correlation: Weights) -> Any:
+        return self.penalty.conjugate(self.unit * self.power(0.5, correlation))
+
+    def dual_norm(self, correlation: Weights) -> Any:
+        return self.penalty.dual_norm(self.unit * self.power(0.5, correlation))
+
+    def prox(self, weights: Weights, step: Any) -> Weights:
+        return self.prox_near(weights, step, weights)
+
+    def prox_near(self, weights: Weights, step: Any, guess: Weights) -> Weights:
+        threshold = step * self.penalty.threshold / self.unit
+        shrink = 1 / (1 + step * self.penalty.curvature / self.unit**2)
+        given, found = self.power(-0.5, weights).T.copy(), self.original(guess).T.copy()
+        loops.coupled_prox(self.factor, threshold, shrink, given, found)
+        return self.power(0.5, found.T)

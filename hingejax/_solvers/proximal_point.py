@@ -1,0 +1,102 @@
+"""Dual block ascent inside a proximal-point loop: the method, and the rules that steer it.
+
+Problem: hinge or log loss with any penalty.
+
+Adding `sum_j sigma_j / 2 * (w_j - centre_j)^2` to the objective gives it a smooth dual, even for
+L1, in which `W = prox(centre + G / sigma)`. We sweep over the examples once, move the centre to
+the new weights, and repeat. Plain dual ascent, as in LIBLINEAR, is the case `sigma = 0`; it cannot
+do L1, and is slowed by frequent features, which `sigma` damps.
+
+- `sigma = omega * feature_scale`, where the primal weight `omega` adapts, as in PDLP.
+- A sweep treats the prox as linear. So it never meets the penalty, and serves all of them.
+- Hinge iterates jitter about the optimum. We propose their average, at its best multiple.
+- Under a norm such as L1, `G` oversteps its constraint by `sigma * (change of W)`, which spoils
+  the bound long after the weights are good. Once they are, we *cool*: `sigma` falls by some orders
+  of magnitude, which presses `G` into the constraint while the dual stays near its optimum.
+
+`traced/dual_ascent.py` states it in JAX, and `host/dual_ascent.py` drives the kernel's sweeps.
+The numbers here were found by trial on text, dense and unscaled data, and are free of units.
+"""
+
+import os
+from typing import Any
+
+from hingejax._core.problem import Problem
+from hingejax._pytree import namespace
+from hingejax._shapes import Array, PerFeature, Scalar, Weights
+from hingejax._solvers.driver import Report
+from hingejax.losses import Loss
+from hingejax.penalties import BasePenalty, SeparablePenalty
+
+
+def T(name, default):
+    return float(os.environ.get(name, default))
+
+
+FIRST_OMEGA = T("OM0", 0.4)
+COLDEST = T("COLD", 1e-5)  # the most frequent features, whose `sigma` is largest, need it this low
+
+
+def next_omega(problem: Problem, omega: Any, dual_size: Any, size: Any, share: Any) -> Scalar:
+    """Balances the squared sizes of the dual and the weights, each in its own metric.
+
+    `share` is the penalty's in the best objective. No optimum's exceeds 1, so the rest is overshoot.
+    """
+    xp, is_norm = namespace(dual_size), problem.penalty.is_norm
+    size = size / xp.maximum(share, 1) ** (2 if is_norm else 1)
+    # Under hinge loss the weights lag the dual, and more damping helps them.
+    bias = T("LS", 0.7) if problem.loss.smooth else T("L1", 1.1) if is_norm else T("L2", 2.8)
+    factor = xp.sqrt(xp.divide(bias * dual_size, size))
+    return xp.clip(omega * xp.where(xp.isfinite(factor), xp.clip(factor, 0.25, 4), 1), 1e-12, 1e12)
+
+
+def average_share(index: Any) -> Any:
+    """Of a round's latest centre in its average. Later ones count for more."""
+    return 4 / (index + 4)
+
+
+def unused(
+    penalty: BasePenalty,
+    centre: Weights,
+    correlation: Weights,
+    residual: Scalar,
+    decay: PerFeature,
+    scale: PerFeature,
+) -> Array:
+    """The weights that only linger in the average, or that L2 is taking to zero.
+
+    Those have no correlation. But if they `decay` too slowly, they may be what keeps it at zero.
+    """
+    if not isinstance(penalty, SeparablePenalty):
+        return centre == 0
+    idle = abs(correlation) <= 1e-9 * residual * scale**0.5
+    return (centre == 0) | (idle & (decay > T("DEC", 0.3)))
+
+
+def primal_error(objective: Any, lagrangian: Any, moved: Any, sweeps: Any, so_far: Any) -> Any:
+    """A guess at the objective's relative error, from the squared length of a round's move.
+
+    A sweep gains about the squared length of its step, and such gains fade as a power of time.
+    """
+    return abs(objective - lagrangian + moved / sweeps**2 * so_far / 3) / (objective + 1e-300)
+
+
+def is_time_to_cool(error: Any, report: Report) -> Any:
+    return error <= T("RIPE", 0.7) * report.tol
+
+
+def cooling_length(loss: Loss, sweeps: Any) -> Any:
+    """Longer coolings lose less of the dual's value."""
+    return namespace(sweeps).maximum(
+        T("CS", 32 if loss.smooth else 45), T("CL", 1.0 if loss.smooth else 0.3) * sweeps
+    )
+
+
+def temperature(loss: Loss, progress: Any) -> Any:
+    """The factor on `sigma`, this far into a cooling. Staying cold is cheaper than cooling again."""
+    return COLDEST ** namespace(progress).minimum(progress / (0.7 if loss.smooth else 0.9), 1)
+
+
+def cooling_C(report: Report) -> Any:
+    """Aiming a hair inside the constraint lets cooling end on the right side of it."""
+    return report.C * (1 - T("AIM", 0.2) * namespace(report.tol).minimum(report.tol, 0.1))

@@ -1,0 +1,140 @@
+"""The driver's loop on the host: when to certify, the limits, progress and the solution."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from hingejax._core.host_matrices import dense
+from hingejax._core.host_problem import HostProblem
+from hingejax._core.problem import Problem
+from hingejax._core.solution import Progress, Solution, Status
+from hingejax._pytree import loaded_jax
+from hingejax._solvers.driver import Proposal, Record, Report, Solver, Start, built
+
+# A proposal that is unlikely to end the run is certified only after this many certificates' work.
+CERTIFY_EVERY = 20
+PROGRESS_SECONDS = 0.2  # within a round, between calls of `progress`
+
+
+class Limits(NamedTuple):
+    tol: float
+    max_iter: int | None
+    time_limit: float
+    progress: Callable[[Progress], None] | None
+    check: Callable[[], None] = lambda: None  # called as often, to raise if the fit is not wanted
+
+
+class Run:
+    """One fit. The problem may be a HostProblem, or one on a device, whose formulas JAX runs."""
+
+    def __init__(self, problem: Problem, C: float, solver: Solver, limits: Limits, began: float):
+        self.problem, self.C, self.solver, self.limits = problem, C, solver, limits
+        self.max_iter = solver.max_iter if limits.max_iter is None else limits.max_iter
+        self.began = self.reported = began
+        self.deadline = began + limits.time_limit
+        weights, objective = self._formula("empty_model")()
+        floors = map(float, self._formula("floors")(objective))
+        self.record = Record(weights, float(objective), None, 0.0, *floors)
+        # The guess at the gap, and the work done since, when a proposal was last certified.
+        self.last_guess, self.work, self.exhausted = math.inf, 0.0, False
+        scores = math.prod(problem.scores_shape)
+        self.certificate_work = 3e5 + 30 * scores + problem.features.entries * problem.num_classes
+
+    def _formula(self, name: str) -> Callable[..., Any]:
+        if isinstance(self.problem, HostProblem):
+            return getattr(self.problem, name)
+        return lambda *args: loaded_jax().jit(getattr(Problem, name))(self.problem, *args)
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() >= self.deadline
+
+    @property
+    def unfinished(self) -> bool:
+        within_limits = self.record.unfinished(self.solver, self.limits.tol, self.max_iter)
+        return within_limits and not (self.out_of_time or self.exhausted)
+
+    def complete(self, start: Start) -> Solution:
+        state = self.solver.init(self.problem, self.C, start) if self.unfinished else None
+        del start
+        while self.unfinished:
+            budget = self.max_iter - self.record.iterations
+            report = Report(self.C, self.limits.tol, self.record.objective, budget, self.record.gap)
+            if isinstance(self.problem, HostProblem):
+                report = report._replace(must_stop=self._must_stop)
+            state, proposal = self.solver.step(self.problem, state, report)
+            self._offer(proposal)
+            del proposal
+        del state
+        return self._solution()
+
+    def _offer(self, proposal: Proposal) -> None:
+        iterations = self.record.iterations + int(proposal.iterations)
+        self.record = self.record._replace(iterations=iterations)
+        self.work, self.exhausted = self.work + float(proposal.work), bool(proposal.exhausted)
+        guess = float(proposal.gap)
+        hopeful = guess <= min(self.limits.tol, 0.8 * self.last_guess)
+        if hopeful or self.work > CERTIFY_EVERY * self.certificate_work or not self.unfinished:
+            self.certify(built(proposal.weights), built(proposal.residual))
+            self.last_guess, self.work = guess if hopeful else math.inf, 0.0
+        self._report()
+
+    def certify(self, weights: Any, residual: Any) -> None:
+        objective = self._formula("primal")(weights, self.C)
+        self.record = self.record.with_weights(weights, float(objective))
+        bound, residual = self._formula("dual")(residual, weights, self.C)
+        self.record = self.record.with_bound(float(bound), residual)
+        if self.record.disproved:
+            raise ValueError(
+                f"the bound {self.record.bound:.9g} exceeds the objective "
+                f"{self.record.objective:.9g}, which disproves the certificate: a loss of your own "
+                "must be convex, and a penalty's conjugate or dual_norm must match its value"
+            )
+
+    def _must_stop(self) -> bool:
+        if time.monotonic() > self.reported + PROGRESS_SECONDS:
+            self._report()
+        return self.out_of_time
+
+    def _report(self) -> None:
+        self.reported, best = time.monotonic(), self.record
+        self.limits.check()
+        if self.limits.progress:
+            weights = self._split(best.weights)[0]
+            seconds = self.reported - self.began
+            self.limits.progress(
+                Progress(self.C, best.iterations, best.objective, best.gap, seconds, dense(weights))
+            )
+
+    def _split(self, weights: Any) -> tuple[Any, np.ndarray]:
+        """The weights proper, and the intercept."""
+        weights = weights if scipy.sparse.issparse(weights) else np.asarray(weights)
+        if self.problem.has_intercept:
+            return weights[:-1], np.array(dense(weights[-1:])[0])
+        return weights, np.zeros(weights.shape[1])
+
+    def _solution(self) -> Solution:
+        problem, best = self.problem, self.record
+        otherwise = Status.TIME_LIMIT if self.out_of_time else Status.STALLED
+        status = Status(best.status(self.limits.tol, self.max_iter, otherwise))
+        weights, intercept = self._split(best.weights)
+        if isinstance(weights, np.ndarray) and not weights.flags.writeable:  # JAX lends it
+            weights = weights.copy()
+        dual = complement(problem, best.residual, in_place=True)
+        return Solution(weights, intercept, dual, best.objective, best.gap, status, best.iterations)
+
+
+def complement(problem: Problem, part: Any, in_place: bool = False) -> Any:
+    """`Y - part`: the dual from the residual, or the reverse. `None` stands for zero."""
+    labels, (examples, classes) = np.asarray(problem.labels), problem.scores_shape
+    if problem.loss.per_class and (part is None or scipy.sparse.issparse(part)):
+        parts = np.ones(examples), labels, np.arange(examples + 1, dtype=np.int32)
+        targets = scipy.sparse.csr_array(parts, shape=(examples, classes))
+        return targets if part is None else targets - part
+    part = np.zeros((examples, 1)) if part is None else np.asarray(dense(part))
+    out = part if in_place and part.flags.writeable else np.empty(part.shape)
+    return np.subtract(problem.loss.targets(labels, classes), part, out=out)

@@ -1,1 +1,0 @@
-"""One file per method. `driver` runs them, and `choice` picks among them."""
