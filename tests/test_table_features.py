@@ -53,8 +53,15 @@ def test_numbers_may_be_declared_categories_and_ordinals_are():
     assert featurizer.names == ["deck=1st", "deck=2nd", "zip=01", "zip=1"]
 
 
+@pytest.mark.parametrize("date", ["2024-02-14", "14/02/2024", "14.02.2024"])
+def test_dates_are_categories(date):
+    featurizer, _ = featurized(f"day,y\n{date},a\n,b\n", "y")
+    assert f"day={date}" in featurizer.names
+
+
 @pytest.mark.parametrize(
-    "cells", [("1", "2", "about 3"), ("1 kg", "2 kg", "3 kg"), ("$1", "$2", "")]
+    "cells",
+    [("1", "2", "about 3"), ("1 kg", "2 kg", "3 kg"), ("$1", "$2", ""), ("1.234.567", "2.345.678")],
 )
 def test_faulty_numbers_do_not_turn_into_categories(cells):
     with pytest.raises(FormatError, match=r"line \d: the column 'x' holds numbers.*--categories=x"):
@@ -75,6 +82,10 @@ def test_ngrams_suit_other_scripts():
     assert list(word_ngrams("मेरा कार्ड")) == ["मेरा", "कार्ड", "मेरा कार्ड"]
     assert "บัตร" in character_ngrams("ทำบัตรหาย")
     assert word_ngrams("İPTAL\xa0CAFE\u0301") == word_ngrams("iptal café")
+
+
+def test_curly_quotes_and_dashes_are_the_plain_ones():
+    assert word_ngrams("can\u2019t \u2013 \u201cpay\u201d") == word_ngrams('can\'t - "pay"')
 
 
 def test_only_the_commonest_ngrams_are_kept(monkeypatch):

@@ -101,8 +101,9 @@ def test_json_lines_and_fasttext_are_known_by_their_first_line():
         ("[" * 100_000, "jsonl", "line 1: expected one JSON object a line"),
         ('{"a": 1, "A": 2}\n', "jsonl", "line 1: 'a' and 'A' name one column"),
         ("__label__a __label__b hi\n", "fasttext", "line 1: has 2 labels"),
+        ("\n", "jsonl", "is empty"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_malformed_line_is_refused(text, format, message):
     with pytest.raises(FormatError, match=message):

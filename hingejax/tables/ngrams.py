@@ -12,6 +12,8 @@ _CHARACTER_SIZES = (2, 3, 4)
 _WORD_EDGE = "_"  # As punctuation it is a token of its own, so no word holds it.
 # Chinese characters and kana are written without spaces, and each carries about a word's meaning.
 _IDEOGRAPH = re.compile("[\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]")
+# Phones and word processors type the curly quotes and long dashes for a keyboard's plain ones.
+_PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
 def word_ngrams(text: str) -> Counter[str]:
@@ -34,7 +36,7 @@ def character_ngrams(text: str) -> Counter[str]:
 
 
 def _spaced(text: str) -> str:
-    return "".join(map(_spaced_character, folded(text)))
+    return "".join(map(_spaced_character, folded(text).translate(_PLAIN_MARKS)))
 
 
 @lru_cache(2**14)

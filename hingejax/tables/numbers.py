@@ -18,6 +18,7 @@ _FRACTION = re.compile(r"\s*[+\u2212-]?[0-9]+([.,])[0-9]+([eE][+-]?[0-9]+)?\s*")
 _PERHAPS_THOUSANDS = re.compile(r"\s*[+\u2212-]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*")
 # A number with a currency, a unit, thousands separators or an accountant's minus; not `1st`.
 _DRESSED_NUMBER = re.compile(
+    r"(?![0-9]{1,4}\.[0-9]{1,2}\.[0-9]{1,4}$)"  # Nor a date such as 14.02.2024.
     r"[(+$€£¥ -]*[.,]?[0-9][0-9.,' ]*+(e[+-]?[0-9]+|(?!st$|nd$|rd$|th$)[a-z%$€£¥°/]{1,5})?[)-]?"
 )
 

@@ -45,6 +45,8 @@ def is_fasttext(source: Source) -> bool:
 
 
 def read(source: Source, format: str, wanted: Wanted) -> Table:
+    if not _first_line(source):
+        raise FormatError(f"{source.name}: is empty")
     format = format_of(source, format, wanted)
     if format in ("csv", "tsv"):
         return delimited.read(source, wanted.names, "," if format == "csv" else "\t")
