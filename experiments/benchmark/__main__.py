@@ -4,26 +4,30 @@
 
 Each result is stored in --out when its trial ends, and is not measured again without --rerun. To
 time a change to hingejax against the peers' stored times, pass `--rerun --cases=hingejax`.
-Without --data nothing runs: the tables and the plot are redrawn from what is stored.
+Without --data, the tables and the plot are redrawn from what is stored, and the only suites that
+run are those named in --suites that make their own data.
 """
 
 from pathlib import Path
+from shutil import which
 
 from absl import app, flags
 
 from experiments.benchmark import report
 from experiments.benchmark.bench import Bench
-from experiments.benchmark.suites import SUITES
+from experiments.benchmark.suites import SELF_CONTAINED, SUITES, USUAL
 
 _DATA = flags.DEFINE_string("data", None, "Holds ewt/, craft/, banking77/, vietnamese/, wolof/.")
 _OUT = flags.DEFINE_string("out", "out/benchmark", "Where results, tables and matrices go.")
-_SUITES = flags.DEFINE_list("suites", list(SUITES), "Which comparisons to run.")
+_SUITES = flags.DEFINE_list("suites", list(USUAL), "Which comparisons to run.")
 _CASES = flags.DEFINE_string("cases", "", "Run only trials whose name matches this expression.")
 _RERUN = flags.DEFINE_bool("rerun", False, "Run trials even if they have a stored result.")
 _CAP_SCALE = flags.DEFINE_float("cap_scale", 1, "Multiplies each peer's time cap.", 1e-3)
-_TIME_LIMIT = flags.DEFINE_float(
-    "time_limit", 300, "Seconds for a fit by hingejax. A path has six times as long.", 1
+_TIME_LIMIT = flags.DEFINE_float("time_limit", 120, "Seconds for a fit or a path by hingejax.", 1)
+_ADELIE_PYTHON = flags.DEFINE_string(
+    "adelie_python", None, "The interpreter of an environment with adelie and lazy-loader."
 )
+flags.register_validator(_ADELIE_PYTHON, lambda path: not path or which(path), "no such program")
 flags.register_validator(
     _SUITES, lambda names: set(names) <= set(SUITES), f"choose from {', '.join(SUITES)}"
 )
@@ -34,11 +38,10 @@ def main(argv: list[str]) -> None:
     if len(argv) > 1:
         raise app.UsageError(f"unexpected argument {argv[1]!r}")
     out = Path(_OUT.value)
-    if _DATA.value:
-        bench = Bench(
-            out, Path(_DATA.value), _CASES.value, _RERUN.value, _CAP_SCALE.value, _TIME_LIMIT.value
-        )
-        for name in _SUITES.value:
+    options = _CASES.value, _RERUN.value, _CAP_SCALE.value, _TIME_LIMIT.value
+    bench = Bench(out, Path(_DATA.value or ""), True, *options, _ADELIE_PYTHON.value)
+    for name in _SUITES.value:
+        if _DATA.value or (_SUITES.present and name in SELF_CONTAINED):
             list(SUITES[name](bench))
     report.write(out, _SUITES.value)
 

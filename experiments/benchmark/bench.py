@@ -17,25 +17,29 @@ from experiments.benchmark.trial import OURS, Result, Trial
 
 _ROOT = Path(__file__).parents[2]
 # A trial ends itself at its cap. This is for a process that hangs before or after the clock.
-_SPARE_SECONDS = 300
+_SPARE_SECONDS = 900
 # Unfiltered, a traceback ends in the error itself, which is the line that a table shows.
 _ENVIRONMENT = {"JAX_ENABLE_COMPILATION_CACHE": "false", "JAX_TRACEBACK_FILTERING": "off"}
 
 
 class Bench:
-    """Suites ask it for results. Without `data` it runs nothing, and answers from `out` alone."""
+    """Suites ask it for results. Unless it `runs`, it answers from `out` alone."""
 
     def __init__(
         self,
         out: Path,
-        data: Path | None = None,
+        data: Path = Path(),
+        runs: bool = False,
         cases: str = "",
         rerun: bool = False,
         cap_scale: float = 1.0,
-        time_limit: float = 300.0,
+        time_limit: float = 120.0,
+        adelie_python: str | None = None,
     ) -> None:
-        self.out, self.data, self.cases = out.resolve(), data and data.resolve(), re.compile(cases)
+        self.out, self.data = out.resolve(), data.resolve()
+        self.runs, self.cases = runs, re.compile(cases)
         self.rerun, self.cap_scale, self.time_limit = rerun, cap_scale, time_limit
+        self._pythons = {"adelie": adelie_python}  # it needs an older NumPy than hingejax takes
         for folder in ("trials", "matrices"):
             (out / folder).mkdir(parents=True, exist_ok=True)
         self.results: dict[Trial, Result] = {}
@@ -49,30 +53,29 @@ class Bench:
     def result(self, trial: Trial) -> Result | None:
         """The stored result, after running the trial if it is wanted."""
         trial = replace(trial, cap=self.cap(trial))
-        if self.data and self.cases.search(trial.name) and self._is_due(trial):
-            preparation = Trial("prepare", trial.dataset, cap=self.time_limit)
-            needs_matrix = trial.objective and trial.dataset
-            if needs_matrix and not (self.out / f"matrices/{trial.dataset}.npz").exists():
-                self._run(preparation)
+        if self.runs and self.cases.search(trial.name) and self._is_due(trial):
+            if trial.objective:
+                self.prepared(trial.dataset)
+            self._run(trial)
+        return self.results.get(trial)
+
+    def prepared(self, dataset: str) -> Result | None:
+        """The data set's description, once its matrix is on disk."""
+        trial = Trial("prepare", dataset, cap=_SPARE_SECONDS)
+        stored = trial in self.results and (self.out / f"matrices/{dataset}.npz").exists()
+        if self.runs and not stored and trial not in self._fresh:
             self._run(trial)
         return self.results.get(trial)
 
     def cap(self, trial: Trial) -> float:
         if trial.method == OURS:
-            return self.time_limit * min(max(len(trial.Cs), 1), 6)
+            return trial.cap or self.time_limit
         return trial.cap * self.cap_scale
-
-    def fits(self, trial: Trial) -> dict[Trial, Result]:
-        """Every stored single fit of the same problem, by any method."""
-        return {
-            other: result
-            for other, result in self.results.items()
-            if other.measure == "fit" and other.problem == trial.problem
-        }
 
     def optimum(self, trial: Trial) -> float:
         """The least objective known. It is never below the true optimum, which favours peers."""
-        found = [value for result in self.fits(trial).values() for value in result.objectives]
+        fits = [result for other, result in self.results.items() if other.problem == trial.problem]
+        found = [value for result in fits for value in result.objectives]
         return min(filter(math.isfinite, found), default=math.nan)
 
     def _is_due(self, trial: Trial) -> bool:
@@ -81,7 +84,8 @@ class Bench:
         known = self.results.get(trial)
         if known is None or self.rerun:
             return True
-        return known.seconds < trial.cap if known.outcome == "capped" else not known.finished
+        # Some caps follow our own time, whose noise is no reason to run a peer again.
+        return 1.5 * known.seconds < trial.cap if known.outcome == "capped" else not known.finished
 
     def _run(self, trial: Trial) -> None:
         print(f"{trial.name} ... ", end="", file=sys.stderr, flush=True)
@@ -97,8 +101,9 @@ class Bench:
     def _in_fresh_process(self, trial: Trial) -> Result:
         with tempfile.NamedTemporaryFile("r") as answer, tempfile.TemporaryFile("w+") as log:
             arguments = json.dumps(asdict(trial)), self.data, self.out / "matrices", answer.name
+            python = self._pythons.get(trial.method) or sys.executable
             child = subprocess.Popen(
-                [sys.executable, "-m", "experiments.benchmark.measures", *map(str, arguments)],
+                [python, "-m", "experiments.benchmark.measures", *map(str, arguments)],
                 cwd=_ROOT,
                 env=os.environ | _ENVIRONMENT,
                 stdin=subprocess.DEVNULL,

@@ -1,8 +1,11 @@
 """Results as the words and numbers of a table. A trial that has not been run shows as a dash."""
 
-from experiments.benchmark.trial import Result
+from collections.abc import Iterator
+
+from experiments.benchmark.trial import NEAR, Result
 
 Row = dict[str, str]
+Rows = Iterator[Row]
 ABSENT = "-"
 
 
@@ -10,14 +13,14 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
 
 
-def seconds(result: Result | None, *, compilation: bool = True) -> str:
+def seconds(result: Result | None) -> str:
     if result is None:
         return ABSENT
     if result.outcome == "capped":
-        return f"over {result.seconds:g}"
+        return f"over {figure(result.seconds)}"
     if not result.finished:
         return f"{result.outcome} ({result.note})"
-    return figure(result.seconds if compilation else result.running)
+    return figure(result.seconds)
 
 
 def gap(result: Result | None) -> str:
@@ -39,21 +42,32 @@ def ratio(top: Result | None, bottom: Result | None, of: str = "seconds") -> str
     return figure(above / below) if above and below else ABSENT
 
 
-def speedup(
-    ours: Result | None, tol: float, theirs: Result | None, reached: bool, of: str = "seconds"
-) -> str:
+def certified(result: Result | None, tol: float = NEAR) -> bool:
+    return result is not None and result.gap is not None and result.gap <= tol * (1 + 1e-6)
+
+
+def speedup(ours: Result | None, theirs: Result | None, tol: float = NEAR) -> str:
     """Their time over ours: a lower bound if they fell short, and no claim at all if we did."""
-    if not (ours and theirs and theirs.seconds and ours.gap is not None):
+    if not (ours and theirs and theirs.seconds):
         return ABSENT
-    if ours.gap > tol * (1 + 1e-6):
+    if not certified(ours, tol):
         return "not certified"
-    return ("" if reached else "over ") + figure(theirs.seconds / getattr(ours, of))
+    return ("" if theirs.finished else "over ") + figure(theirs.seconds / ours.seconds)
+
+
+def contest(ours: Result | None, race: Result | None, tol: float = NEAR) -> Row:
+    return {
+        "Seconds": seconds(ours),
+        "Gap": gap(ours),
+        "Fastest peer": race.note if race and race.seconds else ABSENT,
+        "Its seconds": seconds(race),
+        "Their time / ours": speedup(ours, race, tol),
+    }
 
 
 def summary(result: Result | None) -> Row:
     return {
         "Seconds": seconds(result),
-        "Compiling": figure(result.compiling) if result and result.compiling else ABSENT,
         "Peak GiB": memory(result),
         "Objective": f"{result.objectives[-1]:,.6g}" if result and result.objectives else ABSENT,
         "Gap": gap(result),

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from hingejax.formats import read_corpus
-from hingejax.tagging import Featurizer
+import hingejax
+from experiments.benchmark import campaign, synthetic
 
 Dataset = tuple[Any, np.ndarray]
 
@@ -18,6 +18,8 @@ CORPORA = {
     "vietnamese": ["vietnamese/*-train.conllu"],
     "wolof": ["wolof/*-train.conllu"],
 }
+HARD_CASES = ("factors", "scales", "random_labels", "long_row")
+_ENCODER = "Xenova/all-MiniLM-L6-v2"
 
 
 def load(name: str, data: Path, cache: Path) -> Dataset:
@@ -45,36 +47,81 @@ def _save(file: Path, X: Any, y: np.ndarray) -> None:
 def build(name: str, data: Path) -> Dataset:
     corpus, _, stride = name.partition("~")
     if corpus in CORPORA:
-        files = ",".join(str(data / pattern) for pattern in CORPORA[corpus])
-        sentences = read_corpus(files).sentences[:: int(stride or 1)]
-        return Featurizer.fit(sentences).examples(sentences)
-    if name == "banking77":
-        return _questions(data / "banking77/train.csv")
-    if name == "wide":
-        return _wide()
+        return _tokens(_corpus(corpus, data).sentences[:: int(stride or 1)])
+    if name.startswith("ewt-"):
+        return _relabelled_ewt(name.removeprefix("ewt-"), data)
+    if name.startswith("banking77"):
+        return _questions(name.partition("-")[2], data / "banking77/train.csv")
+    if name in HARD_CASES:
+        return campaign.hard_case(name)
+    if name in synthetic.DATASETS:
+        return synthetic.DATASETS[name]()
     return _from_scikit_learn(name)
 
 
-def _questions(file: Path) -> Dataset:
+def _corpus(name: str, data: Path, **options: Any) -> Any:
+    files = ",".join(str(data / pattern) for pattern in CORPORA[name])
+    return hingejax.formats.read_corpus(files, **options)
+
+
+def _tokens(sentences: Any) -> Dataset:
+    return hingejax.tagging.Featurizer.fit(sentences).examples(sentences)
+
+
+def _relabelled_ewt(kind: str, data: Path) -> Dataset:
+    """`noun` is the commonest tag against the rest, and `fine` is XPOS, FEATS and DEPREL."""
+    X, y = build("ewt", data)
+    if kind == "noun":
+        return X, (y == np.bincount(y).argmax()).astype(int)
+    sentences = _corpus("ewt", data, input_columns=(6, 8)).sentences
+    labels = [
+        " ".join(parts)
+        for sentence in sentences
+        for parts in zip(sentence.tags, *sentence.columns, strict=True)
+    ]
+    return X, np.unique(labels, return_inverse=True)[1]
+
+
+def _questions(kind: str, file: Path) -> Dataset:
+    """TF-IDF or `embedded`. `cards` asks whether the intent is about a card, as does `target`."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     with file.open(newline="", encoding="utf-8") as lines:
         rows = list(csv.DictReader(lines))
-    X = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(row["text"] for row in rows)
+    texts, intents = ([row[column] for row in rows] for column in ("text", "category"))
+    y = np.unique(intents, return_inverse=True)[1]
+    if kind == "embedded":
+        return _embedded(texts), y
+    X = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(texts)
     X.sort_indices()
-    return X, np.unique([row["category"] for row in rows], return_inverse=True)[1]
+    cards = np.array(["card" in intent for intent in intents], int)
+    return X, {"": y, "cards": cards, "target": cards - cards.mean()}[kind]
 
 
-def _wide() -> Dataset:
-    """100 examples of 5,000 Gaussian features, 20 of which decide among 4 classes."""
-    random = np.random.default_rng(0)
-    X = random.normal(size=(100, 5_000))
-    return X, np.argmax(X[:, :20] @ random.normal(size=(20, 4)), axis=1)
+def _embedded(texts: list[str]) -> np.ndarray:
+    """all-MiniLM-L6-v2: the mean of the tokens' vectors, scaled to length 1."""
+    from huggingface_hub import hf_hub_download
+    from onnxruntime import InferenceSession
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(hf_hub_download(_ENCODER, "tokenizer.json"))
+    tokenizer.no_padding()
+    model = InferenceSession(hf_hub_download(_ENCODER, "onnx/model.onnx"))
+    tokens = [encoding.ids for encoding in tokenizer.encode_batch(texts)]
+    lengths, X = np.array([len(ids) for ids in tokens]), np.zeros((len(texts), 384))
+    for length in np.unique(lengths):  # texts of one length need no padding
+        rows = np.flatnonzero(lengths == length)
+        ids = np.array([tokens[row] for row in rows])
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+        X[rows] = model.run(None, inputs)[0].mean(axis=1)
+    return X / np.linalg.norm(X, axis=1, keepdims=True)
 
 
 def _from_scikit_learn(name: str) -> Dataset:
     import sklearn.datasets
 
+    if name == "blobs":
+        return sklearn.datasets.make_blobs(n_samples=21, random_state=0)
     X, y = getattr(sklearn.datasets, f"load_{name}")(return_X_y=True)
     standardized = name in ("wine", "breast_cancer")
     return (X - X.mean(axis=0)) / X.std(axis=0) if standardized else X, y

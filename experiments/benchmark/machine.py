@@ -5,8 +5,11 @@ import re
 import signal
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+
+import numpy as np
 
 from experiments.benchmark.trial import Result
 
@@ -35,23 +38,12 @@ def timed(result: Result, cap: float) -> Iterator[None]:
     result.peak_bytes = peak_bytes()
 
 
-@contextmanager
-def timed_with_jax(result: Result, cap: float) -> Iterator[None]:
-    """Also notes the device, and how much of the time JAX spent tracing and compiling."""
-    import jax
-
-    spans = []
-
-    def listen(event: str, start_time: float, end_time: float, **_: object) -> None:
-        if event.startswith("/jax/core/compile/"):
-            spans.append((start_time, end_time))
-
-    jax.monitoring.register_event_time_span_listener(listen)
-    with timed(result, cap):
-        yield
-    # Traces nest, so count each moment once.
-    result.compiling = covered = 0.0
-    for start, end in sorted(spans):
-        result.compiling += max(end - max(start, covered), 0)
-        covered = max(covered, end)
-    result.device = f"{jax.devices()[0].device_kind}, JAX {jax.__version__}"
+def streaming_bandwidth(threads: int) -> float:
+    """Bytes a second, read and written, in the best of five passes over more than any cache."""
+    parts, times = np.array_split(np.ones(2**27), threads), []
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(5):
+            began = time.perf_counter()
+            list(pool.map(lambda part: np.negative(part, out=part), parts))
+            times.append(time.perf_counter() - began)
+    return 2 * sum(part.nbytes for part in parts) / min(times)

@@ -1,13 +1,11 @@
 """What happens inside a trial's process. Imports and loading come before the clock starts."""
 
-import importlib
 import json
 import os
 import socket
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
@@ -16,11 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 import hingejax
-from experiments.benchmark import datasets, judge
-from experiments.benchmark.machine import cores, timed, timed_with_jax
-from experiments.benchmark.trial import OURS, Result, Trial
+from experiments.benchmark import campaign, datasets, judge
+from experiments.benchmark.machine import cores, streaming_bandwidth, timed
+from experiments.benchmark.trial import IMPORTS, NEAR, OURS, Result, Trial
 
 _COMMAND = [sys.executable, "-m", "hingejax"]
 
@@ -45,87 +44,143 @@ class Measures:
     def prepare(self) -> None:
         """Fills the cache, so that featurizing adds to no other trial's memory."""
         X, y = self.dataset
-        self.result.note = f"{X.shape[0]:,} x {X.shape[1]:,} x {y.max() + 1}"
+        if y.dtype.kind == "f":
+            classes, slope = 1, X.T @ y
+        else:
+            classes = int(y.max()) + 1
+            by_class = scipy.sparse.csr_array((np.ones(len(y)), (y, np.arange(len(y))))) @ X
+            sums = by_class.toarray() if scipy.sparse.issparse(by_class) else by_class
+            slope = sums - sums.mean(axis=0)
+        self.result.note = f"{X.shape[0]:,} x {X.shape[1]:,} x {classes:,}"
         self.result.nonzero = int(X.size)  # for a sparse matrix, the stored entries
+        # From `largest_C` up, log or Gaussian loss with L1 leaves every weight zero.
+        shape = {"examples": X.shape[0], "features": X.shape[1], "classes": classes}
+        self.result.details = [shape | {"largest_C": float(np.abs(slope).max())}]
 
     def read(self) -> None:
         with timed(self.result, self.trial.cap):
             datasets.build(self.trial.dataset, self.data)
 
-    def fit(self) -> None:
+    def imports(self) -> None:
+        """The best of two interpreters at importing what a fit needs, NumPy and SciPy included."""
+        clock = "import time; began = time.perf_counter(); {}; print(time.perf_counter() - began)"
+        command = [sys.executable, "-c", clock.format(IMPORTS[self.trial.method])]
+        self.result.seconds = min(float(subprocess.check_output(command)) for _ in range(2))
+
+    def fit(self, **options: Any) -> None:
+        (X, y), (C,), cap = self.dataset, self.trial.Cs, self.trial.cap
         if self.trial.method != OURS:
-            return self._peer(self.trial)
-        (X, y), (C,), cap, fit = self.dataset, self.trial.Cs, self.trial.cap, hingejax.fit
+            from experiments.benchmark import race  # kept out of our own trials' memory
 
-        def record(progress: Any) -> None:
-            self.result.trace.append((progress.seconds, progress.objective))
-
+            self.result = race.run(X, y, self.trial)
+            return
+        fit = partial(hingejax.fit, X, y, C=C, **self.options, **options)
         # Its own limit comes first, so that a slow fit still reports the gap that it reached.
-        with timed_with_jax(self.result, 2 * cap):
-            solution = fit(X, y, C=C, time_limit=cap, progress=record, **self.options)
+        with timed(self.result, 2 * cap + 10):
+            solution = fit(time_limit=cap)
         self._certify([solution])
+        self.result.note = "imported JAX" if "jax" in sys.modules else ""
 
-    def refit(self) -> None:
-        """The second fit of a process, at another C."""
-        fit = partial(hingejax.fit, *self.dataset, **self.options)
-        fit(C=2 * self.trial.Cs[0])
-        with timed_with_jax(self.result, self.trial.cap):
-            solution = fit(C=self.trial.Cs[0])
-        self._certify([solution])
+    def watched(self) -> None:
+        """A fit that logs its progress, which costs time of its own."""
+        self.fit(progress=lambda now: self.result.trace.append((now.seconds, now.objective)))
 
     def separate(self) -> None:
         fit = partial(hingejax.fit, *self.dataset, **self.options)
-        with timed_with_jax(self.result, self.trial.cap):
+        with timed(self.result, self.trial.cap):
             solutions = [fit(C=C) for C in self.trial.Cs]
         self._certify(solutions)
 
-    def compiled_path(self) -> None:
-        """One thread may compile while another runs, so that time cannot be subtracted."""
-        hingejax.fit_path(*self.dataset, Cs=self.trial.Cs[:2], **self.options)
-        self.path()
-        self.result.compiling = 0.0
-
     def path(self) -> None:
         fit_path = partial(hingejax.fit_path, *self.dataset, **self.options)
-        with timed_with_jax(self.result, self.trial.cap):
+        with timed(self.result, self.trial.cap):
             path = fit_path(Cs=self.trial.Cs)
         self._certify(path)
 
+    def race(self) -> None:
+        """Without goals of its own, it takes them from a fit of ours that is much tighter."""
+        from experiments.benchmark import race
+
+        (X, y), trial, near = self.dataset, self.trial, self.trial.setting or NEAR
+        if not trial.goals:
+            options = self.options | {"tol": near / 20, "time_limit": trial.cap / len(trial.Cs)}
+            path = hingejax.fit_path(X, y, Cs=trial.Cs, **options)
+            fits = zip(trial.Cs, path, strict=True)
+            optima = [_judged(X, y, trial.objective, *fit)[0] for fit in fits]
+            trial = replace(trial, goals=tuple(optimum * (1 + near) for optimum in optima))
+        self.result = race.fastest(X, y, trial)
+
+    def on_device(self) -> None:
+        """The second fit on JAX's first device. The first, which compiles, is in the details."""
+        import jax
+
+        device, first = jax.devices()[0], Result()
+        fit = partial(hingejax.fit, *self.dataset, C=self.trial.Cs[0], **self.options)
+        with jax.default_device(device):
+            for result in (first, self.result):
+                with timed(result, 2 * self.trial.cap):
+                    solution = fit(time_limit=self.trial.cap)
+        self._certify([solution])
+        self.result.details = [{"compiling": max(first.seconds - self.result.seconds, 0)}]
+        self.result.note = device.device_kind
+
     def vmap(self) -> None:
-        """The best of three calls, conversion included, after one that compiles."""
+        """One call of a compiled program on JAX's first device, conversion included."""
         import jax
 
         jax.config.update("jax_enable_x64", True)
-        (X, y), trial, times = self.dataset, self.trial, []
-        solve = partial(hingejax.solve, tol=trial.setting)
-        solve_all = jax.jit(jax.vmap(solve, in_axes=(None, 0)))
-        with timed_with_jax(self.result, trial.cap):
-            for _ in range(4):
-                began = time.perf_counter()
-                problem = hingejax.make_problem(X, y, loss=trial.loss, penalty=trial.penalty)
-                batch = jax.device_get(solve_all(problem, np.array(trial.Cs)))
-                times.append(time.perf_counter() - began)
-        self.result.seconds = self.result.compiling + min(times[1:])
-        self._certify(jax.tree.map(lambda x, i=i: x[i], batch) for i in range(len(trial.Cs)))
+        trial, Cs, compiling = self.trial, np.array(self.trial.Cs), Result()
+        make = partial(hingejax.make_problem, *self.dataset, loss=trial.loss, penalty=trial.penalty)
+        solve_all = jax.jit(jax.vmap(partial(hingejax.solve, tol=trial.setting), in_axes=(None, 0)))
+        with timed(compiling, trial.cap):
+            compiled = solve_all.lower(make(), Cs).compile()
+        with timed(self.result, trial.cap):
+            batch = jax.device_get(compiled(make(), Cs))
+        self._certify(jax.tree.map(lambda x, i=i: x[i], batch) for i in range(len(Cs)))
+        self.result.details = [{"compiling": compiling.seconds}]
+        self.result.note = jax.devices()[0].device_kind
 
-    def loop(self) -> None:
-        """A peer's best of three loops, at its loosest tolerance that reaches every goal."""
-        for digits in range(1, 13):
-            trial = replace(self.trial, setting=10.0**-digits)
-            self._peer(trial)
-            if np.all(np.array(self.result.objectives) <= trial.goals):
-                times = [self.result.seconds]
-                for _ in range(2):
-                    self._peer(trial)
-                    times.append(self.result.seconds)
-                self.result.seconds = min(times)
-                self.result.note = "" if "HiGHS" in trial.method else f"tol {trial.setting:g}"
-                return
-        self.result = Result("failed", note="short of the optimum at every tolerance")
+    def cv(self) -> None:
+        from experiments.benchmark.cross_validation import cross_validate
 
-    def help(self) -> None:
+        self.result = cross_validate(*self.dataset, self.trial)
+
+    def campaign(self) -> None:
+        """The first `setting` seeds, each with `cap` seconds."""
+        fit = partial(hingejax.fit, time_limit=self.trial.cap)
+        for seed in range(int(self.trial.setting or 0)):
+            drawn, one = campaign.draw(seed), Result()
+            (X, y), (loss, penalty) = campaign.generate(drawn), drawn.objective.split("+")
+            with timed(one, 10 * self.trial.cap):
+                solution = fit(X, y, loss=loss, penalty=penalty, C=drawn.C)
+            _, gap = _judged(X, y, drawn.objective, drawn.C, solution)
+            claim = {"claimed": int(solution.converged), "gap": gap}
+            self.result.details.append({"seed": seed, "seconds": one.seconds} | claim)
+            self.result.seconds += one.seconds
+
+    def shapes(self) -> None:
+        """`setting` fits, dense and sparse by turns, no two with the same number of rows."""
+        import psutil
+
+        count, random = int(self.trial.setting or 0), np.random.default_rng(0)
+        process, fit = psutil.Process(), hingejax.fit
         with timed(self.result, self.trial.cap):
-            subprocess.run([*_COMMAND, "--help"], check=True, capture_output=True)
+            for done, extra in enumerate(random.permutation(count), start=1):
+                X = random.normal(size=(100 + extra, random.integers(5, 40)))
+                y = X[:, : random.integers(2, 6)].argmax(axis=1)
+                loss, penalty = campaign.OBJECTIVES[done % 4].split("+")
+                X = scipy.sparse.csr_array(X * (X > 0.5)) if done % 8 < 4 else X
+                fit(X, y, loss=loss, penalty=penalty)
+                if done % max(count // 5, 1) == 0:
+                    usage = {"bytes": process.memory_info().rss}
+                    usage["mappings"] = len(process.memory_maps(grouped=False))
+                    self.result.details.append({"fits": done} | usage)
+
+    def bandwidth(self) -> None:
+        self.result.details = [
+            {"threads": threads, "rate": streaming_bandwidth(threads)}
+            for threads in sorted({1, len(cores())})
+        ]
 
     def sweep(self) -> None:
         """The whole command, as `setting` processes with a core each."""
@@ -152,31 +207,24 @@ class Measures:
         self.result.objectives = [row["objective"] for row in rows]
         self.result.gap = max(row["gap"] for row in rows)
 
-    def _peer(self, trial: Trial) -> None:
-        from experiments.benchmark.peers import PEERS  # kept out of our own trials' memory
-
-        (X, y), peer = self.dataset, PEERS[trial.method]
-        importlib.import_module(peer.module)
-        self.result = Result()
-        with timed(self.result, trial.cap * (2 if peer.watches_clock else 1)):
-            fits = list(peer.fit(X, y, trial, self.result))
-        for C, weights in zip(trial.Cs, fits, strict=True):
-            self._judge(C, weights)
-
-    def _judge(self, C: float, weights: np.ndarray) -> float:
-        objective = judge.objective(*self.dataset, self.trial.loss, self.trial.penalty, C, weights)
-        self.result.objectives.append(objective)
-        self.result.nonzero = int(np.count_nonzero(weights))
-        return objective
-
     def _certify(self, solutions: Iterable[Any]) -> None:
         for C, solution in zip(self.trial.Cs, solutions, strict=True):
-            objective = self._judge(C, solution.weights)
-            bound = judge.bound(
-                *self.dataset, self.trial.loss, self.trial.penalty, C, solution.dual
-            )
-            self.result.gap = max(self.result.gap or 0.0, 1 - bound / objective)
+            objective, gap = _judged(*self.dataset, self.trial.objective, C, solution)
+            self.result.objectives.append(objective)
+            self.result.gap = float(np.maximum(self.result.gap or 0.0, gap))  # which keeps a NaN
+            self.result.nonzero = int(solution.nonzero)
             self.result.iterations += int(solution.iterations)
+
+
+def _judged(X: Any, y: np.ndarray, objective: str, C: float, solution: Any) -> tuple[float, float]:
+    """The objective and the gap."""
+    loss, penalty = objective.split("+")
+    if loss == "hinge":  # with thousands of classes, the dense arrays would not fit
+        weights, dual = solution.sparse_weights, solution.sparse_dual
+    else:
+        weights, dual = solution.weights, solution.dual
+    value = judge.objective(X, y, loss, penalty, C, weights)
+    return value, 1 - judge.bound(X, y, loss, penalty, C, dual) / value
 
 
 def _cluster_flags(count: int) -> list[str]:

@@ -4,7 +4,6 @@ Each takes the data and a trial, and yields weights of shape (features, classes)
 that does not depend on C is done once, and scikit-learn starts each C from the last.
 """
 
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -30,12 +29,12 @@ def _loss_factor(trial: Trial, C: float, single_vector: bool) -> float:
     return 1 / C if trial.penalty == "l1" or single_vector else 1 / (2 * C)
 
 
-def liblinear(X: Any, y: np.ndarray, trial: Trial, result: Result) -> Fits:
+def liblinear(X: Any, y: np.ndarray, trial: Trial, result: Result, kind: int | None = None) -> Fits:
     from liblinear.liblinearutil import parameter, problem, train
 
     # Its log loss is one against the rest, which is ours only with two classes.
-    kind = {"hinge+l2": 4, "log+l2": 0, "log+l1": 6}[trial.objective]
-    examples, binary = problem(y, scipy.sparse.csr_matrix(X)), trial.loss == "log"
+    kind = kind or {"hinge+l2": 4, "log+l2": 0, "log+l1": 6}[trial.objective]
+    examples, binary = problem(y, scipy.sparse.csr_matrix(X)), kind != 4
     for C in trial.Cs:
         options = f"-q -s {kind} -c {_loss_factor(trial, C, binary)} -e {trial.setting}"
         model = train(examples, parameter(options))
@@ -57,19 +56,24 @@ def scikit_learn(X: Any, y: np.ndarray, trial: Trial, result: Result, **options:
         yield _two_columns(model.coef_[0]) if binary else model.coef_.T.copy()
 
 
-def saga_by_epochs(X: Any, y: np.ndarray, trial: Trial, result: Result) -> Fits:
-    return scikit_learn(X, y, trial, result, solver="saga", tol=0, max_iter=int(trial.setting or 1))
+def linear_svc(X: Any, y: np.ndarray, trial: Trial, result: Result) -> Fits:
+    from sklearn.svm import LinearSVC
+
+    binary = y.max() == 1
+    model = LinearSVC(loss="hinge", multi_class="ovr" if binary else "crammer_singer")
+    model.set_params(fit_intercept=False, tol=trial.setting, max_iter=10**6, random_state=0)
+    for C in trial.Cs:
+        model.set_params(C=_loss_factor(trial, C, binary)).fit(X, y)
+        yield _two_columns(model.coef_[0]) if binary else model.coef_.T
 
 
 def watched_lbfgs(X: Any, y: np.ndarray, trial: Trial, result: Result) -> Fits:
     """Stops at the first iteration that reaches the goal, so one run finds the best `max_iter`."""
-    began, minimize = time.perf_counter(), scipy.optimize.minimize
+    minimize = scipy.optimize.minimize
 
     def watch(intermediate_result: Any) -> None:
         # scikit-learn minimizes our objective divided by the number of examples.
-        seconds, objective = time.perf_counter() - began, intermediate_result.fun * len(y)
-        result.trace.append((seconds, objective))
-        if objective <= trial.goals[0] or seconds > trial.cap:
+        if intermediate_result.fun * len(y) <= trial.goals[0]:
             raise StopIteration
 
     def watched(*arguments: Any, **options: Any) -> Any:
@@ -115,23 +119,84 @@ def highs(X: Any, y: np.ndarray, trial: Trial, result: Result, method: str) -> F
         yield positive - negative
 
 
+def _by_columns(X: Any) -> Any:
+    return scipy.sparse.csc_matrix(X) if scipy.sparse.issparse(X) else np.asfortranarray(X)
+
+
+def lasso_path(X: Any, y: np.ndarray, trial: Trial, result: Result) -> Fits:
+    from sklearn.linear_model import lasso_path
+
+    alphas = np.array(trial.Cs) / len(y)
+    _, path, _ = lasso_path(_by_columns(X), y, alphas=alphas, tol=trial.setting, max_iter=10**6)
+    yield from path.T[:, :, None]
+
+
+def celer(X: Any, y: np.ndarray, trial: Trial, result: Result) -> Fits:
+    from celer import celer_path
+
+    solve, Cs = partial(celer_path, _by_columns(X), tol=trial.setting), np.array(trial.Cs)
+    if trial.loss == "gaussian":
+        yield from solve(y, "lasso", alphas=Cs / len(y))[1].T[:, :, None]
+    else:
+        yield from map(_two_columns, solve(2.0 * y - 1, "logreg", alphas=Cs)[1].T)
+
+
+def adelie(X: Any, y: np.ndarray, trial: Trial, result: Result) -> Fits:
+    import adelie
+
+    classes, X = y.max() + 1, _by_columns(X)
+    wrap = adelie.matrix.sparse if scipy.sparse.issparse(X) else adelie.matrix.dense
+    # Its loss is averaged over the classes as well as the examples.
+    state = adelie.grpnet(
+        wrap(X, method="naive"),
+        adelie.glm.multinomial(np.eye(classes)[y]),
+        lmda_path=np.array(trial.Cs) / (len(y) * classes),
+        tol=trial.setting,
+        irls_tol=trial.setting,
+        intercept=False,
+        early_exit=False,
+        progress_bar=False,
+    )
+    yield from state.betas.toarray().reshape(len(trial.Cs), -1, classes)
+
+
 class Peer(NamedTuple):
     module: str  # imported before the clock starts
     fit: Callable[[Any, np.ndarray, Trial, Result], Fits]
-    # Whether it stops itself at the cap, and so must be given time to finish an iteration.
-    watches_clock: bool = False
+    loosest: float | None = None  # the tolerance that a search starts from, if it takes one
 
 
-_LINEAR_MODEL = "sklearn.linear_model"
+_LIBLINEAR, _LINEAR_MODEL = "liblinear.liblinearutil", "sklearn.linear_model"
 PEERS = {
-    "LIBLINEAR": Peer("liblinear.liblinearutil", liblinear),
-    "cyanure": Peer("cyanure.estimators", cyanure),
+    "LIBLINEAR": Peer(_LIBLINEAR, liblinear, 1),
+    "LIBLINEAR-s3": Peer(_LIBLINEAR, partial(liblinear, kind=3), 3),
+    "LIBLINEAR-s7": Peer(_LIBLINEAR, partial(liblinear, kind=7), 10),
+    "LinearSVC": Peer("sklearn.svm", linear_svc, 3),
+    "cyanure": Peer("cyanure.estimators", cyanure, 0.1),
+    "celer": Peer("celer", celer, 0.1),
+    "adelie": Peer("adelie", adelie, 1e-3),
     "HiGHS-simplex": Peer("scipy.optimize", partial(highs, method="highs-ds")),
     "HiGHS-ipm": Peer("scipy.optimize", partial(highs, method="highs-ipm")),
-    "sklearn-lbfgs-iterations": Peer(_LINEAR_MODEL, watched_lbfgs, watches_clock=True),
-    "sklearn-saga-epochs": Peer(_LINEAR_MODEL, saga_by_epochs),
+    "sklearn-lasso_path": Peer(_LINEAR_MODEL, lasso_path, 0.1),
+    "sklearn-lbfgs-iterations": Peer(_LINEAR_MODEL, watched_lbfgs),
     **{
-        f"sklearn-{solver}": Peer(_LINEAR_MODEL, partial(scikit_learn, solver=solver))
-        for solver in ("lbfgs", "newton-cholesky", "saga")
+        f"sklearn-{solver}": Peer(_LINEAR_MODEL, partial(scikit_learn, solver=solver), loosest)
+        for solver, loosest in [
+            ("lbfgs", 0.01),
+            ("newton-cg", 0.1),
+            ("newton-cholesky", 0.1),
+            ("liblinear", 1),
+            ("saga", 0.3),
+        ]
     },
 }
+
+
+def suited(peer: str, X: Any, y: np.ndarray, trial: Trial) -> bool:
+    """Whether the peer can minimize the trial's objective on these data."""
+    binary = y.max() == 1
+    if peer == "sklearn-newton-cholesky":  # it would run out of memory before it ran out of time
+        return X.shape[1] * (1 if binary else y.max() + 1) <= 5_000
+    if peer == "LIBLINEAR":
+        return binary or trial.loss == "hinge"
+    return binary or peer not in ("LIBLINEAR-s3", "LIBLINEAR-s7", "sklearn-liblinear")

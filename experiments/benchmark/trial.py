@@ -5,19 +5,25 @@ from typing import Any
 
 OURS = "hingejax"
 NEAR = 1e-3  # how close to the optimum a solver must come
+IMPORTS = {
+    OURS: "from hingejax import fit",
+    "scikit-learn": "import sklearn.linear_model, sklearn.svm",
+    "LIBLINEAR": "import liblinear.liblinearutil",
+}
 
 
 @dataclass(frozen=True)
 class Trial:
-    measure: str  # a function in measures.py
+    measure: str  # a method in measures.py
     dataset: str = ""
     objective: str = ""  # such as "hinge+l1"
     Cs: tuple[float, ...] = ()
     method: str = OURS
-    setting: float | None = None  # a tolerance, or for saga a number of epochs
+    setting: float | None = None  # a tolerance; in a race, how near the optimum to come
     # The rest may change from run to run without making it another trial.
     cap: float = field(default=0.0, compare=False)  # seconds
     goals: tuple[float, ...] = field(default=(), compare=False)  # objectives to reach, one per C
+    peers: tuple[str, ...] = field(default=(), compare=False)  # those that run in a race
 
     @property
     def loss(self) -> str:
@@ -42,7 +48,7 @@ class Trial:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Trial":
-        fields = fields | {"Cs": tuple(fields["Cs"]), "goals": tuple(fields["goals"])}
+        fields = fields | {name: tuple(fields[name]) for name in ("Cs", "goals", "peers")}
         return cls(**fields)
 
 
@@ -52,21 +58,15 @@ class Result:
 
     outcome: str = "finished"  # or "capped", "skipped", "failed"
     seconds: float = 0.0
-    compiling: float = 0.0  # the part of `seconds` spent tracing and compiling
     peak_bytes: int | None = None
     objectives: list[float] = field(default_factory=list)  # one per C
     gap: float | None = None  # the worst
     nonzero: int | None = None  # at the last C
     iterations: int = 0
     trace: list[tuple[float, float]] = field(default_factory=list)  # seconds and objective
-    device: str = ""
+    details: list[dict[str, float]] = field(default_factory=list)  # what one measure alone has
     note: str = ""
 
     @property
     def finished(self) -> bool:
         return self.outcome == "finished"
-
-    @property
-    def running(self) -> float:
-        """The time, compilation aside."""
-        return self.seconds - self.compiling

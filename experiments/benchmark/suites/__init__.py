@@ -1,0 +1,30 @@
+"""The comparisons. Each asks the bench for its trials and yields the rows of one table.
+
+A suite's docstring is its table's caption.
+"""
+
+from collections.abc import Callable
+
+from experiments.benchmark.bench import Bench
+from experiments.benchmark.cells import Rows
+from experiments.benchmark.suites import batches, ordinary, scale, tagging, whole_paths
+
+_Suites = dict[str, Callable[[Bench], Rows]]
+
+
+def _by_name(*suites: Callable[[Bench], Rows]) -> _Suites:
+    return {suite.__name__: suite for suite in suites}
+
+
+USUAL = _by_name(
+    *(ordinary.everyday, ordinary.imports, ordinary.hard, ordinary.campaign, ordinary.shapes),
+    *(tagging.ewt, tagging.yardsticks, tagging.bandwidth, tagging.penalties, tagging.digits6),
+    *(whole_paths.paths, whole_paths.specialists, whole_paths.lasso, whole_paths.cv),
+    *(batches.vmap_ewt, scale.classes, scale.paper, scale.growth),
+)
+# The rest run only when they are named.
+SUITES = USUAL | _by_name(
+    *(tagging.sparsity, tagging.highs, ordinary.others, batches.vmap, batches.device),
+    *(scale.paper_path, scale.cluster),
+)
+SELF_CONTAINED = ("imports", "hard", "campaign", "shapes", "vmap", "device")

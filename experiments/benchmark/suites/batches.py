@@ -1,0 +1,69 @@
+"""What goes through JAX: `solve` under `vmap`, and accelerators."""
+
+from dataclasses import replace
+
+from experiments.benchmark import cells
+from experiments.benchmark.bench import Bench
+from experiments.benchmark.cells import ABSENT, Rows
+from experiments.benchmark.suites.cases import EVERYDAY_PEERS, PAPER_C, data, fit, grid, race
+from experiments.benchmark.trial import NEAR, Result, Trial
+
+_LOOP_PEERS = EVERYDAY_PEERS | {
+    "log+l2": ["sklearn-newton-cholesky", "cyanure", "sklearn-lbfgs", "LIBLINEAR"],
+    "log+l1": ["LIBLINEAR", "cyanure", "sklearn-saga"],
+}
+
+
+def _compiling(result: Result | None) -> str:
+    return cells.figure(result.details[0]["compiling"]) if result and result.details else ABSENT
+
+
+def vmap_ewt(bench: Bench) -> Rows:
+    """C = 4, 1 and 0.25 on a fifth of EWT: `solve` under `vmap`, against a loop of `fit`."""
+    for objective in ("hinge+l1", "log+l2"):
+        trial = Trial("vmap", "ewt~5", objective, grid(3, 4, 0.25), setting=NEAR)
+        batch, loop = bench.result(trial), bench.result(replace(trial, measure="separate"))
+        yield {
+            "Problem": objective,
+            "vmap": cells.seconds(batch),
+            "Compiling before": _compiling(batch),
+            "Loop": cells.seconds(loop),
+            "Ratio": cells.ratio(batch, loop),
+            "Worst gap": cells.gap(batch),
+        }
+
+
+def vmap(bench: Bench) -> Rows:
+    """64 values of C from 16 to 0.125, to 1e-6: one `vmap` against the fastest peer's loop."""
+    for dataset in ("wine", "breast_cancer"):
+        for objective, peers in _LOOP_PEERS.items():
+            trial = Trial("vmap", dataset, objective, grid(64), setting=1e-6)
+            if not ((ours := bench.result(trial)) and ours.finished):
+                continue
+            # Our objectives are at least the optima, so these goals are no harder than our own.
+            goals = [objective * (1 + 1e-6) for objective in ours.objectives]
+            theirs = bench.result(race(trial, peers, 3, goals))
+            row = {"Data": dataset, "Problem": objective, "Compiling before": _compiling(ours)}
+            yield row | cells.contest(ours, theirs, 1e-6)
+
+
+def device(bench: Bench) -> Rows:
+    """JAX's first device, to 1e-3: a `fit`, and 16 values of C from 160 to 1.25 under `vmap`."""
+    for objective in PAPER_C:
+        single = replace(fit("large", objective, C=10.0), cap=20)
+        batch = Trial("vmap", "tall-classes", objective, grid(16, 160, 1.25), setting=NEAR, cap=30)
+        for call, on_device, on_cpu in [
+            ("fit", replace(single, measure="on_device"), single),
+            ("vmap", batch, replace(batch, measure="path")),
+        ]:
+            result, kernel = bench.result(on_device), bench.result(on_cpu)
+            yield data(bench, on_device.dataset) | {
+                "Problem": objective,
+                "Call": call,
+                "Device": result.note if result and result.finished else ABSENT,
+                "Seconds": cells.seconds(result),
+                "Compiling before": _compiling(result),
+                "Gap": cells.gap(result),
+                "`fit` or `fit_path` by default": cells.seconds(kernel),
+                "Its gap": cells.gap(kernel),
+            }

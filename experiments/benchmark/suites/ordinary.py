@@ -1,0 +1,130 @@
+"""The problems that people try first, and those on which a plain sweep crawls."""
+
+from dataclasses import replace
+from statistics import geometric_mean
+
+from experiments.benchmark import cells
+from experiments.benchmark.bench import Bench
+from experiments.benchmark.campaign import draw
+from experiments.benchmark.cells import ABSENT, Rows
+from experiments.benchmark.datasets import HARD_CASES
+from experiments.benchmark.suites.cases import EVERYDAY_PEERS, PAPER_C, case, data, fit, race
+from experiments.benchmark.trial import IMPORTS, NEAR, Result, Trial
+
+EVERYDAY = [
+    ("breast_cancer", "hinge+l2", 1.0),
+    ("digits", "hinge+l2", 1.0),
+    ("digits", "log+l2", 1.0),
+    ("banking77", "hinge+l2", 0.5),
+    ("banking77", "log+l2", 0.05),
+    ("tall", "log+l1", 10.0),
+    ("tall", "hinge+l2", 100.0),
+    ("ewt-noun", "log+l1", 1.0),
+    ("wide", "log+l2", 1.0),
+    ("wide-binary", "hinge+l2", 1.0),
+    ("wide-binary", "log+l1", 5.0),
+    ("banking77-embedded", "hinge+l2", 0.5),
+    ("banking77-embedded", "log+l2", 0.05),
+    ("banking77-cards", "log+l1", 0.1),
+    ("banking77-cards", "log+l2", 0.1),
+    ("imbalanced", "log+l2", 1.0),
+    ("tall-classes", "log+l2", 1.0),
+    ("tall-classes", "log+l1", 10.0),
+    ("wolof", "hinge+l2", 0.5),
+]
+_INSTANT = 0.05  # seconds
+_PATIENCE = 3.0  # seconds that a hard case may take before a peer is timed too
+_CAMPAIGN = Trial("campaign", setting=300, cap=10)
+
+
+def everyday(bench: Bench) -> Rows:
+    """Our first call, against the best of scikit-learn and LIBLINEAR, to within 1e-3."""
+    speedups, complete = [], True
+    for dataset, objective, C in EVERYDAY:
+        trial = fit(dataset, objective, C)
+        ours = bench.result(replace(trial, cap=30))
+        theirs = bench.result(race(trial, EVERYDAY_PEERS[objective], cap=8))
+        yield data(bench, dataset) | case(trial) | cells.contest(ours, theirs)
+        if not (ours and theirs and theirs.seconds and cells.certified(ours)):
+            complete = False
+        elif theirs.seconds > _INSTANT:
+            speedups.append(theirs.seconds / ours.seconds)
+    mean = cells.figure(geometric_mean(speedups)) if speedups else ABSENT
+    yield {
+        "Data": f"geometric mean of the {len(speedups)} where the peer takes over {_INSTANT} s",
+        "Their time / ours": mean + ("" if complete else " (some cases are missing)"),
+    }
+
+
+def imports(bench: Bench) -> Rows:
+    """Seconds to import, which no other table counts."""
+    for library, statement in IMPORTS.items():
+        result = bench.result(Trial("imports", method=library))
+        yield {"Statement": f"`{statement}`", "Seconds": cells.seconds(result)}
+
+
+def hard(bench: Bench) -> Rows:
+    """Badly conditioned data, to a gap of 1e-3. Peers are timed where we take over 3 s."""
+    for dataset in HARD_CASES:
+        for objective in PAPER_C:
+            trial = fit(dataset, objective, 1e-4 if dataset == "random_labels" else 1.0)
+            ours, theirs = bench.result(replace(trial, cap=15)), None
+            if ours and ours.seconds > _PATIENCE:
+                # All that matters is whether a peer is faster.
+                theirs = bench.result(race(trial, EVERYDAY_PEERS[objective], cap=ours.seconds))
+            yield data(bench, dataset) | case(trial) | cells.contest(ours, theirs)
+    blobs = bench.result(Trial("cv", "blobs", cap=30))
+    warnings = f"{blobs.details[0]['warnings']} warnings" if blobs and blobs.details else ABSENT
+    row = {"Data": "21 points of `make_blobs`", "Problem": "`SparseLinearClassifierCV()`"}
+    yield row | {"Seconds": cells.seconds(blobs), "Gap": warnings}
+
+
+def campaign(bench: Bench) -> Rows:
+    """300 drawn problems in one process, with 10 s each. The slowest ten, and any that failed."""
+    result = bench.result(_CAMPAIGN)
+    if not (result and result.details):
+        yield {"Seed": "all", "Seconds": cells.seconds(result)}
+        return
+    fits = sorted(result.details, key=lambda one: -one["seconds"])
+    short = [one for one in fits if not cells.certified(Result(gap=one["gap"]), NEAR)]
+    for one in fits[:10] + [one for one in short if one not in fits[:10]]:
+        drawn = draw(int(one["seed"]))
+        traits = "density", "factors", "offset", "decades", "imbalance", "noise"
+        yield {
+            "Seed": str(drawn.seed),
+            "Problem": f"{drawn.objective}, C = {drawn.C:g}",
+            "Examples x features x classes": (
+                f"{drawn.examples:,} x {drawn.features:,} x {drawn.classes}"
+            ),
+            "Traits": ", ".join(f"{name} {getattr(drawn, name):.2g}" for name in traits),
+            "Seconds": cells.figure(one["seconds"]),
+            "Gap": f"{one['gap']:.1e}",
+        }
+    in_time = sum(one not in short and one["seconds"] <= _CAMPAIGN.cap for one in fits)
+    yield {
+        "Seed": f"all {len(fits)}",
+        "Seconds": cells.seconds(result),
+        "Certified in time": f"{in_time / len(fits):.1%}",
+        "Certified falsely": str(sum(one["claimed"] for one in short)),
+    }
+
+
+def shapes(bench: Bench) -> Rows:
+    """500 fits of different shapes in one process."""
+    result = bench.result(Trial("shapes", setting=500))
+    if not (result and result.details):
+        yield {"Fits": cells.seconds(result)}
+    for point in result.details if result else []:
+        yield {
+            "Fits": str(point["fits"]),
+            "Resident MiB": f"{point['bytes'] / 2**20:.1f}",
+            "Mappings": str(point["mappings"]),
+        }
+
+
+def others(bench: Bench) -> Rows:
+    """The paper's values of C on other data, to a gap of 1e-3."""
+    for dataset in ("banking77", "vietnamese", "wolof", "digits", "wide"):
+        for objective in PAPER_C:
+            result = bench.result(trial := fit(dataset, objective))
+            yield data(bench, dataset) | case(trial) | cells.summary(result)
