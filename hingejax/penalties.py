@@ -110,10 +110,11 @@ class ElasticNet(SeparablePenalty):
         return self.l2 is None
 
     def value(self, weights: Weights) -> Scalar:
-        return (self.threshold * abs(weights) + self.curvature / 2 * weights**2).sum()
+        return sum(self.along_ray(weights))
 
     def along_ray(self, weights: Weights) -> tuple[Any, Any]:
-        return (self.threshold * abs(weights)).sum(), (self.curvature * weights**2).sum() / 2
+        linear = 0.0 if self.l1 is None else (self.threshold * abs(weights)).sum()
+        return linear, 0.0 if self.l2 is None else (self.curvature / 2 * weights**2).sum()
 
     def prox(self, weights: Weights, step: Any) -> Weights:
         return soft_threshold(weights, step * self.threshold) / (1 + step * self.curvature)
@@ -121,8 +122,9 @@ class ElasticNet(SeparablePenalty):
     def conjugate(self, correlation: Weights) -> Any:
         if self.is_norm:
             return 0.0
-        terms = soft_threshold(correlation, self.threshold) ** 2 / (2 * self.curvature)
-        return namespace(terms).where(self.strengths > 0, terms, 0).sum()
+        xp, curvature = namespace(correlation, self.curvature), self.curvature
+        excess = correlation if self.l1 is None else soft_threshold(correlation, self.threshold)
+        return (excess**2 / (2 * xp.where(self.strengths > 0, curvature, np.inf))).sum()
 
     def share_of_threshold(self, correlation: Weights) -> Weights:
         return abs(correlation) / (self.threshold + 1e-300)

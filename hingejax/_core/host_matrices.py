@@ -12,7 +12,7 @@ from hingejax._core import threads
 from hingejax._kernel import loops
 from hingejax._shapes import PerExample, PerFeature, Scores, Weights
 
-BLOCK_ENTRIES = 2**17  # scores at a time: few enough to stay in the cache between operations
+BLOCK_ENTRIES = 2**16  # scores at a time: few enough to stay in the cache between operations
 PART_PRODUCTS = 2**22  # multiplications that are worth handing to a thread
 
 

@@ -4,6 +4,7 @@ So the certificate needs no array of scores, uses the fit's threads, and takes s
 residuals as they are.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,7 +17,7 @@ from hingejax._core.host_matrices import BLOCK_ENTRIES, dense_rows
 from hingejax._core.problem import ByExample, ByFeature, Problem
 from hingejax._shapes import Array, PerFeature, Scalar, Scores, Weights
 from hingejax.losses import FEW_COLUMNS
-from hingejax.penalties import SeparablePenalty
+from hingejax.penalties import BasePenalty, SeparablePenalty
 
 
 @dataclass(frozen=True)
@@ -53,18 +54,7 @@ class HostProblem(Problem):
         return result
 
     def of_penalty(self, formula: ByFeature, values: Weights, combine: Any = sum) -> Scalar:
-        penalty = self.penalty
-        if not isinstance(penalty, SeparablePenalty):
-            return formula(penalty, dense_rows(values, slice(0, values.shape[0])))
-        strengths = np.broadcast_to(penalty.strengths, (values.shape[0], 1))
-        if scipy.sparse.issparse(values) and penalty.elementwise and values.nnz:
-            strengths, values = strengths.repeat(np.diff(values.indptr), 0), values.data[:, None]
-
-        def part(rows: slice) -> Scalar:
-            own = penalty.with_strengths(strengths[rows]) if np.ndim(penalty.strengths) else penalty
-            return formula(own, dense_rows(values, rows))
-
-        return combine(list(threads.each(part, _blocks(values))))
+        return in_blocks(self.penalty, formula, values, combine)
 
     @cached_property
     def _by_label(self) -> "HostProblem":
@@ -105,6 +95,20 @@ class HostProblem(Problem):
     def by_feature(self, values: Any) -> np.ndarray:
         """A number, or a column with one for each feature, as a new vector."""
         return np.full((self.weights_shape[0], 1), values, float).ravel()
+
+
+def in_blocks(penalty: BasePenalty, formula: ByFeature, values: Weights, combine: Any) -> Scalar:
+    if not isinstance(penalty, SeparablePenalty) or math.prod(values.shape) <= BLOCK_ENTRIES / 8:
+        return formula(penalty, dense_rows(values, slice(0, values.shape[0])))
+    strengths = np.broadcast_to(penalty.strengths, (values.shape[0], 1))
+    if scipy.sparse.issparse(values) and penalty.elementwise and values.nnz:
+        strengths, values = strengths.repeat(np.diff(values.indptr), 0), values.data[:, None]
+
+    def part(rows: slice) -> Scalar:
+        own = penalty.with_strengths(strengths[rows]) if np.ndim(penalty.strengths) else penalty
+        return formula(own, dense_rows(values, rows))
+
+    return combine(list(threads.each(part, _blocks(values))))
 
 
 def _blocks(values: Any) -> list[slice]:

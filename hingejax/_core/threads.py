@@ -20,6 +20,10 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 R = TypeVar("R")
 
+# glibc recycles only blocks smaller than one that it has seen freed. Without that, every temporary
+# array is fresh memory, whose page faults take longer than its arithmetic.
+RECYCLED_BYTES = 2**24
+
 _BLAS = ThreadpoolController().select(user_api="blas")
 _lock = threading.Lock()
 _running = 0  # fits, in all the program's threads
@@ -49,6 +53,7 @@ def using(n_jobs: int | None) -> Iterator[None]:
     pool = ThreadPoolExecutor(workers, initializer=_start_worker) if workers > 1 else None
     token = _pool.set((pool, n_jobs is None))
     _hold_blas(+1)
+    np.empty(RECYCLED_BYTES, np.uint8)
     try:
         with np.errstate(all="ignore"):  # the formulas compute both sides of a `where`
             yield

@@ -2,6 +2,7 @@
 #include "arrays.hpp"
 #include "line_search.hpp"
 #include "penalties.hpp"
+#include "restriction.hpp"
 #include "working_set.hpp"
 
 namespace hingejax {
@@ -19,14 +20,15 @@ ListedClasses listed(const Input& starts, const Input& list, Index examples, Ind
 // What the sweeps take besides their matrix.
 struct Sweeper {
   Input example_weights, slopes;
-  Output residual, rests, weights;
+  Output residual, rests, measures, weights;
+  double negligible = 0;
 
   template <class Loss, class Layout>
   Index operator()(Loss, Layout layout, Index count, Index slots, Index classes, Index part,
                    Index parts, Seed seed) const {
     require(0 <= part && part < parts && parts <= max_count, "there is no such part");
     const Examples examples{data(example_weights, count), data(residual, slots),
-                            data<std::uint8_t>(rests, 2 * count), count, classes};
+                            data<std::uint8_t>(rests, 2 * count), data(measures, 2 * count), negligible, count, classes};
     return run([&] { return sweep<Loss>(layout, examples, part, parts, Random{seed}); });
   }
 };
@@ -84,11 +86,11 @@ Index sweep_pairs(const Sweeper& sweeper, const DenseMatrix& matrix, const Input
       });
 }
 
-Index sweep_restricted(const Sweeper& sweeper, const Restriction& X, double slope, Index part,
+Index sweep_restricted(const Sweeper& sweeper, Restriction& X, double slope, Index part,
                        Index parts, Seed seed) {
   const RestrictedLayout layout{
-      {X.starts.data(), nullptr}, X, data(sweeper.weights, X.columns), slope};
-  return sweeper(Hinge{}, layout, std::ssize(X.starts) - 1, X.starts.back(), X.classes, part, parts,
+      {X.starts.data(), nullptr}, X, data(sweeper.weights, X.columns()), slope};
+  return sweeper(Hinge{}, layout, std::ssize(X.starts) - 1, X.starts.back(), X.classes(), part, parts,
                  seed);
 }
 
@@ -123,38 +125,40 @@ nb::tuple choose(const Output& scores, const Input& labels, const Input& starts,
   return nb::make_tuple(to_numpy(pairs.sizes), to_numpy(pairs.classes), to_numpy(pairs.residual));
 }
 
-nb::tuple restrict_to(const SparseMatrix& matrix, const Input& starts, const Input& list,
-                      Index classes, const Input& residual, const Input& example_weights,
-                      const Input& features, const Input& classes_of, const Input& needed,
-                      const Input& thresholds, double movement) {
-  const Sparse& X = matrix.view;
+void restrict_to(Restriction* self, const SparseMatrix& matrix, const Input& starts, const Input& list, Index classes) {
   require(0 < classes && classes <= max_count, "the number of classes is out of range");
+  const auto pairs = listed(starts, list, matrix.view.rows, classes);
+  require(pairs.starts[0] == 0, "the pairs must start at zero");
+  run([&] { new (self) Restriction(matrix.view, pairs, classes); });
+}
+
+nb::tuple fill(Restriction& self, Index first, Index last, const Input& residual, const Input& example_weights, const Input& features,
+               const Input& classes, const Input& needed, const Input& thresholds, double movement) {
   const Index count = size_of(features);
-  const auto pairs = listed(starts, list, X.rows, classes);
-  const Previous previous{indices_in(features, count, X.columns),
-                          indices_in(classes_of, count, classes), data<bool>(needed, count), count};
-  const double *masses = data(residual, size_of(list)), *weights = data(example_weights, X.rows);
-  const double* least = data(thresholds, X.columns);
-  Unknowns found;
-  auto restriction = run([&] {
-    return Restriction(X, pairs, classes, masses, weights, previous, least, movement, found);
-  });
-  return nb::make_tuple(std::move(restriction), to_numpy(found.features), to_numpy(found.classes),
-                        to_numpy(found.origins), to_numpy(found.correlation),
-                        to_numpy(found.squares), to_numpy(found.counts));
+  require_span(first, last, self.classes());
+  require(!self.is_filled(first, last), "a class is filled already");
+  const Screening screening{indices_in(features, count, self.X.columns), indices_in(classes, count, self.classes()),
+                            data<bool>(needed, count), count, data(thresholds, self.X.columns), movement};
+  const double *masses = data(residual, self.starts.back()), *weights = data(example_weights, self.X.rows);
+  Unknowns found = run([&] { return self.fill(first, last, masses, weights, screening); });
+  return nb::make_tuple(to_numpy(found.features), to_numpy(found.classes), to_numpy(found.origins),
+                        to_numpy(found.correlation), to_numpy(found.squares), to_numpy(found.counts));
+}
+
+void scale(Restriction& self, Index first, Index last, const Input& units) {
+  require_span(first, last, self.starts.back());
+  const double* of_columns = data(units, self.columns());
+  run([&] { self.scale(first, last, of_columns); });
 }
 
 }  // namespace
 
 void bind_sweeps(nb::module_& module) {
-  nb::class_<Restriction>(module, "Restriction")
-      .def("scale", [](Restriction& X, const Input& units) {
-        const double* of_columns = data(units, X.columns);
-        run([&] { X.scale(of_columns); });
-      });
-  module.def("choose_pairs", choose).def("restrict", restrict_to);
+  nb::class_<Restriction>(module, "Restriction").def("__init__", restrict_to, nb::keep_alive<1, 2>()).def("fill", fill).def("scale", scale);
+  module.def("choose_pairs", choose);
   nb::class_<Sweeper>(module, "Sweeper")
-      .def(nb::init<Input, Input, Output, Output, Output>())
+      .def(nb::init<Input, Input, Output, Output, Output, Output>())
+.def_rw("negligible", &Sweeper::negligible)
       .def("all_classes", sweep_all<DenseMatrix>)
       .def("all_classes", sweep_all<SparseMatrix>)
       .def("pairs", sweep_pairs)

@@ -16,6 +16,9 @@ struct Example {
   const double* residual;
 };
 
+// Roughly, before a step: the loss, and its excess over the dual's term. Hinge loss gives neither.
+struct Measures { double loss = 0, gap = 0; };
+
 // Sets the label's residual to the sum of the rivals' mass, which keeps the digits of a tiny one.
 inline void close_simplex(const Example& example, double* residual, bool label_is_empty = false) {
   residual[example.own] = 0;
@@ -40,9 +43,16 @@ inline double softmax(const double* scores, Index size, double* __restrict share
   return largest + std::log(total);
 }
 
+// A term of the Kullback-Leibler divergence, to some tens of percent, from a rough `log(dual / p)`.
+inline double divergence(double dual, double p, double log_ratio) {
+  return (dual - p) * (dual - p) * std::max(log_ratio / 2, 1.0) / (dual + p + 1e-300);
+}
+
 struct Hinge {
+  static constexpr bool is_smooth = false;
+
   // Exact. The classes that keep mass end at one level of gain, which Michelot's method finds.
-  static void step(const Example& example, double* __restrict next) {
+  static Measures step(const Example& example, double* __restrict next) {
     const auto [size, own, gains, reach, residual] = example;
     const double own_score = gains[own];
     gains[own] -= 1;
@@ -51,7 +61,7 @@ struct Hinge {
       const Index rival = 1 - own;
       next[own] = std::clamp(residual[own] + gains[rival] / (reach[0] + reach[1]), 0.0, 1.0);
       next[rival] = -next[own];
-      return;
+      return {};
     }
     // At a given level, class k has the mass `(top_k - level) * reach_k`, if that is positive.
     double level = -INFINITY, before;
@@ -72,18 +82,25 @@ struct Hinge {
     } while (level > before);
     for (Index k = 0; k < size; ++k) next[k] = std::min((before - gains[k]) * reach[k], 0.0);
     close_simplex(example, next, own_top <= before);
+    return {};
   }
 };
 
 struct Log {
+  static constexpr bool is_smooth = true;
+
   // A Newton step, in which `1 / softness` stands for the entropy's curvature. A class with far too
   // much mass must fall in proportion to the logarithm of its excess.
-  static void step(const Example& example, double* __restrict next) {
+  static Measures step(const Example& example, double* __restrict next) {
     const auto [size, own, scores, reach, residual] = example;
     const double curvature = reach[0], normalizer = softmax(scores, size, next);
+    double loss = normalizer - scores[own], gap = 0;
+#pragma omp simd reduction(+ : gap)
     for (Index k = 0; k < size; ++k) {
       const double dual = (k == own ? 1.0 : 0.0) - residual[k];
-      const double excess = std::max(rough_log(std::abs(dual)) - (scores[k] - normalizer), 1.0);
+      const double ratio = rough_log(std::abs(dual)) - (scores[k] - normalizer);
+      const double excess = std::max(ratio, 1.0);
+      gap += divergence(dual, next[k], ratio);
       const double softness = std::max(next[k] * excess, dual);  // times `excess`
       const double damping = 1 / (excess + curvature * softness);
       scores[k] = (next[k] - dual) * excess * damping, reach[k] = softness * damping;
@@ -95,6 +112,7 @@ struct Log {
     for (Index k = 0; k < size; ++k)
       next[k] = std::min(residual[k] - scores[k] + level * reach[k], 0.0);
     close_simplex(example, next);
+    return {loss, gap};
   }
 
   // In place of the second derivative `diag(p) - p p^T`, it gives the probabilities `p`.
@@ -111,9 +129,11 @@ struct Log {
 // A loss of the margin, for labels 0 and 1. `Loss` sees the size of the residual, its "mass".
 template <class Loss>
 struct OfMargin {
-  static void step(const Example& example, double* next) {
+  static Measures step(const Example& example, double* next) {
     const double sign = example.own ? 1 : -1, mass = sign * *example.residual;
-    *next = sign * Loss::next_mass(sign * *example.scores, mass, *example.curvatures);
+    Measures measures;
+    *next = sign * Loss::next_mass(sign * *example.scores, mass, *example.curvatures, measures);
+    return measures;
   }
 
   static double derivatives(const double* score, Index, double label, double* residual,
@@ -125,7 +145,9 @@ struct OfMargin {
 };
 
 struct BinaryHinge : OfMargin<BinaryHinge> {
-  static double next_mass(double margin, double mass, double curvature) {
+  static constexpr bool is_smooth = false;
+
+  static double next_mass(double margin, double mass, double curvature, Measures&) {
     return std::clamp(mass + (1 - margin) / curvature, 0.0, 1.0);
   }
 };
@@ -138,13 +160,17 @@ struct SquaredHinge : OfMargin<SquaredHinge> {
 };
 
 struct Logistic : OfMargin<Logistic> {
+  static constexpr bool is_smooth = true;
+
   // A Newton step, with a slope of the sigmoid that holds all the way to the present mass.
-  static double next_mass(double margin, double mass, double curvature) {
+  static double next_mass(double margin, double mass, double curvature, Measures& measures) {
     const double odds = exp_of_negative(-std::abs(margin)), larger = 1 / (1 + odds);
     const double wanted = margin > 0 ? odds * larger : larger;
     const double distance = std::abs(rough_log(std::abs(mass)) - rough_log(1 - mass) + margin);
     const double secant =
         std::max(mass * (1 - mass), std::abs(wanted - mass)) / std::max(distance, 1.0);
+    measures.loss = std::max(-margin, 0.0) + odds * (6 + odds) / (6 + 4 * odds);
+    measures.gap = divergence(mass, wanted, mass > wanted ? distance : 0) + divergence(1 - mass, 1 - wanted, mass < wanted ? distance : 0);
     const bool crosses_half = (wanted > 0.5) != (mass > 0.5);
     const double slope =
         crosses_half ? 0.25 : std::max(odds * larger * larger, std::min(secant, 0.25));

@@ -81,6 +81,11 @@ struct SparseRow {
     });
   }
 
+  template <class T>
+  void prefetch_rows(const T* table) const {
+    for (Index e = 0; e < std::min<Index>(size, 64); ++e) hingejax::prefetch(table + indices[e]);
+  }
+
   // Asks for the rows of `W` that this row will need.
   void prefetch_rows(const double* matrix, Index stride) const {
     for (Index e = 0; e < std::min<Index>(size, 64); ++e)

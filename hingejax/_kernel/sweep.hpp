@@ -73,7 +73,7 @@ struct SparseLayout : AllClasses {
 
   void prefetch(Index far, Index near, Index next) const {
     AllClasses::prefetch(far), X.prefetch_start(far), X.row(near).prefetch();
-    X.row(next).prefetch_rows(weights, classes), X.row(next).prefetch_rows(slopes, 1);
+    X.row(next).prefetch_rows(weights, classes), X.row(next).prefetch_rows(slopes);
   }
 
   void read(Index i, double* scores) const { X.row(i).times(weights, classes, classes, scores); }
@@ -107,9 +107,11 @@ struct VectorLayout : AllClasses {
 struct Examples {
   const double* weights;
   double* residual;
-  // An example that a step left unchanged sits out more and more sweeps: LIBLINEAR's shrinking, but
-  // with no end to detect. Two bytes each: the length of its rest, and what is left of that.
+  // An example with a negligible gap sits out more and more sweeps: LIBLINEAR's shrinking, but with
+  // no end to detect. Two bytes each: the length of its rest, and what is left of that.
   std::uint8_t* rests;
+  double* measures;  // two each, for log loss: its loss and its gap when it was last visited
+  double negligible;
   Index count, most_classes;
 };
 
@@ -155,13 +157,16 @@ Index sweep(Layout& layout, const Examples& examples, Index part, Index parts, R
     layout.curvatures(i, curvatures);
     for (Index k = 0; k < size; ++k)
       curvatures[k] = weight * curvatures[k] + 1e-7;  // for an empty row
-    Loss::step({size, layout.own(i), scores, curvatures, residual}, next);
+    const Measures measured = Loss::step({size, layout.own(i), scores, curvatures, residual}, next);
 
     int moved = 0;
-    for (Index k = 0; k < size; ++k) {
-      moved |= next[k] != residual[k];
-      scores[k] = weight * (next[k] - residual[k]), residual[k] = next[k];
-    }
+    if constexpr (Loss::is_smooth)
+      examples.measures[2 * i] = weight * measured.loss, examples.measures[2 * i + 1] = weight * measured.gap;
+    if (!Loss::is_smooth || weight * measured.gap >= examples.negligible)
+      for (Index k = 0; k < size; ++k) {
+        moved |= next[k] != residual[k];
+        scores[k] = weight * (next[k] - residual[k]), residual[k] = next[k];
+      }
     if (moved) layout.add(i, scores);
     std::uint8_t* rest = examples.rests + 2 * i;
     rest[0] = rest[1] = moved ? 0 : static_cast<std::uint8_t>(std::min(rest[0] + 1, longest_rest));

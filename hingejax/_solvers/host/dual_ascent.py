@@ -19,7 +19,7 @@ from hingejax._solvers.proximal_point import T
 
 V = T("V", 0)
 FEWEST_SWEEPS = int(T("FEW", 3))  # in a round
-COOLING_STAGES = 20  # after each, the bound is looked at
+COOLING_STAGES = 15  # after each, the bound is looked at
 MOST_MOMENTUM = T("MOM", 0.8)  # log iterates under L1 creep toward the optimum without it
 
 
@@ -55,13 +55,14 @@ class Ascent:
         self.objective, self.best = math.inf, None  # of the weights so far
         self.gap, self.rate = 1.0, 0.0  # by this solver's own reckoning; and its fall in a sweep
         self.next_cooling, self.cooling_due, self.momentum = 0, False, MOST_MOMENTUM
+        self.loss_gap = math.inf
         self.t0 = time.perf_counter()
 
     def round(self, report: Report) -> Proposal:
         t0 = time.perf_counter()
         point, overhead = self.point, 3e5 + self.point.prepare(self.C)
         if self.is_warm and not self.sweeps and T("WARMOM", 1):
-            self._balance(report, times=3)
+            self._balance(0.0, report, times=3)
         sweeps = Sweeps(
             point, self.C, self.omega, self.is_warm or self.sweeps > 0, self.random, report
         )
@@ -76,7 +77,7 @@ class Ascent:
                 f"{time.perf_counter() - self.t0:6.2f} sw {self.sweeps:4d}+{sweeps.count} prep {t1 - t0:.3f} sweep {sweeps.seconds:.3f} rest {time.perf_counter() - t1 - sweeps.seconds:.3f} om {self.omega:.3g} {self.dbg} gap {self.gap:.2e} pairs {point.residual.size} w {point.centre.size} drift {getattr(point, 'drift', 0):.3f} work {(overhead + sweeps.work) / 1e9:.3f}"
             )
         return Proposal(
-            self.best, point.whole_residual, sweeps.count, guess, overhead + sweeps.work
+            self._weights, point.whole_residual, sweeps.count, guess, overhead + sweeps.work
         )
 
     def _round_length(self, overhead: float, report: Report) -> int:
@@ -96,23 +97,30 @@ class Ascent:
         point, is_smooth, is_norm = self.point, self.problem.loss.smooth, self.point.penalty.is_norm
         moved, is_complete = point.begin_round(), point.is_complete
         for index in range(count):
-            share = 1.0 if is_smooth else method.average_share(index)
-            momentum = min(self.sweeps / (self.sweeps + 8), self.momentum) * (is_smooth and is_norm)
-            self.sweeps += 1
-            if sweeps.one(share, momentum):
+            creeps, self.sweeps = is_smooth and is_norm, self.sweeps + 1
+            momentum = creeps * min(self.sweeps / (self.sweeps + 9), self.momentum)
+            if sweeps.one(1.0 if creeps or (is_smooth and not T("AVG", 1)) else method.average_share(index), momentum):
                 break
         self.sweep_work = sweeps.work / sweeps.count
         moved -= point.centre
-        dual_loss, value = point.dual_loss(), self.C * point.penalty.value(point.centre)
-        lagrangian = dual_loss + value - np.vdot(point.correlation, point.centre)
-        bound, length = self._bound(dual_loss), _size(moved, self.omega * point.scale)
-        self._balance(report)
-
-        weights, objective = self._proposal()
-        if objective < self.objective:
-            self.objective, self.best = objective, weights
-        elif self.sweeps >= 32:
-            self.momentum *= 0.7  # or it could keep the weights circling for ever
+        length = _size(moved, self.omega * point.scale) * ((1 - momentum) / 2 if momentum else 1)
+        del moved
+        value = self.C * point.of_penalty(lambda r, W: r.value(W), point.centre)
+        penalty_terms = value - np.vdot(point.correlation, point.centre)
+        if is_smooth:
+            # What the sweeps met on their way spares a pass over the data.
+            loss, loss_gap = point.measures.sum(axis=0)
+            if loss_gap > self.loss_gap and self.sweeps >= 32:
+                self.momentum *= 0.7  # or it could keep the weights circling for ever
+            self.objective, self.loss_gap, self.best = loss + value, loss_gap, None
+            lagrangian = self.objective - T("KL", 1) * loss_gap
+            bound = self._bound(lagrangian - penalty_terms)
+            self._balance(value, report)
+        else:
+            dual_loss = point.dual_loss()
+            lagrangian, bound = dual_loss + penalty_terms, self._bound(dual_loss)
+            self._balance(value, report)
+            self._propose()
         gap = 1 - bound / max(self.objective, 1e-300)
         self.rate = math.log(self.gap / gap) / sweeps.count if 0 < gap < self.gap < 0.5 else 0.0
         error = method.primal_error(self.objective, lagrangian, length, sweeps.count, self.sweeps)
@@ -120,12 +128,13 @@ class Ascent:
         lags = is_norm or (gap > T("LAG", 10) * error and self.rate * self.sweeps < 1)
         self.gap, is_ready = gap, is_complete and self.sweeps >= self.next_cooling
         self.cooling_due = lags and is_ready and method.is_time_to_cool(error, report)
-        self.dbg = f"P {objective:.6g} lag {lagrangian:.6g} err {error:.1e}"
+        self.dbg = f"P {self.objective:.6g} lag {lagrangian:.6g} err {error:.1e}"
+        if V > 2: self.dbg += f" TRUE {self.problem.primal(point.weights(point.average), self.C):.6g}"
         return min(gap, max(error, 1.1 * report.tol)) if is_norm else gap
 
-    def _balance(self, report: Report, times: int = 1) -> None:
+    def _balance(self, value: float, report: Report, times: int = 1) -> None:
         point = self.point
-        share = self.C * point.penalty.value(point.centre) / min(report.objective, self.objective)
+        share = value / min(report.objective, self.objective)
         residual, size = point.mean_square(point.residual), _size(point.centre, point.scale)
         curvature = point.by_row(self.C * point.penalty.curvature)
         for _ in range(times):
@@ -136,12 +145,12 @@ class Ascent:
                 method.next_omega(self.problem, self.omega, dual_size, self.omega * size, share)
             )
 
-    def _proposal(self) -> tuple[Weights, float]:
-        """The weights to offer, and their objective."""
+    def _weights(self) -> Weights:
+        return self.point.weights(self.point.average) if self.best is None else self.best
+
+    def _propose(self) -> None:
+        """Keeps the average at its best multiple, if that is the best so far."""
         point, problem, C = self.point, self.problem, self.C
-        if problem.loss.smooth:
-            weights = point.weights(point.average)
-            return weights, float(problem.primal(weights, C))
         penalty, largest = point.penalty, abs(point.residual).max(initial=0)
         scale = point.scale[:, None]
         decay = C * penalty.curvature * self.sweeps / (self.omega * scale)
@@ -156,33 +165,38 @@ class Ascent:
             )
             weights *= multiple
         loss = problem.example_weights @ np.maximum(1 - multiple * margins, 0)
-        return weights, float(loss + C * penalty.value(multiple * values))
+        if (objective := float(loss + C * penalty.value(multiple * values))) < self.objective:
+            self.objective, self.best = objective, weights
 
     def _bound(self, dual_loss: float) -> float:
-        penalty, relative = self.point.penalty, self.point.correlation / self.C
-        if not relative.size:
+        point, C = self.point, self.C
+        if not point.centre.size:
             return dual_loss
-        return dual_loss / max(penalty.dual_norm(relative), 1) - self.C * penalty.conjugate(
-            relative
-        )
+        if point.penalty.is_norm:
+            return dual_loss / max(point.of_penalty(lambda r, G: r.dual_norm(G), point.correlation, max) / C, 1)
+        return dual_loss - C * point.of_penalty(lambda r, G: r.conjugate(G / C), point.correlation)
 
     def _cool(self, sweeps: Sweeps, report: Report) -> None:
         """Goes on until the bound is good, or the dual has lost too much of its value."""
-        point, length = self.point, method.cooling_length(self.problem.loss, self.sweeps)
-        kept, penalty = (point.centre.copy(), point.average.copy()), point.penalty
-        quadratic = (penalty.along_ray(point.centre) or (0, 0))[1] * self.C
-        for index in range(int(min(2.5 * length, report.budget))):
+        point, problem, tol = self.point, self.problem, report.tol
+        if problem.loss.smooth:
+            self.best = self._weights()
+            self.objective = float(problem.primal(self.best, self.C))
+        kept, length = (point.centre.copy(), point.average.copy()), method.cooling_length(problem.loss, self.sweeps)
+        quadratic = self.C * (point.penalty.along_ray(point.centre) or (0, 0))[1]
+        dual_loss, stage = self.objective + quadratic, max(int(length / COOLING_STAGES), 1)
+        for index in range(1, int(min(2.5 * length, report.budget)) + 1):
             sweeps.set(method.COLDEST ** (index / length), method.cooling_C(report))
-            must_stop = sweeps.one(1.0, T("CMOM", 0.5) * self.problem.loss.smooth)
-            if must_stop or index % max(length // 10, 1) == 0:
+            if sweeps.one(1.0, T("CMOM", 0.5) * problem.loss.smooth):
+                break
+            if index % stage:
+                continue
+            self.gap = 1 - self._bound(dual_loss) / self.objective
+            if self.gap <= tol or index % (5 * stage) == 0:  # the dual's value takes longer to find
                 dual_loss = point.dual_loss()
                 self.gap = 1 - self._bound(dual_loss) / self.objective
-                spoiled = 1 - (dual_loss - quadratic) / self.objective > report.tol
-                if V > 1:
-                    print(
-                        f"     {index} gap {self.gap:.2e} lost {1 - (dual_loss - quadratic) / self.objective:.2e}"
-                    )
-                if must_stop or self.gap <= report.tol or (spoiled and index > length / 4):
+                if V > 1: print(f"     {index} gap {self.gap:.2e} lost {1 - (dual_loss - quadratic) / self.objective:.2e}")
+                if self.gap <= tol or dual_loss - quadratic < (1 - tol) * self.objective:
                     break
         point.centre, point.average = kept
         self.cooling_due, self.next_cooling = False, self.sweeps + sweeps.count

@@ -5,6 +5,7 @@ holds those that have mass or are close to earning it, and is chosen again after
 sparse data it also holds only the weights that those pairs touch, so memory follows the nonzeros.
 """
 
+import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +16,8 @@ import scipy.sparse
 
 from hingejax._core import threads
 from hingejax._core.host_matrices import HostDense, dense
-from hingejax._core.host_problem import HostProblem
-from hingejax._core.problem import metric
+from hingejax._core.host_problem import HostProblem, in_blocks
+from hingejax._core.problem import ByFeature, metric
 from hingejax._kernel import loops
 from hingejax._shapes import Scores, Weights
 from hingejax._solvers.driver import Start
@@ -53,6 +54,7 @@ class Iterate:
         self.entries_per_score = problem.features.entries / problem.scores_shape[0]
         self.work_per_score = 15 + self.entries_per_score * self._work_per_entry
         self.is_complete, self.rests = True, np.zeros((len(self.labels), 2), np.uint8)
+        self.measures = np.zeros((len(self.labels), 2))  # see `Examples` in sweep.hpp
         self._start_weights(start)
         self._start_residual(start)
 
@@ -84,6 +86,11 @@ class Iterate:
     def prepare(self, C: float) -> float:
         """Gets ready for a round, and returns the work that goes with one, besides its sweeps."""
         return math.prod(self.problem.scores_shape) * (20 + self.entries_per_score / 2)
+
+    def of_penalty(self, formula: ByFeature, values: Weights, combine: Any = sum) -> float:
+        if isinstance(self.penalty, _ListedGroup):
+            return float(formula(self.penalty, values))
+        return float(in_blocks(self.penalty, formula, values, combine))
 
     def begin_round(self) -> Weights:
         """Returns a copy of the centre."""
@@ -239,13 +246,15 @@ class Restricted(Pairs):
         problem, needed = self.problem, self.centre != 0
         self.present_units: Any = 1.0
         self.matrix = None  # so that two are never held at once
-        self.matrix, self.features, self.owners, origins, *sums = loops.restrict(
-            problem.features.in_kernel,
-            *(self.starts, self.classes, problem.num_classes, self.residual),
-            *(problem.example_weights, self.features, self.owners, needed),
-            problem.by_feature(T("SCR", 0.7) * C * getattr(problem.penalty, "threshold", 0)),
-            self.movement,
-        )
+        self.matrix = loops.Restriction(problem.features.in_kernel, self.starts, self.classes, problem.num_classes)
+        thresholds = problem.by_feature(T("SCR", 0.7) * C * getattr(problem.penalty, "threshold", 0))
+        given = self.residual, problem.example_weights, self.features, self.owners, needed, thresholds, self.movement
+        # Parts of the classes with about as many pairs each.
+        pairs = np.bincount(self.classes, minlength=problem.num_classes).cumsum()
+        cuts = np.searchsorted(pairs, [span.start for span in self._spans()[1:]]).tolist()
+        spans = list(itertools.pairwise([0, *cuts, problem.num_classes]))
+        parts = threads.each(lambda span: self.matrix.fill(*span, *given), spans)
+        self.features, self.owners, origins, *sums = map(np.concatenate, zip(*parts, strict=True))
         self.correlation, self.squares, self.counts = (part[:, None] for part in sums)
         # A weight that no pair touches fades as if one typical entry did.
         untouched = np.flatnonzero(self.counts == 0)
@@ -266,6 +275,11 @@ class Restricted(Pairs):
             40 * len(self.classes) + len(self.labels) * problem.num_classes / 2
         ) + 100 * len(self.centre)
 
+    def _spans(self) -> list[slice]:
+        """Of the pairs. Each is worth a thread, and a table of all the features."""
+        least = max(2e5, 2 * self.problem.weights_shape[0]) / (self.entries_per_score + 1)
+        return threads.spans(len(self.classes), max(least, len(self.classes) / 6))
+
     def throughout_group(self, holds: np.ndarray) -> np.ndarray:
         return (
             self.penalty.totals(~holds) == 0 if isinstance(self.penalty, _ListedGroup) else holds
@@ -273,7 +287,8 @@ class Restricted(Pairs):
 
     def units(self, slopes: np.ndarray) -> np.ndarray:
         before, self.present_units = self.present_units, np.sqrt(slopes)
-        self.matrix.scale(self.present_units / before)
+        change = self.present_units / before
+        threads.do(lambda span: self.matrix.scale(span.start, span.stop, change), self._spans())
         return self.present_units
 
     def sweep(self, sweeper: Any, slope: float, *part: int) -> int:

@@ -40,6 +40,7 @@ class Sweeps:
             self.slopes,
             point.residual,
             point.rests,
+            point.measures,
             self.weights,
         )
         self.sweeper = loops.Sweeper(*given)
@@ -65,6 +66,8 @@ class Sweeps:
     def one(self, share: float, momentum: float) -> bool:
         """The average takes a `share` of the new weights. Returns whether the round must end."""
         point, t0 = self.point, time.perf_counter()
+        if point.problem.loss.smooth:
+            self.sweeper.negligible = T("NEG", 0.1) * point.measures[:, 1].mean()
         for part in range(self.parts):
             self.seed += 1
             scored = point.sweep(self.sweeper, self.speed, part, self.parts, self.seed)

@@ -1,0 +1,201 @@
+// A sparse matrix with a row for each (example, class) pair of a working set, and a column for each
+// weight that the pairs touch, so that memory follows the nonzeros and the weights stay in the cache.
+#pragma once
+
+#include <cstdlib>
+#include <memory>
+#include <utility>
+
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
+#include "sweep.hpp"
+
+namespace hingejax {
+
+// An array on huge pages where there are any, since first touching small ones costs more than use.
+template <class T>
+auto large_array(Index count) {
+  constexpr std::size_t page = 1 << 21;
+  const std::size_t bytes = (count + 1) * sizeof(T), unit = bytes < 2 * page ? 64 : page;
+  const std::size_t rounded = (bytes + unit - 1) / unit * unit;
+  std::shared_ptr<T[]> array(static_cast<T*>(std::aligned_alloc(unit, rounded)), std::free);
+  if (!array) throw std::bad_alloc();
+#if defined(MADV_HUGEPAGE)
+  if (unit == page) madvise(array.get(), rounded, MADV_HUGEPAGE);
+#endif
+  return array;
+}
+
+// What is known of each weight. They come in order of class.
+struct Unknowns {
+  std::vector<std::int32_t> features, classes;
+  std::vector<std::int32_t> origins;  // the place among the previous weights, or -1
+  std::vector<double> correlation, squares, counts;
+};
+
+// What decides which weights there are. Those of the previous ones that are `needed` stay. Another
+// is left out if its correlation is under its feature's threshold by more than the residuals could
+// change it by moving `movement` each.
+struct Screening {
+  const std::int32_t *features, *classes;
+  const bool* needed;
+  Index count;
+  const double* thresholds;
+  double movement;
+};
+
+class Restriction {
+ public:
+  Restriction(const Sparse& X, ListedClasses pairs, Index classes)
+      : X(X), starts(pairs.starts, pairs.starts + X.rows + 1), extents(large_array<Extent>(starts.back())), bases(classes + 1), members(classes), widths(classes, -1) {
+    Index entries = 0;
+    for (Index i = 0; i < X.rows; ++i)
+      for (Index at = starts[i]; at < starts[i + 1]; ++at) {
+        members[pairs.list[at]].push_back({i, at});
+        extents[at] = {entries, 0, pairs.list[at], 0}, entries += X.row(i).size;
+      }
+    indices = large_array<std::int32_t>(entries), values = large_array<double>(entries);
+  }
+
+  // Fills in the rows of some classes, and returns their weights. Threads may take different ones.
+  Unknowns fill(Index first, Index last, const double* residual, const double* example_weights, const Screening& screening) {
+    Unknowns unknowns;
+    const auto table = large_array<Column>(X.columns);
+    std::fill_n(table.get(), X.columns, Column{});
+    std::vector<std::int32_t> touched(X.columns + 1), places(X.columns, -1);
+    Index old = std::lower_bound(screening.classes, screening.classes + screening.count, first) - screening.classes;
+    for (Index k = first; k < last; ++k) {
+      Index count = 0;
+      const auto touch = [&](std::int32_t j) -> Column& {  // without a branch to mispredict
+        touched[count] = j, count += !std::exchange(table[j].is_touched, true);
+        return table[j];
+      };
+      each_row(k, [&](Member pair, const SparseRow& x, Member ahead) {
+        X.row(ahead.example).prefetch_rows(table.get()), prefetch(residual + ahead.at), prefetch(example_weights + ahead.example);
+        const double weight = example_weights[pair.example], mass = weight * residual[pair.at];
+        for (Index e = 0; e < x.size; ++e) {
+          Column& column = touch(x.indices[e]);
+          column.correlation += mass * x.values[e];
+          column.squares += weight * x.values[e] * x.values[e], column.count += weight;
+        }
+      });
+      for (; old < screening.count && screening.classes[old] <= k; ++old)
+        if (screening.needed[old]) touch(screening.features[old]).origin = static_cast<std::int32_t>(old);
+
+      widths[k] = 0;
+      for (const std::int32_t j : std::span(touched).first(count)) {
+        const Column column = std::exchange(table[j], {});
+        const double reach = std::abs(column.correlation) + screening.movement * std::sqrt(column.squares);
+        places[j] = column.origin < 0 && reach < screening.thresholds[j] ? -1 : widths[k]++;
+        if (places[j] < 0) continue;
+        unknowns.features.push_back(j), unknowns.classes.push_back(static_cast<std::int32_t>(k));
+        unknowns.origins.push_back(column.origin), unknowns.correlation.push_back(column.correlation);
+        unknowns.squares.push_back(column.squares), unknowns.counts.push_back(column.count);
+      }
+      each_row(k, [&](Member pair, const SparseRow& x, Member ahead) {
+        row(ahead.at, X.row(ahead.example).size).prefetch();
+        Extent& extent = extents[pair.at];
+        Index end = extent.first;
+        for (Index e = 0; e < x.size; ++e) {
+          const std::int32_t place = places[x.indices[e]];
+          indices[end] = place, values[end] = x.values[e], end += place >= 0;
+        }
+        extent.size = static_cast<std::int32_t>(end - extent.first);
+      });
+      members[k] = {};
+    }
+    return unknowns;
+  }
+
+  bool is_filled(Index first, Index last) const {
+    return std::any_of(widths.begin() + first, widths.begin() + last, [](Index width) { return width >= 0; });
+  }
+
+  // The number of weights, or -1 until every class is filled.
+  Index columns() {
+    for (std::size_t k = 0; k < widths.size(); ++k) bases[k + 1] = bases[k] + widths[k];
+    return std::ranges::min(widths) < 0 ? -1 : bases.back();
+  }
+
+  // Multiplies each column by its unit. With `sqrt(slope)` as that, a sweep needs no slopes.
+  void scale(Index first, Index last, const double* units) {
+    for (Extent& extent : std::span(extents.get() + first, last - first)) {
+      const double* own = units + bases[extent.owner];
+      double sum = 0;
+      for (Index e = extent.first; e < extent.first + extent.size; ++e)
+        values[e] *= own[indices[e]], sum += values[e] * values[e];
+      extent.squared_norm = sum;
+    }
+  }
+
+  // Its columns count from the first weight of the pair's class, which is at `base`.
+  SparseRow row(Index pair) const { return row(pair, extents[pair].size); }
+  Index base(Index pair) const { return bases[extents[pair].owner]; }
+  Index classes() const { return std::ssize(widths); }
+
+  struct Extent {
+    Index first;
+    std::int32_t size, owner;
+    double squared_norm;
+  };
+  Sparse X;
+  std::vector<Index> starts;          // of each example's pairs
+  std::shared_ptr<Extent[]> extents;  // of each pair's entries
+
+ private:
+  struct Member { Index example, at; };
+  struct Column {
+    double correlation = 0, squares = 0, count = 0;
+    std::int32_t origin = -1;
+    bool is_touched = false;
+  };
+
+  SparseRow row(Index pair, Index size) const {
+    return {indices.get() + extents[pair].first, values.get() + extents[pair].first, size};
+  }
+
+  template <class Visit>
+  void each_row(Index k, const Visit& visit) const {
+    const auto& list = members[k];
+    for (Index m = 0, last = std::ssize(list) - 1; m <= last; ++m) {
+      const auto ahead = [&](Index by) { return list[std::min(m + by, last)]; };
+      X.prefetch_start(ahead(10).example), prefetch(&extents[ahead(10).at]), X.row(ahead(5).example).prefetch();
+      visit(list[m], X.row(list[m].example), ahead(2));
+    }
+  }
+
+  std::vector<Index> bases;
+  std::vector<std::vector<Member>> members;  // of each class
+  std::vector<std::int32_t> widths;
+  std::shared_ptr<std::int32_t[]> indices;
+  std::shared_ptr<double[]> values;
+};
+
+struct RestrictedLayout : ListedClasses {
+  static constexpr int block = 8;
+  const Restriction& X;
+  double* weights;
+  double slope;
+
+  void prefetch(Index far, Index near, Index next) const {
+    ListedClasses::prefetch(far), hingejax::prefetch(X.extents.get() + first(near), size(near) + 3);
+    for (Index pair = first(next); pair < first(next + 1); ++pair) X.row(pair).prefetch();
+  }
+
+  void read(Index i, double* scores) const {
+    for (Index pair = first(i); pair < first(i + 1); ++pair) *scores++ = X.row(pair).dot(weights + X.base(pair));
+  }
+
+  void curvatures(Index i, double* out) const {
+    for (Index pair = first(i); pair < first(i + 1); ++pair) *out++ = slope * X.extents[pair].squared_norm;
+  }
+
+  void add(Index i, const double* change) {
+    for (Index pair = first(i); pair < first(i + 1); ++pair, ++change)
+      if (*change != 0) X.row(pair).add_to(weights + X.base(pair), slope * *change);
+  }
+};
+
+}  // namespace hingejax
