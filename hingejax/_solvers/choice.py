@@ -77,8 +77,9 @@ def _automatic(problem: HostProblem) -> Solver:
         return Succession([Newton(), *finish])
     rotates = reductions.rotation_work(problem) < math.inf
     newton = sweeps[-1].around(Newton()) if rotates else Reduced(Newton(), reductions.centred)
-    # Under L1, Newton's working set is small, unless many classes each need weights of their own.
-    few_live = elastic and penalty.l1 is not None and problem.num_classes < T("NK", 3)
+    # Coordinate descent suits L1 on dense data, unless many classes each need weights of their own.
+    is_dense = isinstance(problem.features, HostDense)
+    few_live = is_dense and elastic and penalty.l1 is not None and problem.num_classes < T("NK", 3)
     if not loss.on_simplex:
         return newton
     if few_live or penalty.constraint or T("NF", 0):

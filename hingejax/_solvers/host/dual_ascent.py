@@ -87,9 +87,8 @@ class Ascent:
         )
         count = max(count, FEWEST_SWEEPS)
         if self.rate > 0 and not self.point.penalty.is_norm:
-            count = min(
-                count, T("RL", 1.1) * math.log(max(self.gap / report.tol, 1)) / self.rate + 1
-            )
+            needed = T("RL", 1.3) * math.log(max(self.gap / report.tol, 1)) / self.rate + 1
+            count = min(count, max(needed, self.sweeps / 6))  # a short average is a poor one
         return int(min(count, report.budget))
 
     def _advance(self, sweeps: Sweeps, count: int, report: Report) -> float:

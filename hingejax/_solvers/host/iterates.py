@@ -52,7 +52,7 @@ class Iterate:
         self.problem, self.penalty = problem, problem.penalty
         self.labels = problem.labels.astype(np.int32, copy=False)
         self.entries_per_score = problem.features.entries / problem.scores_shape[0]
-        self.work_per_score = 15 + self.entries_per_score * self._work_per_entry
+        self.work_per_score = 30 + self.entries_per_score * self._work_per_entry
         self.is_complete, self.rests = True, np.zeros((len(self.labels), 2), np.uint8)
         self.measures = np.zeros((len(self.labels), 2))  # see `Examples` in sweep.hpp
         self._start_weights(start)
@@ -63,7 +63,7 @@ class Iterate:
         is_vector = self.problem.num_classes == 1 and not isinstance(
             self.problem.features, HostDense
         )
-        return 5.0 if is_vector else 1.0
+        return 10.0 if is_vector else 1.2
 
     def _start_weights(self, start: Start) -> None:
         self.centre = _own_copy(start.weights, self.problem.weights_shape)
@@ -231,7 +231,7 @@ class Restricted(Pairs):
         self.movement = 1.0 if start.weights is None else 0.2
         self.residual_before = None
 
-    _work_per_entry = 3.0
+    _work_per_entry = 6.0
 
     def begin_round(self) -> Weights:
         self.residual_before = self.residual.copy()

@@ -20,7 +20,7 @@ from hingejax._core.problem import Problem
 from hingejax._kernel import loops
 from hingejax._shapes import Scores, Weights
 from hingejax._solvers.driver import Proposal, Report, Solver, Start
-from hingejax._solvers.host.newton_models import Expansion, Minimizer, least_shift
+from hingejax._solvers.host.newton_models import Expansion, Minimizer, coordinate_work, least_shift
 
 
 class _Loss(NamedTuple):
@@ -94,7 +94,9 @@ class Newton(Solver):
         )
 
     def expected_work(self, problem: HostProblem, start: Start) -> float:
-        """Of some hundreds of products with the Hessian."""
+        """Of some hundreds of products with the Hessian, or passes of coordinate descent."""
+        if getattr(problem.penalty, "l1", None) is not None:
+            return 400 * coordinate_work(problem, start.weights.nonzero()[0])
         products = problem.features.entries * (1 + problem.num_classes / 4)
         return 200 * (
             products

@@ -82,9 +82,7 @@ class Minimizer:
         if not size:
             return model.weights, 0.0
         by_matrix = gram_work(problem, size)
-        pass_work = 2e4 + 2 * problem.features.entries * min(
-            size / support.shape[0], support.shape[1]
-        )
+        pass_work = coordinate_work(problem, support.features)
         kind = _MatrixDescent if by_matrix < self.passes * pass_work else _DataDescent
         descent = kind(model, support, report)
         wanted = max(0.05 * worst, report.tol / 10)
@@ -118,6 +116,15 @@ class Minimizer:
             )
         self.passes = passes
         return support.spread(descent.weights), passes * pass_work
+
+
+def coordinate_work(problem: HostProblem, features: np.ndarray) -> float:
+    """Of a pass of coordinate descent over weights of these features."""
+    examples, classes = problem.scores_shape
+    if isinstance(problem.features, HostDense):
+        return 3e4 + examples * (len(features) + 8 * classes)
+    entries = problem.moments[1][features].sum() / problem.example_weights.mean()
+    return 3e4 + 4 * entries + 50 * len(features) + 8 * examples * classes
 
 
 def least_shift(problem: HostProblem, weights: Weights) -> Weights:
