@@ -49,7 +49,8 @@ auto data(const Array& array, Index size) {
 
 template <class Array>
 Index width_of(const Array& array) {
-  require(array.ndim() == 2 && array.shape(1) > 0, "an array needs two dimensions, and a column");
+  require(array.ndim() == 2 && array.shape(1) > 0 && array.shape(1) <= max_count,
+          "an array needs two dimensions, and a column");
   return static_cast<Index>(array.shape(1));
 }
 

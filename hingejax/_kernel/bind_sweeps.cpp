@@ -27,8 +27,13 @@ struct Sweeper {
   Index operator()(Loss, Layout layout, Index count, Index slots, Index classes, Index part,
                    Index parts, Seed seed) const {
     require(0 <= part && part < parts && parts <= max_count, "there is no such part");
-    const Examples examples{data(example_weights, count), data(residual, slots),
-                            data<std::uint8_t>(rests, 2 * count), data(measures, 2 * count), negligible, count, classes};
+    const Examples examples{data(example_weights, count),
+                            data(residual, slots),
+                            data<std::uint8_t>(rests, 2 * count),
+                            data(measures, 2 * count),
+                            negligible,
+                            count,
+                            classes};
     return run([&] { return sweep<Loss>(layout, examples, part, parts, Random{seed}); });
   }
 };
@@ -90,8 +95,8 @@ Index sweep_restricted(const Sweeper& sweeper, Restriction& X, double slope, Ind
                        Index parts, Seed seed) {
   const RestrictedLayout layout{
       {X.starts.data(), nullptr}, X, data(sweeper.weights, X.columns()), slope};
-  return sweeper(Hinge{}, layout, std::ssize(X.starts) - 1, X.starts.back(), X.classes(), part, parts,
-                 seed);
+  return sweeper(Hinge{}, layout, std::ssize(X.starts) - 1, X.starts.back(), X.classes(), part,
+                 parts, seed);
 }
 
 Proximal proximal(const Output& weights, const Output& centre, const Output& correlation,
@@ -125,24 +130,32 @@ nb::tuple choose(const Output& scores, const Input& labels, const Input& starts,
   return nb::make_tuple(to_numpy(pairs.sizes), to_numpy(pairs.classes), to_numpy(pairs.residual));
 }
 
-void restrict_to(Restriction* self, const SparseMatrix& matrix, const Input& starts, const Input& list, Index classes) {
+void restrict_to(Restriction* self, const SparseMatrix& matrix, const Input& starts,
+                 const Input& list, Index classes) {
   require(0 < classes && classes <= max_count, "the number of classes is out of range");
   const auto pairs = listed(starts, list, matrix.view.rows, classes);
   require(pairs.starts[0] == 0, "the pairs must start at zero");
   run([&] { new (self) Restriction(matrix.view, pairs, classes); });
 }
 
-nb::tuple fill(Restriction& self, Index first, Index last, const Input& residual, const Input& example_weights, const Input& features,
-               const Input& classes, const Input& needed, const Input& thresholds, double movement) {
+nb::tuple fill(Restriction& self, Index first, Index last, const Input& residual,
+               const Input& example_weights, const Input& features, const Input& classes,
+               const Input& needed, const Input& thresholds, double movement) {
   const Index count = size_of(features);
   require_span(first, last, self.classes());
   require(!self.is_filled(first, last), "a class is filled already");
-  const Screening screening{indices_in(features, count, self.X.columns), indices_in(classes, count, self.classes()),
-                            data<bool>(needed, count), count, data(thresholds, self.X.columns), movement};
-  const double *masses = data(residual, self.starts.back()), *weights = data(example_weights, self.X.rows);
+  const Screening screening{indices_in(features, count, self.X.columns),
+                            indices_in(classes, count, self.classes()),
+                            data<bool>(needed, count),
+                            count,
+                            data(thresholds, self.X.columns),
+                            movement};
+  const double *masses = data(residual, self.starts.back()),
+               *weights = data(example_weights, self.X.rows);
   Unknowns found = run([&] { return self.fill(first, last, masses, weights, screening); });
   return nb::make_tuple(to_numpy(found.features), to_numpy(found.classes), to_numpy(found.origins),
-                        to_numpy(found.correlation), to_numpy(found.squares), to_numpy(found.counts));
+                        to_numpy(found.correlation), to_numpy(found.squares),
+                        to_numpy(found.counts));
 }
 
 void scale(Restriction& self, Index first, Index last, const Input& units) {
@@ -154,11 +167,14 @@ void scale(Restriction& self, Index first, Index last, const Input& units) {
 }  // namespace
 
 void bind_sweeps(nb::module_& module) {
-  nb::class_<Restriction>(module, "Restriction").def("__init__", restrict_to, nb::keep_alive<1, 2>()).def("fill", fill).def("scale", scale);
+  nb::class_<Restriction>(module, "Restriction")
+      .def("__init__", restrict_to, nb::keep_alive<1, 2>())
+      .def("fill", fill)
+      .def("scale", scale);
   module.def("choose_pairs", choose);
   nb::class_<Sweeper>(module, "Sweeper")
       .def(nb::init<Input, Input, Output, Output, Output, Output>())
-.def_rw("negligible", &Sweeper::negligible)
+      .def_rw("negligible", &Sweeper::negligible)
       .def("all_classes", sweep_all<DenseMatrix>)
       .def("all_classes", sweep_all<SparseMatrix>)
       .def("pairs", sweep_pairs)

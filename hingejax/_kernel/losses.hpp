@@ -17,7 +17,9 @@ struct Example {
 };
 
 // Roughly, before a step: the loss, and its excess over the dual's term. Hinge loss gives neither.
-struct Measures { double loss = 0, gap = 0; };
+struct Measures {
+  double loss = 0, gap = 0;
+};
 
 // Sets the label's residual to the sum of the rivals' mass, which keeps the digits of a tiny one.
 inline void close_simplex(const Example& example, double* residual, bool label_is_empty = false) {
@@ -170,7 +172,8 @@ struct Logistic : OfMargin<Logistic> {
     const double secant =
         std::max(mass * (1 - mass), std::abs(wanted - mass)) / std::max(distance, 1.0);
     measures.loss = std::max(-margin, 0.0) + odds * (6 + odds) / (6 + 4 * odds);
-    measures.gap = divergence(mass, wanted, mass > wanted ? distance : 0) + divergence(1 - mass, 1 - wanted, mass < wanted ? distance : 0);
+    measures.gap = divergence(mass, wanted, mass > wanted ? distance : 0) +
+                   divergence(1 - mass, 1 - wanted, mass < wanted ? distance : 0);
     const bool crosses_half = (wanted > 0.5) != (mass > 0.5);
     const double slope =
         crosses_half ? 0.25 : std::max(odds * larger * larger, std::min(secant, 0.25));

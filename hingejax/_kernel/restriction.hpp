@@ -1,5 +1,6 @@
 // A sparse matrix with a row for each (example, class) pair of a working set, and a column for each
-// weight that the pairs touch, so that memory follows the nonzeros and the weights stay in the cache.
+// weight that the pairs touch, so that memory follows the nonzeros and the weights stay in the
+// cache.
 #pragma once
 
 #include <cstdlib>
@@ -49,7 +50,12 @@ struct Screening {
 class Restriction {
  public:
   Restriction(const Sparse& X, ListedClasses pairs, Index classes)
-      : X(X), starts(pairs.starts, pairs.starts + X.rows + 1), extents(large_array<Extent>(starts.back())), bases(classes + 1), members(classes), widths(classes, -1) {
+      : X(X),
+        starts(pairs.starts, pairs.starts + X.rows + 1),
+        extents(large_array<Extent>(starts.back())),
+        bases(classes + 1),
+        members(classes),
+        widths(classes, -1) {
     Index entries = 0;
     for (Index i = 0; i < X.rows; ++i)
       for (Index at = starts[i]; at < starts[i + 1]; ++at) {
@@ -60,12 +66,14 @@ class Restriction {
   }
 
   // Fills in the rows of some classes, and returns their weights. Threads may take different ones.
-  Unknowns fill(Index first, Index last, const double* residual, const double* example_weights, const Screening& screening) {
+  Unknowns fill(Index first, Index last, const double* residual, const double* example_weights,
+                const Screening& screening) {
     Unknowns unknowns;
     const auto table = large_array<Column>(X.columns);
     std::fill_n(table.get(), X.columns, Column{});
     std::vector<std::int32_t> touched(X.columns + 1), places(X.columns, -1);
-    Index old = std::lower_bound(screening.classes, screening.classes + screening.count, first) - screening.classes;
+    Index old = std::lower_bound(screening.classes, screening.classes + screening.count, first) -
+                screening.classes;
     for (Index k = first; k < last; ++k) {
       Index count = 0;
       const auto touch = [&](std::int32_t j) -> Column& {  // without a branch to mispredict
@@ -73,7 +81,8 @@ class Restriction {
         return table[j];
       };
       each_row(k, [&](Member pair, const SparseRow& x, Member ahead) {
-        X.row(ahead.example).prefetch_rows(table.get()), prefetch(residual + ahead.at), prefetch(example_weights + ahead.example);
+        X.row(ahead.example).prefetch_rows(table.get()), prefetch(residual + ahead.at),
+            prefetch(example_weights + ahead.example);
         const double weight = example_weights[pair.example], mass = weight * residual[pair.at];
         for (Index e = 0; e < x.size; ++e) {
           Column& column = touch(x.indices[e]);
@@ -82,16 +91,19 @@ class Restriction {
         }
       });
       for (; old < screening.count && screening.classes[old] <= k; ++old)
-        if (screening.needed[old]) touch(screening.features[old]).origin = static_cast<std::int32_t>(old);
+        if (screening.needed[old])
+          touch(screening.features[old]).origin = static_cast<std::int32_t>(old);
 
       widths[k] = 0;
       for (const std::int32_t j : std::span(touched).first(count)) {
         const Column column = std::exchange(table[j], {});
-        const double reach = std::abs(column.correlation) + screening.movement * std::sqrt(column.squares);
+        const double reach =
+            std::abs(column.correlation) + screening.movement * std::sqrt(column.squares);
         places[j] = column.origin < 0 && reach < screening.thresholds[j] ? -1 : widths[k]++;
         if (places[j] < 0) continue;
         unknowns.features.push_back(j), unknowns.classes.push_back(static_cast<std::int32_t>(k));
-        unknowns.origins.push_back(column.origin), unknowns.correlation.push_back(column.correlation);
+        unknowns.origins.push_back(column.origin),
+            unknowns.correlation.push_back(column.correlation);
         unknowns.squares.push_back(column.squares), unknowns.counts.push_back(column.count);
       }
       each_row(k, [&](Member pair, const SparseRow& x, Member ahead) {
@@ -110,7 +122,8 @@ class Restriction {
   }
 
   bool is_filled(Index first, Index last) const {
-    return std::any_of(widths.begin() + first, widths.begin() + last, [](Index width) { return width >= 0; });
+    return std::any_of(widths.begin() + first, widths.begin() + last,
+                       [](Index width) { return width >= 0; });
   }
 
   // The number of weights, or -1 until every class is filled.
@@ -145,7 +158,9 @@ class Restriction {
   std::shared_ptr<Extent[]> extents;  // of each pair's entries
 
  private:
-  struct Member { Index example, at; };
+  struct Member {
+    Index example, at;
+  };
   struct Column {
     double correlation = 0, squares = 0, count = 0;
     std::int32_t origin = -1;
@@ -161,7 +176,8 @@ class Restriction {
     const auto& list = members[k];
     for (Index m = 0, last = std::ssize(list) - 1; m <= last; ++m) {
       const auto ahead = [&](Index by) { return list[std::min(m + by, last)]; };
-      X.prefetch_start(ahead(10).example), prefetch(&extents[ahead(10).at]), X.row(ahead(5).example).prefetch();
+      X.prefetch_start(ahead(10).example), prefetch(&extents[ahead(10).at]),
+          X.row(ahead(5).example).prefetch();
       visit(list[m], X.row(list[m].example), ahead(2));
     }
   }
@@ -185,11 +201,13 @@ struct RestrictedLayout : ListedClasses {
   }
 
   void read(Index i, double* scores) const {
-    for (Index pair = first(i); pair < first(i + 1); ++pair) *scores++ = X.row(pair).dot(weights + X.base(pair));
+    for (Index pair = first(i); pair < first(i + 1); ++pair)
+      *scores++ = X.row(pair).dot(weights + X.base(pair));
   }
 
   void curvatures(Index i, double* out) const {
-    for (Index pair = first(i); pair < first(i + 1); ++pair) *out++ = slope * X.extents[pair].squared_norm;
+    for (Index pair = first(i); pair < first(i + 1); ++pair)
+      *out++ = slope * X.extents[pair].squared_norm;
   }
 
   void add(Index i, const double* change) {

@@ -161,7 +161,8 @@ Index sweep(Layout& layout, const Examples& examples, Index part, Index parts, R
 
     int moved = 0;
     if constexpr (Loss::is_smooth)
-      examples.measures[2 * i] = weight * measured.loss, examples.measures[2 * i + 1] = weight * measured.gap;
+      examples.measures[2 * i] = weight * measured.loss,
+                            examples.measures[2 * i + 1] = weight * measured.gap;
     if (!Loss::is_smooth || weight * measured.gap >= examples.negligible)
       for (Index k = 0; k < size; ++k) {
         moved |= next[k] != residual[k];

@@ -98,7 +98,10 @@ class Ascent:
         for index in range(count):
             creeps, self.sweeps = is_smooth and is_norm, self.sweeps + 1
             momentum = creeps * min(self.sweeps / (self.sweeps + 9), self.momentum)
-            if sweeps.one(1.0 if creeps or (is_smooth and not T("AVG", 1)) else method.average_share(index), momentum):
+            if sweeps.one(
+                1.0 if creeps or (is_smooth and not T("AVG", 1)) else method.average_share(index),
+                momentum,
+            ):
                 break
         self.sweep_work = sweeps.work / sweeps.count
         moved -= point.centre
@@ -128,7 +131,8 @@ class Ascent:
         self.gap, is_ready = gap, is_complete and self.sweeps >= self.next_cooling
         self.cooling_due = lags and is_ready and method.is_time_to_cool(error, report)
         self.dbg = f"P {self.objective:.6g} lag {lagrangian:.6g} err {error:.1e}"
-        if V > 2: self.dbg += f" TRUE {self.problem.primal(point.weights(point.average), self.C):.6g}"
+        if V > 2:
+            self.dbg += f" TRUE {self.problem.primal(point.weights(point.average), self.C):.6g}"
         return min(gap, max(error, 1.1 * report.tol)) if is_norm else gap
 
     def _balance(self, value: float, report: Report, times: int = 1) -> None:
@@ -172,7 +176,9 @@ class Ascent:
         if not point.centre.size:
             return dual_loss
         if point.penalty.is_norm:
-            return dual_loss / max(point.of_penalty(lambda r, G: r.dual_norm(G), point.correlation, max) / C, 1)
+            return dual_loss / max(
+                point.of_penalty(lambda r, G: r.dual_norm(G), point.correlation, max) / C, 1
+            )
         return dual_loss - C * point.of_penalty(lambda r, G: r.conjugate(G / C), point.correlation)
 
     def _cool(self, sweeps: Sweeps, report: Report) -> None:
@@ -181,7 +187,10 @@ class Ascent:
         if problem.loss.smooth:
             self.best = self._weights()
             self.objective = float(problem.primal(self.best, self.C))
-        kept, length = (point.centre.copy(), point.average.copy()), method.cooling_length(problem.loss, self.sweeps)
+        kept, length = (
+            (point.centre.copy(), point.average.copy()),
+            method.cooling_length(problem.loss, self.sweeps),
+        )
         quadratic = self.C * (point.penalty.along_ray(point.centre) or (0, 0))[1]
         dual_loss, stage = self.objective + quadratic, max(int(length / COOLING_STAGES), 1)
         for index in range(1, int(min(2.5 * length, report.budget)) + 1):
@@ -194,7 +203,10 @@ class Ascent:
             if self.gap <= tol or index % (5 * stage) == 0:  # the dual's value takes longer to find
                 dual_loss = point.dual_loss()
                 self.gap = 1 - self._bound(dual_loss) / self.objective
-                if V > 1: print(f"     {index} gap {self.gap:.2e} lost {1 - (dual_loss - quadratic) / self.objective:.2e}")
+                if V > 1:
+                    print(
+                        f"     {index} gap {self.gap:.2e} lost {1 - (dual_loss - quadratic) / self.objective:.2e}"
+                    )
                 if self.gap <= tol or dual_loss - quadratic < (1 - tol) * self.objective:
                     break
         point.centre, point.average = kept

@@ -18,6 +18,7 @@ from hingejax._core.host_problem import HostProblem
 from hingejax._shapes import Array, Scalar, Scores, Weights
 from hingejax._solvers.driver import Proposal, Report, Start
 from hingejax._solvers.host.hessian import MAX_UNKNOWNS, Support, cholesky, gram, gram_work, solved
+from hingejax._solvers.host.vertex import first_of_kind
 from hingejax._solvers.interior_point import InteriorPointSolver, State, System
 from hingejax.losses import FEW_COLUMNS
 from hingejax.penalties import ElasticNet
@@ -137,13 +138,8 @@ def _live(problem: HostProblem, C: float, residual: Scores, known: np.ndarray) -
 
 
 def _one_of_each_kind(problem: HostProblem, live: np.ndarray) -> np.ndarray:
-    """Under L1 one of several identical features can stand for all. A random sum tells them."""
-    probe = np.random.default_rng(0).random((problem.scores_shape[0], 1))
-    signature = problem.correlation(probe)[:, 0] + 1j * problem.by_feature(
-        problem.penalty.threshold
-    )
-    _, first, kind = np.unique(signature, return_index=True, return_inverse=True)
+    """Under L1 one of several identical features can stand for all."""
     features, classes = np.nonzero(live)
     merged = np.zeros_like(live)
-    merged[first[kind[features]], classes] = True
+    merged[first_of_kind(problem)[features], classes] = True
     return merged

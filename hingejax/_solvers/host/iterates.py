@@ -246,9 +246,21 @@ class Restricted(Pairs):
         problem, needed = self.problem, self.centre != 0
         self.present_units: Any = 1.0
         self.matrix = None  # so that two are never held at once
-        self.matrix = loops.Restriction(problem.features.in_kernel, self.starts, self.classes, problem.num_classes)
-        thresholds = problem.by_feature(T("SCR", 0.7) * C * getattr(problem.penalty, "threshold", 0))
-        given = self.residual, problem.example_weights, self.features, self.owners, needed, thresholds, self.movement
+        self.matrix = loops.Restriction(
+            problem.features.in_kernel, self.starts, self.classes, problem.num_classes
+        )
+        thresholds = problem.by_feature(
+            T("SCR", 0.7) * C * getattr(problem.penalty, "threshold", 0)
+        )
+        given = (
+            self.residual,
+            problem.example_weights,
+            self.features,
+            self.owners,
+            needed,
+            thresholds,
+            self.movement,
+        )
         # Parts of the classes with about as many pairs each.
         pairs = np.bincount(self.classes, minlength=problem.num_classes).cumsum()
         cuts = np.searchsorted(pairs, [span.start for span in self._spans()[1:]]).tolist()

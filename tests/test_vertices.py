@@ -1,0 +1,66 @@
+"""Moving an L1 solution to a point with fewer weights."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import hingejax
+from hingejax._api.building import build
+from hingejax._api.sparsest import sparsest
+from tests.core_cases import indicators, peer_weights
+from tests.numpy_certificate import Objective
+
+
+def with_twins(classes):
+    X, y = indicators(120, 40, classes)
+    return scipy.sparse.hstack([X, X[:, 3:12], X[:, [3]] + X[:, [20]]], format="csr"), y
+
+
+def both(X, y, loss, penalty="l1", intercept=False):
+    plain = hingejax.fit(X, y, loss=loss, penalty=penalty, C=0.3, fit_intercept=intercept)
+    with np.errstate(all="ignore"):
+        return plain, sparsest(build(X, y, loss, penalty, intercept), 0.3, plain, 1e-3)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("penalty", ["l1", "group"])
+@pytest.mark.parametrize("loss", ["hinge", "log"])
+def test_no_twins_share_a_weight_and_the_objective_is_no_worse(loss, penalty, classes, intercept):
+    X, y = with_twins(classes)
+    plain, found = both(X, y, loss, penalty, intercept)
+    Objective(X, y, loss, penalty, 0.3, fit_intercept=intercept).assert_solved(found, 1e-3)
+    assert found.objective <= plain.objective * (1 + 1e-12)
+    assert not (found.weights[3:12] * found.weights[40:49]).any()
+    assert found.nonzero <= plain.nonzero
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_hinge_loss_ends_at_an_optimal_vertex(classes):
+    X, y = with_twins(classes)
+    plain, found = both(X, y, "hinge")
+    objective = Objective(X, y, "hinge", "l1", 0.3)
+    optimum = objective.value(peer_weights(X, y, "hinge", "l1", 0.3))
+    assert found.objective == pytest.approx(optimum, rel=1e-5) and found.nonzero < plain.nonzero
+    # At a vertex, the ties among each example's highest lines fix every nonzero weight.
+    scores = X @ found.weights
+    lines = scores + (np.arange(classes) != y[:, None])
+    tied = lines > lines.max(axis=1, keepdims=True) - 1e-7
+    moves = [
+        np.outer(row, np.eye(classes)[k] - np.eye(classes)[ties.argmax()])[found.weights != 0]
+        for row, ties in zip(X.toarray(), tied, strict=True)
+        for k in np.flatnonzero(ties)
+    ]
+    assert np.linalg.matrix_rank(np.array(moves)) == found.nonzero
+
+
+def test_log_loss_ends_with_independent_features():
+    X, y = indicators(60, 12, 2)
+    X = np.hstack([X.toarray(), (X[:, 3:7] + X[:, 7:11]).toarray() / 2])
+    start = hingejax.fit(X, y, loss="logistic", penalty="l2", C=0.3)
+    start = hingejax.fit(X, y, loss="logistic", C=0.3, warm_start=start, tol=0.999)
+    with np.errstate(all="ignore"):
+        found = sparsest(build(X, y, "logistic"), 0.3, start, 0.999)
+    used = X[:, found.weights[:, 0] != 0]
+    assert np.linalg.matrix_rank(used) == used.shape[1] < start.nonzero
+    np.testing.assert_allclose(X @ found.weights, X @ start.weights, atol=1e-9)
