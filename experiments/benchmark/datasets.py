@@ -104,10 +104,9 @@ def _embedded(texts: list[str]) -> np.ndarray:
     from onnxruntime import InferenceSession
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(_ENCODER, "tokenizer.json"))
-    tokenizer.no_padding()
+    tokenizer = Tokenizer.from_file(hf_hub_download(_ENCODER, "tokenizer.json")).compile()
     model = InferenceSession(hf_hub_download(_ENCODER, "onnx/model.onnx"))
-    tokens = [encoding.ids for encoding in tokenizer.encode_batch(texts)]
+    tokens = [tokenizer.encode(text, padding=None).ids for text in texts]
     lengths, X = np.array([len(ids) for ids in tokens]), np.zeros((len(texts), 384))
     for length in np.unique(lengths):  # texts of one length need no padding
         rows = np.flatnonzero(lengths == length)

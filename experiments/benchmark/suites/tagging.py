@@ -11,7 +11,7 @@ from experiments.benchmark.trial import NEAR, Result, Trial
 _LIBLINEAR = replace(fit("ewt", "hinge+l2"), method="LIBLINEAR", cap=600)
 _LIBLINEAR_DEFAULT = replace(_LIBLINEAR, setting=0.1)
 # Each run takes minutes, so it is not searched for. The table's error shows how well it suits.
-_LIBLINEAR_SUFFICIENT = replace(_LIBLINEAR, setting=0.0075)
+_LIBLINEAR_SUFFICIENT = replace(_LIBLINEAR, setting=0.0044)
 _CYANURE = replace(fit("ewt", "log+l2"), method="cyanure", cap=120)
 
 
