@@ -19,8 +19,19 @@ def require_probabilities(settings: Mapping[str, Any]) -> None:
         )
 
 
+def has_sigmoids(settings: Mapping[str, Any]) -> bool:
+    """Whether each score is its class's log odds against the rest."""
+    return has_probabilities(settings) and settings.get("multi_class") == "ovr"
+
+
+def logits(scores: np.ndarray, settings: Mapping[str, Any]) -> np.ndarray:
+    """What the probabilities are the softmax of. Sigmoids are divided by their sum."""
+    return -np.logaddexp(0, -scores) if has_sigmoids(settings) else scores
+
+
 def probabilities(scores: np.ndarray, settings: Mapping[str, Any]) -> np.ndarray:
     require_probabilities(settings)
+    scores = logits(scores, settings)
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
 

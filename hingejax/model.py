@@ -89,7 +89,7 @@ class Model:
         """Keeps the features that the solution uses. `features` names every column of X."""
         import scipy.sparse
 
-        weights = np.asarray(solution.weights)
+        weights = solution.sparse_weights
         _require_classes(weights)
         if weights.shape != (len(features), len(labels)):
             raise ValueError(
@@ -97,7 +97,9 @@ class Model:
                 f"cannot name weights of shape {weights.shape}"
             )
         names = list(features)  # A pandas Series would take a row number for a key.
-        used = np.flatnonzero(weights.any(axis=1))
+        weights.eliminate_zeros()
+        weights.sort_indices()
+        used = np.flatnonzero(np.diff(weights.indptr))
         outcome = {
             "objective": float(solution.objective),
             "gap": float(solution.gap),

@@ -160,3 +160,18 @@ def test_skl2onnx_converts_a_sparsified_regressor_of_whole_numbers(loss):
     regressor = SparseLinearRegressor(loss=loss).fit(rows, abs(rows[:, 0] + 3)).sparsify()
     [values] = session(to_onnx(regressor, rows[:1]).SerializeToString()).run(None, {"X": rows})
     np.testing.assert_allclose(values.ravel(), regressor.predict(rows), atol=1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_one_class_against_the_rest_keeps_its_probabilities(tmp_path, classes):
+    y = X[:, :classes].argmax(axis=1)
+    classifier = SparseLinearClassifier(loss="log", multi_class="ovr").fit(X, y)
+    expected = classifier.predict_proba(X)
+    model = classifier.to_model([f"x{column}" for column in range(X.shape[1])])
+    used = X[:, [int(name[1:]) for name in model.features]]
+    np.testing.assert_allclose(by_onnx(model, used)[0]["probabilities"], expected)
+    theirs = by_liblinear(model, used, tmp_path, "-b 1")[1]
+    np.testing.assert_allclose(theirs[:, ::-1] if classes == 2 else theirs, expected)
+    register_skl2onnx()
+    converted = to_onnx(classifier, X[:1], options={"zipmap": False}).SerializeToString()
+    np.testing.assert_allclose(session(converted).run(None, {"X": X})[1], expected)

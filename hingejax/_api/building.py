@@ -13,7 +13,7 @@ from hingejax._core.host_matrices import HostMatrix
 from hingejax._core.host_problem import HostProblem
 from hingejax._core.problem import Problem
 from hingejax._pytree import is_traced, loaded_jax
-from hingejax.losses import LOSSES, Loss, SmoothLoss
+from hingejax.losses import LOSSES, BinaryLoss, Loss, OneVsRest, SimplexLoss, SmoothLoss
 from hingejax.penalties import PENALTIES, BasePenalty, ElasticNet, SeparablePenalty
 
 GivenLoss = str | Loss | Callable[[Any, Any], Any]
@@ -31,19 +31,39 @@ def build(
     class_weight: ClassWeight = None,
     feature_strengths: Any = None,
     num_classes: int | None = None,
+    multi_class: str = "auto",
 ) -> HostProblem:
     if isinstance(X, Problem):
         others = y, sample_weight, class_weight, feature_strengths, num_classes
-        changed = (loss, penalty, fit_intercept) != ("hinge", "l1", False)
+        changed = (loss, penalty, fit_intercept, multi_class) != ("hinge", "l1", False, "auto")
         if changed or any(other is not None for other in others):
             raise TypeError("a Problem already holds the labels, loss, penalty and weights")
         return as_host_problem(X)
     if y is None:
         raise TypeError("y is needed, unless X is a Problem")
+    loss = _for_labels(_checked_loss(loss), multi_class, checks.is_multilabel(y))
     problem, X = checked(
         X, y, loss, penalty, fit_intercept, sample_weight, feature_strengths, num_classes
     )
     return on_host(with_class_weights(problem, class_weight), X)
+
+
+def _checked_loss(loss: GivenLoss) -> Loss:
+    return checks.named("loss", SmoothLoss(loss) if callable(loss) else loss, Loss, LOSSES)
+
+
+def _for_labels(loss: Loss, multi_class: str, multilabel: bool) -> Loss:
+    if multi_class not in ("auto", "ovr"):
+        raise ValueError(f"multi_class must be 'auto' or 'ovr', not {multi_class!r}")
+    if multi_class == "auto" and not multilabel:
+        return loss
+    binary = (
+        loss.for_two_classes() if isinstance(loss, SimplexLoss) else getattr(loss, "binary", loss)
+    )
+    if not isinstance(binary, BinaryLoss):
+        needs = "y must be one-dimensional" if multilabel else "multi_class must be 'auto'"
+        raise ValueError(f"{needs}, unless the loss is 'hinge', 'squared_hinge' or 'log'")
+    return OneVsRest(binary, multilabel)
 
 
 def on_host(problem: Problem, X: Any) -> HostProblem:
@@ -73,11 +93,16 @@ def checked(
     num_classes: int | None,
 ) -> tuple[Problem, Any]:
     """A problem whose features are yet to be laid out, and their matrix. Values may be traced."""
-    loss = checks.named("loss", SmoothLoss(loss) if callable(loss) else loss, Loss, LOSSES)
+    loss = _checked_loss(loss)
     penalty = _checked_penalty(checks.named("penalty", penalty, BasePenalty, PENALTIES))
+    if isinstance(loss, OneVsRest) and not isinstance(penalty, ElasticNet):
+        raise ValueError(
+            "one class against the rest needs an L1, L2 or elastic net penalty, since any other "
+            "ties the classes together"
+        )
     X = checks.features(X)
     labels, classes = checks.labels(y, X.shape[0], loss, num_classes)
-    weights = _sample_weights(sample_weight, len(labels))
+    weights = _sample_weights(sample_weight, X.shape[0])
 
     unpenalized: tuple[int, ...] = ()
     if feature_strengths is not None or fit_intercept:
@@ -88,10 +113,11 @@ def checked(
         penalty = penalty.with_strengths(_strengths(feature_strengths, X.shape[1], fit_intercept))
         if not is_traced(penalty.strengths):
             unpenalized = tuple(np.flatnonzero(penalty.strengths[: X.shape[1]] == 0).tolist())
-    if len(unpenalized) * classes > checks.MAX_UNPENALIZED:
+    free = len(unpenalized) * (1 if isinstance(loss, OneVsRest) else classes)
+    if free > checks.MAX_UNPENALIZED:
         raise ValueError(
             f"{len(unpenalized):,} features with a strength of zero make "
-            f"{len(unpenalized) * classes:,} free weights; the limit is {checks.MAX_UNPENALIZED:,}"
+            f"{free:,} free weights; the limit is {checks.MAX_UNPENALIZED:,}"
         )
     X = _with_ones(X) if fit_intercept else X
     return Problem(
@@ -133,7 +159,9 @@ def with_class_weights(
     weights = problem.example_weights
     if class_weight is not None:
         if not problem.loss.per_class:
-            raise ValueError("class_weight needs a loss over classes; use sample_weight")
+            raise ValueError(
+                "class_weight needs a loss over classes, with 1-D y; use sample_weight"
+            )
         factors = _class_weights(problem, class_weight, total)
         weights = weights * _namespace((factors, problem.labels)).take(factors, problem.labels)
     if not is_traced(weights) and not total(weights.sum()):

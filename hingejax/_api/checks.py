@@ -15,7 +15,7 @@ from hingejax._core import memory
 from hingejax._core.problem import Problem
 from hingejax._core.solution import Solution, held
 from hingejax._pytree import is_traced
-from hingejax.losses import Loss
+from hingejax.losses import Loss, OneVsRest
 
 MAX_CLASSES = 10_000
 MAX_MAGNITUDE = 1e100  # its square must leave room in a float64
@@ -63,6 +63,12 @@ def whole_number(name: str, value: Any) -> Any:
     if not 0 <= int(value) < 2**63:
         raise ValueError(f"{name} must be from 0 to 2**63 - 1, not {value}")
     return int(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def jobs(n_jobs: Any) -> int | None:
@@ -131,10 +137,29 @@ def sparse_array(name: str, X: Any) -> scipy.sparse.csr_array:
     return X
 
 
+def is_multilabel(y: Any) -> bool:
+    shape = np.shape(y)
+    return len(shape) == 2 and shape[1] > 1
+
+
+def _label_matrix(y: Any, examples: int, num_classes: int | None) -> scipy.sparse.csc_array:
+    y = scipy.sparse.csc_array((sparse_array if scipy.sparse.issparse(y) else finite_array)("y", y))
+    if (y.data != 1).any():
+        raise ValueError("y must be one-dimensional, or a matrix of 0s and 1s")
+    if y.shape[0] != examples:
+        raise ValueError(f"mismatched lengths: X has {examples} examples, but y has {y.shape[0]}")
+    if num_classes not in (None, y.shape[1]):
+        raise ValueError(f"y has {y.shape[1]} columns, but num_classes is {num_classes}")
+    return y
+
+
 def labels(y: Any, examples: int, loss: Loss, num_classes: int | None) -> tuple[Any, int]:
     """The labels, and the number of scores for each example."""
     if num_classes is not None:
         num_classes = whole_number("num_classes", num_classes)
+    if isinstance(loss, OneVsRest) and loss.multilabel:
+        y = _label_matrix(y, examples, num_classes)
+        return y, y.shape[1]
     if not is_traced(y) and np.asarray(y).dtype.kind in "SU":
         raise TypeError("labels in y must be numbers, not text; classes go by their index")
     y = vector("y", y, examples, "examples")

@@ -47,6 +47,15 @@ def device_of(X: Any) -> Any:
     return (jax := loaded_jax()) and jax.default_device.value
 
 
+def _suits_kernel(problem: Problem, solver: str, device: Any) -> bool:
+    on_cpu = getattr(device, "platform", device) in (None, "cpu")
+    return choice.suits_kernel(problem, solver) and on_cpu
+
+
+def runs_on_host(problem: Problem, solver: str, device: Any) -> bool:
+    return _suits_kernel(problem, solver, device) and _kernel.available
+
+
 class Fitter:
     def __init__(
         self,
@@ -58,6 +67,7 @@ class Fitter:
         seed: int = 0,
         progress: Callable[[Progress], None] | None = None,
         device: Any = None,
+        sparsest: bool = False,
     ) -> None:
         if progress is not None and not callable(progress):
             raise TypeError("progress must be a function that takes a hingejax.Progress")
@@ -69,16 +79,15 @@ class Fitter:
             progress,
         )
         self.problem, self.seed, self.device = problem, checks.whole_number("seed", seed), device
-        on_cpu = getattr(device, "platform", device) in (None, "cpu")
-        suits_kernel = choice.suits_kernel(problem, solver) and on_cpu
-        self.on_host = suits_kernel and _kernel.available
+        self.sparsest = checks.flag("sparsest", sparsest)
+        self.on_host = runs_on_host(problem, solver, device)
         self._solved: Problem = problem
         self.copies = _copies(problem, solver) if self.on_host else checks.COPIES
         if self.on_host:
             self.solver = choice.on_host(problem, solver)
             checks.size(problem.features.shape, problem.num_classes, self.copies)
             return
-        if suits_kernel:
+        if _suits_kernel(problem, solver, device):
             _warn_of_missing_kernel()
         from hingejax._api.making import on_device
 

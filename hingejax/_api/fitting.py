@@ -7,7 +7,8 @@ from typing import Any
 
 from hingejax._api import checks
 from hingejax._api.building import ClassWeight, GivenLoss, build
-from hingejax._api.fitter import Fitter, device_of, working
+from hingejax._api.fitter import device_of, working
+from hingejax._api.one_vs_rest import fitter_for
 from hingejax._core.solution import REMEDIES, Progress, Solution, convergence_category
 from hingejax.penalties import BasePenalty
 
@@ -21,6 +22,8 @@ def fit(
     C: float = 1.0,
     tol: float = 1e-3,
     solver: str = "auto",
+    multi_class: str = "auto",
+    sparsest: bool = False,
     fit_intercept: bool = False,
     sample_weight: Any = None,
     class_weight: ClassWeight = None,
@@ -42,13 +45,18 @@ def fit(
     Args:
         X: a NumPy or JAX array or a SciPy sparse matrix, of examples by features. Or a `Problem`,
             which stands for the data, the loss, the penalty and the weights.
-        y: class indices; for "logistic", "gaussian" and "poisson", the values to predict.
-        loss: "hinge", "log", "logistic", "gaussian", "poisson", a function or a `SmoothLoss`.
+        y: class indices; for "logistic", "gaussian" and "poisson", the values to predict. A matrix
+            of 0s and 1s, dense or sparse, gives each example any number of classes.
+        loss: "hinge", "log", "squared_hinge", "logistic", "gaussian", "poisson", a function or a
+            `SmoothLoss`.
         penalty: "l1", "l2", "elastic_net", "group", an `ElasticNet`, a ball or a `Penalty`.
         C: the weight of the penalty. A larger C regularizes more.
         tol: the relative duality gap to reach.
         solver: "auto", "dual_ascent", "newton", "interior_point", "proximal_gradient", "lbfgs"
             or "coordinate_search".
+        multi_class: "ovr" fits each class against the rest, and sums the objectives. "auto" does
+            so only for "squared_hinge" and for a matrix `y`.
+        sparsest: among the points that are as good, look for one with fewer nonzero weights.
         fit_intercept: whether to add an unpenalized score for each class.
         sample_weight: a factor on each example's loss.
         class_weight: a factor on each class's examples: `{class: factor}`, or "balanced".
@@ -68,8 +76,11 @@ def fit(
     began, C = time.monotonic(), checks.number("C", C)
     with working(n_jobs):
         data = loss, penalty, fit_intercept, sample_weight, class_weight, feature_strengths
-        problem = build(X, y, *data, num_classes)
-        fitter = Fitter(problem, solver, tol, max_iter, time_limit, seed, progress, device_of(X))
+        problem = build(X, y, *data, num_classes, multi_class)
+        limits = {"tol": tol, "max_iter": max_iter, "time_limit": time_limit, "progress": progress}
+        fitter = fitter_for(
+            problem, solver=solver, seed=seed, device=device_of(X), sparsest=sparsest, **limits
+        )
         start = None if warm_start is None else checks.warm_start(warm_start, problem)
         solution = fitter.fit(C, start and fitter.start_at(*start), began)
     warn_if_short(solution, C, tol)

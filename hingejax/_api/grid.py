@@ -8,17 +8,20 @@ import numpy as np
 from hingejax._api import checks
 from hingejax._api.building import build
 from hingejax._api.fitter import Fitter, in_float64, working
+from hingejax._api.one_vs_rest import independent_problems
 from hingejax._core.host_problem import HostProblem
 from hingejax._solvers.choice import SMALL_FACTORIZATION, factorization_work
+from hingejax.losses import BinaryLoss, Hinge
 from hingejax.penalties import ElasticNet
 
 
-def default_Cs(X: Any, y: Any, *, count: int = 12, **options: Any) -> np.ndarray:
+def default_Cs(X: Any, y: Any = None, *, count: int = 12, **options: Any) -> np.ndarray:
     """A descending geometric grid that starts where the L1 model becomes empty.
 
-    `options` are those of `make_problem`, but `mesh`. The grid falls 10,000-fold, or further where
-    that would stop above the C at which a single example can earn a weight. For hinge loss on
-    a large problem, its start is only an upper bound, so the first few models may be empty.
+    `options` are `multi_class`, `n_jobs` and those of `make_problem`, but `mesh`. The grid falls
+    10,000-fold, or further where that would stop above the C at which a single example can earn a
+    weight. For hinge loss on a large problem, or one class against the rest, its start is only an
+    upper bound, so the first few models may be empty.
 
     >>> hingejax.default_Cs(np.eye(2), [0, 1], loss="log", count=3).round(5)
     array([5.005e-01, 5.010e-03, 5.000e-05])
@@ -33,10 +36,10 @@ def default_Cs(X: Any, y: Any, *, count: int = 12, **options: Any) -> np.ndarray
 def grid_for(problem: HostProblem, count: int) -> np.ndarray:
     if problem.penalty.constraint:
         raise ValueError("C has no effect under a constraint, so there is no default grid")
-    top, single = map(float, _landmarks(problem))
+    top, single = max(map(_landmarks, independent_problems(problem)))
     if top < 1e-150:
         top = 1.0
-    elif problem.penalty.is_norm and not problem.loss.smooth:
+    elif problem.penalty.is_norm and isinstance(problem.loss, Hinge):
         top = _tightened(problem, top)
     top *= 1.001  # at the threshold itself, the empty model is one optimum of several
     return np.geomspace(top, np.clip(single / 8, top * 1e-8, top * 1e-4), count)
@@ -67,7 +70,7 @@ def _tightened(problem: HostProblem, top: float) -> float:
     return top
 
 
-def _landmarks(problem: HostProblem) -> tuple[Any, Any]:
+def _landmarks(problem: HostProblem) -> tuple[float, float]:
     """The C from which the empty model is optimal, and the size of one typical entry."""
     penalty = problem.penalty
     if not penalty.is_norm:
@@ -75,9 +78,19 @@ def _landmarks(problem: HostProblem) -> tuple[Any, Any]:
         l1, strengths = getattr(penalty, "l1", None), getattr(penalty, "strengths", 1.0)
         penalty = ElasticNet(1.0 if l1 is None else l1, None, strengths)
     with in_float64(problem):
-        residual, (squares, counts) = problem.empty_residual(), problem.moments
+        residual, (squares, counts) = _empty_residual(problem), problem.moments
         correlation = problem.correlation(residual)
         # What an intercept leaves of a constant feature's correlation is only rounding.
         rounding = 1e-12 * np.sqrt(squares * problem.total_of(lambda R, _: R**2, residual).sum())
         top = float(penalty.dual_norm(np.where(abs(correlation) > rounding, correlation, 0)))
     return top, math.sqrt(squares.sum() / max(counts.sum(), 1))
+
+
+def _empty_residual(problem: HostProblem) -> np.ndarray:
+    loss = problem.loss
+    if not isinstance(loss, BinaryLoss):
+        return problem.empty_residual()
+    # At the hinge's kink the residual is not given, so the larger class takes what balances it.
+    constant = problem.best_constant() if loss.smooth else 0.0
+    scores = np.broadcast_to(constant, problem.scores_shape)
+    return problem.balanced(problem.mapped(loss.residual, scores))

@@ -49,6 +49,11 @@ def make_problem(
     """
     require_float64("make_problem")
     checks.whole_number("seed", seed)
+    if isinstance(loss, str) and loss == "squared_hinge":
+        raise ValueError(
+            "'squared_hinge' is a problem for each class, which is for hingejax.fit; for one of "
+            "them, with labels 0 and 1, pass loss=hingejax.losses.SquaredHinge()"
+        )
     given = X, y, loss, penalty, fit_intercept, sample_weight
     if mesh is None:
         problem, X = checked(*given, feature_strengths, num_classes)

@@ -11,9 +11,10 @@ import scipy.sparse
 from hingejax._api import checks
 from hingejax._api.building import ClassWeight, GivenLoss, build
 from hingejax._api.continuation import follow
-from hingejax._api.fitter import Fitter, device_of, working
+from hingejax._api.fitter import device_of, working
 from hingejax._api.fitting import warn_if_short
 from hingejax._api.grid import grid_for
+from hingejax._api.one_vs_rest import fitter_for
 from hingejax._core.solution import Progress, Solution, held, with_fields
 from hingejax.penalties import BasePenalty
 
@@ -40,12 +41,20 @@ class Path(Sequence[Solution]):
     def __getitem__(self, index: int | slice) -> "Solution | Path":
         if isinstance(index, slice):
             return Path(self.Cs[index], self.seconds[index], self._stored[index])
-        return _mapped(_restored, self._stored[index])
+        return restored(self._stored[index])
 
 
 def _mapped(change: Callable[[Any], Any], solution: Solution) -> Solution:
     arrays = {name: change(held(solution, name)) for name in ("weights", "dual")}
     return with_fields(solution, **arrays)
+
+
+def compacted(solution: Solution) -> Solution:
+    return _mapped(_compact, solution)
+
+
+def restored(solution: Solution) -> Solution:
+    return _mapped(_restored, solution)
 
 
 def _compact(array: Any) -> Any:
@@ -76,6 +85,8 @@ def fit_path(
     Cs: Any = None,
     tol: float = 1e-3,
     solver: str = "auto",
+    multi_class: str = "auto",
+    sparsest: bool = False,
     fit_intercept: bool = False,
     sample_weight: Any = None,
     class_weight: ClassWeight = None,
@@ -98,14 +109,17 @@ def fit_path(
     """
     with working(n_jobs):
         data = loss, penalty, fit_intercept, sample_weight, class_weight, feature_strengths
-        problem = build(X, y, *data, num_classes)
-        fitter = Fitter(problem, solver, tol, max_iter, time_limit, seed, progress, device_of(X))
+        problem = build(X, y, *data, num_classes, multi_class)
+        limits = {"tol": tol, "max_iter": max_iter, "time_limit": time_limit, "progress": progress}
+        fitter = fitter_for(
+            problem, solver=solver, seed=seed, device=device_of(X), sparsest=sparsest, **limits
+        )
         Cs = grid_for(problem, 12) if Cs is None else _checked_Cs(Cs)
         stored: list[Any] = [None] * len(Cs)
         seconds = np.zeros(len(Cs))
 
         def keep(index: int, solution: Solution, took: float) -> None:
-            stored[index], seconds[index] = _mapped(_compact, solution), took
+            stored[index], seconds[index] = compacted(solution), took
 
         follow(fitter, Cs, keep)
     for C, solution in zip(Cs, stored, strict=True):

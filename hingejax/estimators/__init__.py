@@ -29,15 +29,20 @@ class SparseLinearClassifier(Classifier, AtAlpha):
 
     Args:
         alpha: the penalty's strength, which is hingejax's C. Larger gives a smaller model.
-        loss: "hinge" (Crammer-Singer) or "log" (multinomial, which gives probabilities).
+        loss: "hinge" (Crammer-Singer), "squared_hinge" (`LinearSVC`'s), "log" (which gives
+            probabilities), or a function as `hingejax.SmoothLoss` takes it.
+        multi_class: "ovr" fits each class against the rest. "auto" does so only for
+            "squared_hinge", and for a matrix of 0s and 1s as `y`, which is multilabel.
         penalty: "l1", "l2", "elastic_net" (or "elasticnet") or "group".
         l1_ratio: the elastic net is `l1_ratio * sum |w| + (1 - l1_ratio) * sum w^2`, with no half.
         fit_intercept: whether to learn an unpenalized intercept.
         class_weight: None, "balanced", or a dictionary from labels to weights.
         tol: the relative duality gap at which to stop.
         solver: a solver's name, as for `hingejax.fit`.
+        sparsest: among the points that are as good, look for one with fewer nonzero weights.
         max_iter: the most iterations to spend on one fit.
         random_state: seeds the order in which examples are visited.
+        n_jobs: the number of threads, which changes no result. By default, all the cores.
 
     Attributes:
         coef_: (classes, features), or (1, features) for two classes.
@@ -82,7 +87,8 @@ class SparseLinearRegressor(Regressor, AtAlpha):
 
     Args:
         loss: "gaussian", which is half the squared error; or "poisson", which is half the deviance
-            of counts, and predicts the exponential of the score.
+            of counts, and predicts the exponential of the score. A function of your own, as
+            `hingejax.SmoothLoss` takes it, predicts the score.
 
     Attributes:
         coef_: one weight for each feature.

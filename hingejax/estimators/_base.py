@@ -1,20 +1,26 @@
 """What all the estimators share: the parameters, checked input, and the fitted weights."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
 import numpy as np
 import scipy.sparse
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.utils import Tags, check_array, check_random_state, gen_batches
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
 import hingejax
+from hingejax._core.host_matrices import dense
+from hingejax.losses import SmoothLoss
 
 T = TypeVar("T")
+
+BLOCK_SCORES = 2**22  # that a prediction holds at once
 
 
 @dataclass_transform(eq_default=False)
@@ -34,34 +40,54 @@ class Task(NamedTuple):
     options: dict[str, Any]
     classes: Any = None  # the labels that `y` indexes, in classification
 
+    @property
+    def has_one_class_each(self) -> bool:
+        return self.classes is not None and self.y.ndim == 1
+
 
 @parameters
 class Estimator(BaseEstimator, ABC):
     """A subclass for the kind of target joins one for the source of `alpha`."""
 
     _LOSSES: ClassVar[tuple[str, ...]]
+    _sparse_coef: ClassVar[Any]
 
     _: KW_ONLY
-    loss: str = ""
+    loss: Any = ""
     penalty: str = "l1"
     l1_ratio: float = 0.5
     fit_intercept: bool = True
     tol: float = 1e-3
     solver: str = "auto"
+    sparsest: bool = False
     max_iter: int | None = None
     random_state: Any = 0
+    n_jobs: int | None = None
+
+    @cached_property
+    def coef_(self) -> Any:
+        """The weights. Those that a solver kept sparse stay so, until they are asked for here."""
+        return self._sparse_coef.toarray()
+
+    @property
+    def _coef(self) -> Any:
+        """`coef_` as it is held."""
+        check_is_fitted(self, "intercept_")
+        return vars(self)["coef_" if "coef_" in vars(self) else "_sparse_coef"]
+
+    def _hold(self, name: str, coef: Any) -> Self:
+        for old in "coef_", "_sparse_coef":
+            vars(self).pop(old, None)
+        setattr(self, name, coef)
+        return self
 
     def sparsify(self) -> Self:
         """Stores `coef_` as a sparse matrix, so that a pickle holds only the nonzero weights."""
-        check_is_fitted(self, "coef_")
-        self.coef_: Any = scipy.sparse.csr_array(self.coef_)
-        return self
+        return self._hold("coef_", scipy.sparse.csr_array(self._coef))
 
     def densify(self) -> Self:
         """Undoes `sparsify`."""
-        check_is_fitted(self, "coef_")
-        self.coef_ = self._dense_coef()
-        return self
+        return self._hold("coef_", dense(self._coef))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -72,11 +98,12 @@ class Estimator(BaseEstimator, ABC):
     def _task(self, X: Any, y: Any, sample_weight: Any) -> Task: ...
 
     @abstractmethod
-    def _linear_form(self, solution: "hingejax.Solution") -> tuple[np.ndarray, Any]:
-        """`coef_` and `intercept_`."""
+    def _linear_form(self, solution: "hingejax.Solution", task: Task) -> tuple[Any, Any]:
+        """`coef_`, dense or sparse, and `intercept_`."""
 
     def _adopt(self, solution: "hingejax.Solution", task: Task) -> Self:
-        self.coef_, self.intercept_ = self._linear_form(solution)
+        coef, self.intercept_ = self._linear_form(solution, task)
+        self._hold("_sparse_coef" if scipy.sparse.issparse(coef) else "coef_", coef)
         if task.classes is not None:
             self.classes_ = task.classes
         self.gap_ = float(solution.gap)
@@ -84,33 +111,46 @@ class Estimator(BaseEstimator, ABC):
         self.n_iter_ = int(solution.iterations)
         return self
 
-    def _dense_coef(self) -> np.ndarray:
-        return self.coef_.toarray() if scipy.sparse.issparse(self.coef_) else self.coef_
-
-    def _scores(self, X: Any) -> np.ndarray:
-        """One column for each row of `coef_`."""
-        check_is_fitted(self, "coef_")
+    def _scores(self, X: Any, then: Callable[[np.ndarray], Any] = np.asarray) -> np.ndarray:
+        """One column for each row of `coef_`; or what `then` makes of each block of their rows."""
+        coef = self._coef
         X = validate_data(self, X, accept_sparse="csr", reset=False)
-        weights = self.coef_.reshape(-1, X.shape[1]).T
-        return safe_sparse_dot(X, weights, dense_output=True) + self.intercept_
+        weights = coef.reshape(-1, X.shape[1]).T
+        blocks = list(gen_batches(X.shape[0], max(BLOCK_SCORES // weights.shape[1], 1)))
+        if len(blocks) > 1:  # or each product would rearrange them
+            is_sparse = scipy.sparse.issparse(weights)
+            weights = weights.tocsr() if is_sparse else np.ascontiguousarray(weights)
+        parts = (X[rows] for rows in blocks) if len(blocks) > 1 else [X]
+        products = (safe_sparse_dot(part, weights, dense_output=True) for part in parts)
+        return np.concatenate([then(product + self.intercept_) for product in products])
 
     def _options(self, sample_weight: Any, examples: int) -> dict[str, Any]:
-        if self.loss not in self._LOSSES:
-            names = " or ".join(f'"{name}"' for name in self._LOSSES)
-            raise ValueError(f"loss must be {names}, not {self.loss!r}")
         if not (isinstance(self.l1_ratio, Real) and 0 <= self.l1_ratio <= 1):
             raise ValueError(f"l1_ratio must be from 0 to 1, not {self.l1_ratio!r}")
         elastic_net = hingejax.ElasticNet(l1=self.l1_ratio, l2=1 - self.l1_ratio)
         return {
-            "loss": self.loss,
+            "loss": self._checked_loss(),
             "penalty": elastic_net if self._is_elastic_net() else self.penalty,
             "fit_intercept": self.fit_intercept,
             "sample_weight": _checked_weights(sample_weight, examples),
             "tol": self.tol,
             "solver": self.solver,
+            "sparsest": self.sparsest,
             "max_iter": self.max_iter,
+            "n_jobs": self.n_jobs,
             "seed": int(check_random_state(self.random_state).randint(2**31 - 1)),
         }
+
+    def _checked_loss(self) -> Any:
+        loss, regression = self.loss, is_regressor(self)
+        if callable(loss):
+            return SmoothLoss(loss, regression=regression)
+        if isinstance(loss, SmoothLoss) and loss.regression != regression:
+            raise ValueError(f"this estimator needs a SmoothLoss with regression={regression}")
+        if not isinstance(loss, SmoothLoss) and loss not in self._LOSSES:
+            names = " or ".join(f'"{name}"' for name in self._LOSSES)
+            raise ValueError(f"loss must be {names}, or a function, not {loss!r}")
+        return loss
 
     def _is_elastic_net(self) -> bool:
         return self.penalty in ("elastic_net", "elasticnet")

@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse
 import scipy.special
 from sklearn.base import ClassifierMixin
-from sklearn.utils import compute_class_weight
+from sklearn.utils import Tags, compute_class_weight
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import hingejax
+from hingejax import _ranking
+from hingejax._core.host_matrices import dense
+from hingejax._core.solution import held
 from hingejax.estimators._base import Estimator, Task, parameters
 
 
@@ -24,28 +28,38 @@ def _has_probabilities(estimator: "Classifier") -> bool:
 
 @parameters
 class Classifier(ClassifierMixin, Estimator):
-    _LOSSES: ClassVar = ("hinge", "log")
+    _LOSSES: ClassVar = ("hinge", "squared_hinge", "log")
+    _multilabel = False
 
     _: KW_ONLY
-    loss: str = "hinge"
+    loss: Any = "hinge"
+    multi_class: str = "auto"
     class_weight: Any = None
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each class's score; with two classes, the second's lead over the first."""
         scores = self._scores(X)
-        return scores.ravel() if len(self.classes_) == 2 else scores
+        return scores.ravel() if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self._class_scores(X).argmax(axis=1)
+        """Each example's class; if `y` was a matrix, a 1 for each class with a positive score."""
+        if self._multilabel:
+            return self._scores(X, lambda scores: (scores > 0).astype(int))
+        best = self._scores(X, lambda scores: self._for_each_class(scores).argmax(axis=1))
         return self.classes_[best]
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
-        return scipy.special.softmax(self._class_scores(X), axis=1)
+        """Each class's probability. A row sums to 1, unless `y` was a matrix."""
+        if self._multilabel:
+            return self._scores(X, scipy.special.expit)
+        return scipy.special.softmax(self._logits(X), axis=1)
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        return scipy.special.log_softmax(self._class_scores(X), axis=1)
+        if self._multilabel:
+            return self._scores(X, scipy.special.log_expit)
+        return scipy.special.log_softmax(self._logits(X), axis=1)
 
     def to_model(self, features: Sequence[str] | None = None) -> "hingejax.Model":
         """The classifier as a `hingejax.Model`, whose file holds no pickle.
@@ -53,15 +67,17 @@ class Classifier(ClassifierMixin, Estimator):
         `features` names every column of X. By default they are the names of the data frame that
         was fitted, or else the columns' indices from 0.
         """
-        check_is_fitted(self, "coef_")
+        check_is_fitted(self, "intercept_")
+        if self._multilabel:
+            raise ValueError("a Model gives each example one class, so it cannot be multilabel")
         fitted_names = getattr(self, "feature_names_in_", range(self.n_features_in_))
         names = [str(name) for name in (fitted_names if features is None else features)]
         if len(set(names)) < len(names):
             raise ValueError("a model finds its features by name, so no two may share one")
         converged = self.gap_ <= self.tol
         solution = hingejax.Solution(
-            weights=_for_each_class(self._dense_coef().T),
-            intercept=_for_each_class(self.intercept_[None])[0],
+            weights=self._for_each_class(self._coef.T),
+            intercept=self._for_each_class(self.intercept_[None])[0],
             dual=None,
             objective=self.objective_,
             gap=self.gap_,
@@ -80,7 +96,8 @@ class Classifier(ClassifierMixin, Estimator):
             weights = {_label_name(label): float(weight) for label, weight in weights.items()}
         elastic_net = {"penalty": "elastic_net", "l1_ratio": float(self.l1_ratio)}
         return {
-            "loss": self.loss,
+            "loss": self.loss if isinstance(self.loss, str) else "custom",
+            **({"multi_class": "ovr"} if self.multi_class == "ovr" else {}),
             **(elastic_net if self._is_elastic_net() else {"penalty": str(self.penalty)}),
             "tol": float(self.tol),
             "fit_intercept": bool(self.fit_intercept),
@@ -88,32 +105,56 @@ class Classifier(ClassifierMixin, Estimator):
             "C": float(self.alpha_ if hasattr(self, "alpha_") else self.alpha),
         }
 
-    def _class_scores(self, X: Any) -> np.ndarray:
-        scores = self.decision_function(X)
-        return _for_each_class(scores.reshape(len(scores), -1))
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    @property
+    def _is_one_vs_rest(self) -> bool:
+        return self.multi_class == "ovr" or self.loss == "squared_hinge"
+
+    def _logits(self, X: Any) -> np.ndarray:
+        settings = {"loss": self.loss, "multi_class": self.multi_class}
+        return _ranking.logits(self._scores(X, self._for_each_class), settings)
+
+    def _for_each_class(self, columns: Any) -> Any:
+        """Two classes share one column: the second's score against the rest, or else its lead."""
+        if columns.shape[1] > 1:
+            return columns
+        second = dense(columns)
+        return np.hstack([0 - second if self._is_one_vs_rest else np.zeros_like(second), second])
 
     def _task(self, X: Any, y: Any, sample_weight: Any) -> Task:
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
+        multilabel = y is not None and is_multilabel(y)
+        X, y = validate_data(
+            self, X, y, accept_sparse="csr", dtype=np.float64, multi_output=multilabel
+        )
+        options = self._options(sample_weight, X.shape[0])
+        options |= {"multi_class": self.multi_class, "class_weight": self.class_weight}
+        if multilabel:
+            return Task(X, y, options, np.arange(y.shape[1]))
         check_classification_targets(y)
         classes, indices = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise ValueError("y holds only one class; a classifier needs at least two")
-        class_weight = self.class_weight
-        if isinstance(class_weight, dict):
-            class_weight = dict(enumerate(compute_class_weight(class_weight, classes=classes, y=y)))
-        options = self._options(sample_weight, len(y)) | {"class_weight": class_weight}
+        if isinstance(self.class_weight, dict):
+            factors = compute_class_weight(self.class_weight, classes=classes, y=y)
+            options["class_weight"] = dict(enumerate(factors))
         return Task(X, indices, options, classes)
 
-    def _linear_form(self, solution: "hingejax.Solution") -> tuple[np.ndarray, np.ndarray]:
-        coef, intercept = np.array(solution.weights.T), np.array(solution.intercept)
-        if len(coef) == 2:  # scikit-learn expects one score, positive for the second class.
-            return np.diff(coef, axis=0), np.diff(intercept)
-        return coef, intercept
+    def _adopt(self, solution: "hingejax.Solution", task: Task) -> Self:
+        self._multilabel = task.y.ndim > 1
+        return super()._adopt(solution, task)
 
-
-def _for_each_class(columns: np.ndarray) -> np.ndarray:
-    """Two classes share one column, which is the second's lead over a first of zero."""
-    return np.hstack([np.zeros_like(columns), columns]) if columns.shape[1] == 1 else columns
+    def _linear_form(self, solution: "hingejax.Solution", task: Task) -> tuple[Any, np.ndarray]:
+        coef, intercept = held(solution, "weights").T, np.array(solution.intercept)
+        if len(intercept) > 2 or task.y.ndim > 1:
+            return coef.copy() if scipy.sparse.issparse(coef) else np.array(coef), intercept
+        # scikit-learn expects one score, positive for the second class.
+        if self._is_one_vs_rest:
+            return dense(coef)[1:].copy(), intercept[1:]
+        return np.diff(dense(coef), axis=0), np.diff(intercept)
 
 
 def _label_name(label: Any) -> str:

@@ -14,8 +14,6 @@ import hingejax
 from hingejax.estimators._base import Estimator, Task, check_alpha, parameters
 from hingejax.selection._search import search
 
-_DEVIANCES = {"gaussian": "neg_mean_squared_error", "poisson": "neg_mean_poisson_deviance"}
-
 
 @parameters
 class CrossValidated(Estimator):
@@ -32,7 +30,11 @@ class CrossValidated(Estimator):
         for alpha in () if self.alphas is None else np.ravel(self.alphas).tolist():
             check_alpha(alpha)
         task = self._task(X, y, sample_weight)
-        scoring = _DEVIANCES.get(self.loss) if self.scoring is None else self.scoring
+        scoring = self.scoring
+        if scoring is None and task.classes is None:
+            scoring = (
+                f"neg_mean_{'poisson_deviance' if self.loss == 'poisson' else 'squared_error'}"
+            )
         scorer = None if scoring is None else _Scorer(self, scoring, task)
         candidates, accuracies, scores = search(
             task.X,
@@ -42,7 +44,7 @@ class CrossValidated(Estimator):
             folds=self._folds(task, groups),
             metric=scorer or "accuracy",
             max_nonzero=self.max_nonzero,
-            size=lambda solution: int(np.count_nonzero(self._linear_form(solution)[0])),
+            size=lambda solution: int((self._linear_form(solution, task)[0] != 0).sum()),
         )
         best = candidates.best(scores, scorer)
         self.alpha_, self.alphas_ = float(candidates.Cs[best]), candidates.Cs
@@ -58,7 +60,7 @@ class CrossValidated(Estimator):
         cv: Any = 5 if self.cv is None else self.cv
         if isinstance(cv, Integral):
             if groups is not None:
-                cv = GroupKFold(cv) if task.classes is None else StratifiedGroupKFold(cv)
+                cv = StratifiedGroupKFold(cv) if task.has_one_class_each else GroupKFold(cv)
             elif task.classes is None:
                 cv = KFold(cv, shuffle=True, random_state=task.options["seed"])
             else:
@@ -89,7 +91,7 @@ class _Scorer:
         self, solution: "hingejax.Solution", X: Any, y: np.ndarray, weights: np.ndarray
     ) -> float:
         fitted = copy.copy(self._estimator)._adopt(solution, self._task)
-        labels = y if self._task.classes is None else self._task.classes[y]
+        labels = self._task.classes[y] if self._task.has_one_class_each else y
         if np.any(weights != 1):
             try:
                 return self._scorer(fitted, X, labels, sample_weight=weights)

@@ -17,7 +17,7 @@ class Regressor(RegressorMixin, Estimator):
     _LOSSES: ClassVar = ("gaussian", "poisson")
 
     _: KW_ONLY
-    loss: str = "gaussian"
+    loss: Any = "gaussian"
 
     def predict(self, X: Any) -> np.ndarray:
         """The expected value of `y`."""
@@ -33,5 +33,5 @@ class Regressor(RegressorMixin, Estimator):
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=True)
         return Task(X, y, self._options(sample_weight, len(y)))
 
-    def _linear_form(self, solution: "hingejax.Solution") -> tuple[np.ndarray, float]:
+    def _linear_form(self, solution: "hingejax.Solution", task: Task) -> tuple[Any, float]:
         return np.array(solution.weights[:, 0]), float(solution.intercept[0])

@@ -23,12 +23,12 @@ def write(linear: Linear) -> tuple[bytes, list[str]]:
     weights[-1] = linear.intercept - linear.means @ weights[linear.positions]
     labels = linear.whole_labels or list(range(len(linear.labels)))
     # The solver's name tells LIBLINEAR the layout, and whether to offer probabilities. Past two
-    # classes its own are not a softmax, so none are offered.
-    solver = "MCSVM_CS"
+    # classes its own are sigmoids, so a softmax model offers none.
+    solver = "L2R_LR" if linear.has_sigmoids else "MCSVM_CS"
     if len(labels) == 2:
         solver = "L2R_LR" if linear.has_probabilities else "L2R_L1LOSS_SVC_DUAL"
         # It has one score, which if positive means its first label. A tie must go to our first.
-        weights, labels = np.diff(weights), labels[::-1]
+        weights, labels = weights[:, 1:] if linear.has_sigmoids else np.diff(weights), labels[::-1]
     lines = [
         f"solver_type {solver}",
         f"nr_class {len(labels)}",

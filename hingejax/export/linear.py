@@ -1,11 +1,12 @@
 """A model as a function of a row of numbers, which is all that other programs' formats hold."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from hingejax._ranking import has_probabilities
+from hingejax._ranking import has_probabilities, has_sigmoids
 from hingejax.model import Model
 from hingejax.tables.encoders import Numbers
 from hingejax.tables.featurizer import Featurizer
@@ -19,6 +20,7 @@ class Linear(NamedTuple):
         first_index: the svmlight index of a row's first number.
         positions: the places in a row that have a weight.
         if_missing: for a table, what a missing value adds in place of its own term.
+        has_sigmoids: whether the probabilities are sigmoids over their sum, and not a softmax.
     """
 
     labels: list[str]
@@ -31,6 +33,7 @@ class Linear(NamedTuple):
     inputs: list[str] | None
     first_index: int = 1
     if_missing: np.ndarray | None = None
+    has_sigmoids: bool = False
 
     @classmethod
     def of_model(cls, model: Model, first_index: int | None = None) -> Self:
@@ -48,6 +51,7 @@ class Linear(NamedTuple):
             np.zeros(count),
             np.ones(count),
             model.features,
+            has_sigmoids=has_sigmoids(model.settings),
         )
         indexed = all(re.fullmatch("[0-9]{1,19}", name) for name in model.features)
         if first_index is not None and ("table" in model.metadata or not indexed):
@@ -89,6 +93,12 @@ class Linear(NamedTuple):
         """The labels as 32-bit numbers, if that is how they are written."""
         whole = all(re.fullmatch("0|-?[1-9][0-9]{0,8}", label) for label in self.labels)
         return [int(label) for label in self.labels] if whole else None
+
+
+def log_sigmoid(node: Callable[[str, list[str]], str], scores: str, zero: str, one: str) -> str:
+    """In ONNX's operators, as `min(s, 0) - log(1 + exp(-|s|))`, which cannot overflow."""
+    odds = node("Exp", [node("Neg", [node("Abs", [scores])])])
+    return node("Sub", [node("Min", [scores, zero]), node("Log", [node("Add", [one, odds])])])
 
 
 def _first_index(model: Model, given: int | None) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hingejax.export.linear import Linear
+from hingejax.export.linear import Linear, log_sigmoid
 
 try:
     from onnx import TensorProto, helper, numpy_helper
@@ -18,10 +18,12 @@ _OPSET, _IR_VERSION = 13, 7  # Both from 2020, so that any runtime in use reads 
 
 def write(linear: Linear) -> tuple[bytes, list[str]]:
     """The file, and what its user must know."""
-    nodes = []
+    nodes: list[Any] = []
 
-    def node(operator: str, inputs: Sequence[str], output: str, **attributes: Any) -> None:
+    def node(operator: str, inputs: Sequence[str], output: str = "", **attributes: Any) -> str:
+        output = output or f"{operator}_{len(nodes)}"
         nodes.append(helper.make_node(operator, inputs, [output], **attributes))
+        return output
 
     whole = linear.whole_labels
     constants = {
@@ -51,9 +53,12 @@ def write(linear: Linear) -> tuple[bytes, list[str]]:
     node("Add", ["products", "intercept"], "scores")
     node("ArgMax", ["scores"], "best", axis=1, keepdims=0)
     node("Gather", ["labels", "best"], "label")
-    matrices = ["scores"]
+    matrices, logits = ["scores"], "scores"
+    if linear.has_sigmoids:
+        constants |= {"zero": np.zeros(1), "one": np.ones(1)}
+        logits = log_sigmoid(node, "scores", "zero", "one")
     if linear.has_probabilities:
-        node("Softmax", ["scores"], "probabilities", axis=1)
+        node("Softmax", [logits], "probabilities", axis=1)
         matrices.append("probabilities")
 
     tensor = helper.make_tensor_value_info

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from hingejax.export.linear import log_sigmoid
+
 _CLASSIFIER_OPTIONS = {
     "zipmap": [True, False, "columns"],
     "output_class_labels": [True, False],
@@ -31,10 +33,15 @@ def register_skl2onnx() -> None:
 
 
 def _classifier(scope: Any, operator: Any, container: Any) -> None:
+    from skl2onnx.common.data_types import guess_numpy_type
+
     graph, estimator = _Graph(scope, container), operator.raw_operator
     label, per_class = operator.outputs
     weights, intercept = _linear_form(estimator)
-    if len(weights) == 1:  # With two classes there is one score, the second's lead.
+    if estimator._multilabel:
+        raise ValueError("a multilabel classifier cannot be converted")
+    is_binary = len(weights) == 1
+    if is_binary:  # With two classes there is one score, the second's lead.
         weights, intercept = np.vstack([0 * weights, weights]), np.append(0, intercept)
     classes = estimator.classes_
     classes = classes.astype(np.int64) if classes.dtype.kind in "biuf" else classes.astype(str)
@@ -42,6 +49,10 @@ def _classifier(scope: Any, operator: Any, container: Any) -> None:
     best = graph.node("ArgMax", [scores], axis=1, keepdims=0)
     graph.node("Gather", [graph.constant(classes), best], label.full_name)
     if estimator.loss == "log":
+        if estimator.multi_class == "ovr" and not is_binary:
+            real = guess_numpy_type(per_class.type)
+            zero, one = (graph.constant(np.array([value], real)) for value in (0, 1))
+            scores = log_sigmoid(graph.node, scores, zero, one)
         graph.node("Softmax", [scores], per_class.full_name, axis=1)
     else:
         graph.node("Identity", [scores], per_class.full_name)

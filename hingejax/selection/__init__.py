@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import hingejax
-from hingejax.model import best_classes
+from hingejax._api import checks
+from hingejax._core.host_matrices import HostMatrix
 from hingejax.selection._candidates import best_index
 from hingejax.selection._folds import Split
-from hingejax.selection._held_out import Scorer, held_out_weights
+from hingejax.selection._held_out import Scorer, best_classes, held_out_weights
 from hingejax.selection._search import search
 
 __all__ = ["Selection", "best_index", "choose_C", "held_out_weights", "hits"]
@@ -56,7 +57,7 @@ def choose_C(
 
     Args:
         X: the features, as for `fit`.
-        y: the class indices.
+        y: the class indices, or a matrix of 0s and 1s, whose rows are right only as a whole.
         dev: held-out `(X, y)`. A class index of -1 marks a class unseen in training.
         folds: without `dev`, the number of stratified folds, or (training rows, held-out rows)
             pairs.
@@ -65,7 +66,7 @@ def choose_C(
         max_nonzero: choose only among the models with at most this many nonzero weights. A default
             grid gains the C whose model comes nearest to it.
         default_grid: treat `Cs` as a default grid, which the user did not ask for.
-        **options: passed to `fit_path`: `Cs`, `loss`, `penalty`, `tol` and the rest.
+        **options: passed to `fit_path`: `Cs`, `loss`, `penalty`, `n_jobs` and the rest.
     """
     candidates, accuracies, values = search(
         X, y, options, dev, folds, metric, max_nonzero, default_grid
@@ -81,4 +82,8 @@ def choose_C(
 
 def hits(solution: "hingejax.Solution", X: Any, y: np.ndarray) -> np.ndarray:
     """Whether the solution gets each example right."""
-    return best_classes(X, solution.weights, solution.intercept) == y
+    if len(solution.intercept) < 2:
+        raise ValueError('this needs a score for each class, as "hinge" and "log" loss give')
+    if not len(y):
+        return np.zeros(0, bool)
+    return best_classes(solution, HostMatrix.of(checks.features(X))) == y

@@ -38,8 +38,8 @@ class Candidates:
 
     def __init__(
         self,
-        X: Any,
-        y: np.ndarray,
+        problem: "hingejax.Problem",
+        Cs: Any,
         options: Mapping[str, Any],
         max_nonzero: int | None,
         default_grid: bool,
@@ -48,16 +48,15 @@ class Candidates:
         if max_nonzero is not None and not (isinstance(max_nonzero, Integral) and max_nonzero >= 0):
             raise ValueError(f"max_nonzero must be a whole number, 0 or more, not {max_nonzero!r}")
         self._budget = math.inf if max_nonzero is None else max_nonzero
-        self._default_grid = default_grid or options.get("Cs") is None
-        self._path = hingejax.fit_path(X, y, **options)
+        self._default_grid = default_grid or Cs is None
+        self._path = hingejax.fit_path(problem, Cs=Cs, **options)
         self._added: dict[float, hingejax.Solution] = {}
         self.Cs = np.asarray(self._path.Cs, dtype=float)
         self.nonzeros = np.array([size(solution) for solution in self._path])
-        self.has_classes = len(self._path[0].intercept) > 1
+        self.has_classes = problem.num_classes > 1
 
         if self._default_grid and not self._affordable.all():
-            others = {name: value for name, value in options.items() if name != "Cs"}
-            self._fill_budget(lambda **changes: hingejax.fit(X, y, **others, **changes), size)
+            self._fill_budget(lambda **changes: hingejax.fit(problem, **options, **changes), size)
         if not self._affordable.any():
             raise ValueError(
                 f"no model has at most {max_nonzero:,} nonzero weights: the smallest has "

@@ -2,11 +2,19 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-import hingejax
+from hingejax._api.building import ClassWeight, with_class_weights
+from hingejax._api.continuation import follow, side_by_side
+from hingejax._api.fitting import warn_if_short
+from hingejax._api.one_vs_rest import fitter_for
+from hingejax._core.host_matrices import HostMatrix
+from hingejax._core.host_problem import HostProblem
+from hingejax._core.solution import Solution, with_fields
+from hingejax._solvers.run import Limits
 
 Split = tuple[np.ndarray, np.ndarray]
 T = TypeVar("T")
@@ -14,6 +22,7 @@ T = TypeVar("T")
 
 def make_splits(y: np.ndarray, folds: int | Iterable[Split], seed: int) -> list[Split]:
     """Deals each class's examples round the folds, so that every class is always trained on."""
+    y = np.zeros(len(y)) if y.ndim > 1 else y  # Sets of labels are dealt at random.
     if isinstance(folds, Iterable):
         rows = np.arange(y.size)
         if splits := [(rows[kept], rows[held]) for kept, held in folds]:
@@ -32,19 +41,44 @@ def make_splits(y: np.ndarray, folds: int | Iterable[Split], seed: int) -> list[
 
 
 def cross_validate(
-    X: Any,
-    y: np.ndarray,
+    problem: HostProblem,
+    class_weight: ClassWeight,
     splits: Sequence[Split],
-    judge: Callable[["hingejax.Path", np.ndarray], T],
-    sample_weight: Any = None,
-    **options: Any,
-) -> list[T]:
-    """`judge(path, held-out rows)` for each fold's path."""
-    weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+    Cs: np.ndarray,
+    look: Callable[[int, Solution], T],
+    **settings: Any,
+) -> list[list[T]]:
+    """`look(fold, solution)` for each fold and each C, on the fit's threads.
 
-    def one(kept: np.ndarray, held: np.ndarray) -> T:
-        # Held-out rows stay, with no weight: a new shape would cost each fold a compilation.
-        in_fold = weights * np.bincount(kept, minlength=len(y))
-        return judge(hingejax.fit_path(X, y, sample_weight=in_fold, **options), held)
+    `class_weight` is yet to be applied, since "balanced" depends on the fold.
+    """
+    short = list[tuple[int, float, Solution]]()
 
-    return [one(kept, held) for kept, held in splits]
+    def fit_fold(fold: int, limits: Limits) -> list[T]:
+        training = with_class_weights(_rows(problem, splits[fold][0]), class_weight)
+        fitter = fitter_for(training, **settings)
+        fitter.limits = limits
+        seen: list[Any] = [None] * len(Cs)
+
+        def keep(index: int, solution: Solution, _: float) -> None:
+            seen[index] = look(fold, solution)
+            if not solution.converged:
+                short.append((fold, Cs[index], with_fields(solution, weights=None, dual=None)))
+
+        follow(fitter, Cs, keep, alone=False)
+        return seen
+
+    whole = fitter_for(problem, **settings)
+    results = side_by_side(whole, fit_fold, range(len(splits)))
+    for _, C, solution in sorted(short, key=lambda entry: entry[:2]):
+        warn_if_short(solution, C, whole.limits.tol)
+    return results
+
+
+def _rows(problem: HostProblem, rows: np.ndarray) -> HostProblem:
+    return replace(
+        problem,
+        features=HostMatrix.of(problem.features.values[rows]),
+        labels=problem.labels[rows],
+        example_weights=problem.example_weights[rows],
+    )

@@ -1,12 +1,16 @@
 """Judging models on held-out examples, and combining the folds' results."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 import hingejax
-from hingejax import metrics
+from hingejax import _ranking, metrics
+from hingejax._api import checks
+from hingejax._core.host_matrices import HostMatrix
+from hingejax._core.solution import held
 
 Scorer = Callable[["hingejax.Solution", Any, np.ndarray, np.ndarray], float]
 
@@ -39,22 +43,55 @@ class Judged(NamedTuple):
     values: np.ndarray  # each model's, unless the metric waits for every fold's predictions
 
 
-def judge(
-    solutions: Iterable["hingejax.Solution"],
-    X: Any,
-    y: np.ndarray,
-    weights: np.ndarray,
-    metric: str | Scorer,
-) -> Judged:
-    predicted, values = [], []
-    for solution in solutions:
-        scores = X @ solution.weights + solution.intercept
-        predicted.append(scores.argmax(axis=1).astype(np.int32))
-        if callable(metric):
-            values.append(metric(solution, X, y, weights) if weights.any() else np.nan)
-        elif metric in metrics.OF_SCORES:
-            values.append(metrics.measure(metric, y, scores, weights))
-    return Judged(y, weights, np.array(predicted), np.array(values, dtype=float))
+def scores_in_blocks(solution: "hingejax.Solution", X: HostMatrix) -> Iterator[np.ndarray]:
+    """Neither the weights nor all the scores are ever held as one dense array."""
+    weights, intercept = held(solution, "weights"), np.asarray(solution.intercept)
+    if X.shape[1] != weights.shape[0]:
+        raise ValueError(f"X has {X.shape[1]} features, but the solution has {weights.shape[0]}")
+    scores_of = X.scorer(weights if scipy.sparse.issparse(weights) else np.asarray(weights))
+    return (scores_of(rows) + intercept for rows in X.blocks(len(intercept)))
+
+
+def best_classes(solution: "hingejax.Solution", X: HostMatrix) -> np.ndarray:
+    blocks = scores_in_blocks(solution, X)
+    return np.concatenate([scores.argmax(axis=1).astype(np.int32) for scores in blocks])
+
+
+class HeldOut:
+    """Examples that judge models by a metric. `settings` say what the scores stand for."""
+
+    def __init__(
+        self,
+        X: Any,
+        y: np.ndarray,
+        weights: np.ndarray,
+        metric: str | Scorer,
+        settings: Mapping[str, Any],
+    ) -> None:
+        self._X, self._y, self._weights = X, y, weights
+        self._metric, self._settings = metric, settings
+        self._features = HostMatrix.of(checks.features(X)) if len(y) else None
+
+    def verdict(self, solution: "hingejax.Solution") -> tuple[np.ndarray, float]:
+        """The predictions, and the metric unless it waits for every fold's."""
+        X, y, weights, metric = self._features, self._y, self._weights, self._metric
+        if X is None:
+            return np.zeros(0, np.int32), np.nan
+        value = np.nan
+        if callable(metric) and weights.any():
+            value = metric(solution, self._X, y, weights)
+        if y.ndim == 1 and (callable(metric) or metric not in metrics.OF_SCORES):
+            return best_classes(solution, X), value
+        scores = np.vstack(list(scores_in_blocks(solution, X)))
+        if y.ndim > 1:  # A set of labels is right only as a whole.
+            return ((scores > 0) == y).all(axis=1), value
+        value = metrics.measure(str(metric), y, _ranking.logits(scores, self._settings), weights)
+        return scores.argmax(axis=1).astype(np.int32), value
+
+    def judged(self, verdicts: Iterable[tuple[np.ndarray, float]]) -> Judged:
+        predicted, values = zip(*verdicts, strict=True)
+        y = self._y if self._y.ndim == 1 else np.ones(len(self._y), bool)
+        return Judged(y, self._weights, np.array(predicted), np.array(values, dtype=float))
 
 
 def combine(folds: Sequence[Judged], metric: str | Scorer) -> np.ndarray:

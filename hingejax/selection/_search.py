@@ -1,5 +1,6 @@
 """The work behind `choose_C` and the estimators: fit the candidates, and judge them."""
 
+import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,9 +9,15 @@ import scipy.sparse
 
 import hingejax
 from hingejax import metrics
+from hingejax._api.building import build, with_class_weights
+from hingejax._api.fitter import device_of, working
+from hingejax._api.paths import compacted, restored
+from hingejax._core.host_matrices import dense
 from hingejax.selection._candidates import Candidates, Size
 from hingejax.selection._folds import Split, cross_validate, make_splits
-from hingejax.selection._held_out import Judged, Scorer, combine, held_out_weights, judge
+from hingejax.selection._held_out import HeldOut, Scorer, combine, held_out_weights
+
+_OF_PROBLEM = list(inspect.signature(build).parameters)[2:]  # the options that follow X and y
 
 
 def search(
@@ -25,32 +32,52 @@ def search(
     size: Size = lambda solution: int(solution.nonzero),
 ) -> tuple[Candidates, np.ndarray, np.ndarray]:
     """The candidates, and the held-out accuracy and metric of each."""
-    X, y = _as_rows(X), np.asarray(y)
-    _check_metric(metric, options.get("loss", "hinge"))
+    X, y, settings = _as_rows(X), np.asarray(dense(y)), dict(options)
+    _check_metric(metric, options.get("loss", "hinge"), y)
     if dev is None:
         splits = make_splits(y, folds, options.get("seed", 0))
     else:
-        dev_X, dev_y = _checked_dev(X, *dev)
+        dev_X, dev_y = _checked_dev(X, y, *dev)
         if not callable(metric) and np.any(dev_y % 1 != 0):
             raise ValueError("the dev labels must be class indices")
 
-    candidates = Candidates(X, y, options, max_nonzero, default_grid, size)
-    has_classes = candidates.has_classes
-    if not (has_classes or callable(metric)):
-        raise ValueError(f'{metric} needs a score for each class, as "hinge" and "log" loss give')
+    class_weight, Cs = settings.pop("class_weight", None), settings.pop("Cs", None)
+    with working(settings.pop("n_jobs", None)):
+        problem = build(X, y, **{n: settings.pop(n) for n in _OF_PROBLEM if n in settings})
+        has_classes = problem.num_classes > 1
+        if not (has_classes or callable(metric)):
+            raise ValueError(
+                f'{metric} needs a score for each class, as "hinge" and "log" loss give'
+            )
+        whole = with_class_weights(problem, class_weight)
+        candidates = Candidates(whole, Cs, settings, max_nonzero, default_grid, size)
+        if dev is None:
+            weights = whole.example_weights
+            parts = [
+                HeldOut(X[rows], y[rows], weights[rows], metric, options) for _, rows in splits
+            ]
 
-    class_weight, sample_weight = options.get("class_weight"), options.get("sample_weight")
-    weights = held_out_weights(y if dev is None else dev_y, y, class_weight, sample_weight)
-    if dev is None:
-        weights *= 1 if sample_weight is None else np.asarray(sample_weight, dtype=float)
+            def look(fold: int, solution: "hingejax.Solution") -> Any:
+                # A user's function need not be safe in threads, so it waits for the caller's.
+                return compacted(solution) if callable(metric) else parts[fold].verdict(solution)
 
-        def judge_fold(path: "hingejax.Path", held: np.ndarray) -> Judged:
-            return judge(path, X[held], y[held], weights[held], metric)
+            settings["device"] = device_of(X)
+            seen = cross_validate(problem, class_weight, splits, candidates.Cs, look, **settings)
 
-        judged = cross_validate(X, y, splits, judge_fold, **{**options, "Cs": candidates.Cs})
+    if dev is not None:
+        weights = np.ones(len(dev_y))
+        if class_weight is not None:
+            weights = held_out_weights(dev_y, y, class_weight, options.get("sample_weight"))
+        part = HeldOut(dev_X, dev_y, weights, metric, options)
+        judged = [part.judged(map(part.verdict, candidates))]
     else:
-        judged = [judge(candidates, dev_X, dev_y, weights, metric)]
+        judged = [
+            part.judged(map(part.verdict, map(restored, found)) if callable(metric) else found)
+            for part, found in zip(parts, seen, strict=True)
+        ]
     values = combine(judged, metric)
+    if isinstance(metric, str) and metric == "accuracy":
+        return candidates, values, values
     accuracies = combine(judged, "accuracy") if has_classes else np.full_like(values, np.nan)
     return candidates, accuracies, values
 
@@ -59,16 +86,20 @@ def _as_rows(X: Any) -> Any:
     return X.tocsr() if scipy.sparse.issparse(X) else np.asarray(X)
 
 
-def _check_metric(metric: str | Scorer, loss: Any) -> None:
-    if not callable(metric):
-        metrics.check_name(metric)
+def _check_metric(metric: str | Scorer, loss: Any, y: np.ndarray) -> None:
+    if callable(metric):
+        return
+    metrics.check_name(metric)
+    if y.ndim > 1 and metric != "accuracy":
+        raise ValueError(f"with a matrix as y, the metric is accuracy or a function, not {metric}")
     if metric == "log_loss" and isinstance(loss, str) and loss != "log":
         raise ValueError(f"the metric log_loss needs the probabilities of log loss, not {loss}")
 
 
-def _checked_dev(X: Any, dev_X: Any, dev_y: Any) -> tuple[Any, np.ndarray]:
-    dev_X, dev_y = _as_rows(dev_X), np.asarray(dev_y)
-    if dev_y.ndim != 1 or not dev_y.size or dev_X.shape != (dev_y.size, *X.shape[1:]):
+def _checked_dev(X: Any, y: np.ndarray, dev_X: Any, dev_y: Any) -> tuple[Any, np.ndarray]:
+    dev_X, dev_y = _as_rows(dev_X), np.asarray(dense(dev_y))
+    alike = dev_y.ndim == y.ndim and dev_y.shape[1:] == y.shape[1:]
+    if not (alike and dev_y.size and dev_X.shape == (len(dev_y), *X.shape[1:])):
         raise ValueError(
             "dev needs at least one example, a label for each, and the features of X: "
             f"its shapes are {dev_X.shape} and {dev_y.shape}, and X has shape {X.shape}"

@@ -1,0 +1,222 @@
+"""Each class against the rest: binary problems that share their features, and nothing else.
+
+Their objectives add up, and so do their bounds, so the gap of the whole is as true as theirs.
+"""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from hingejax._api import checks
+from hingejax._api.continuation import side_by_side
+from hingejax._api.fitter import Fitter, runs_on_host
+from hingejax._core.host_matrices import dense
+from hingejax._core.host_problem import HostProblem
+from hingejax._core.solution import Progress, Solution, Status, with_fields
+from hingejax._solvers.run import PROGRESS_SECONDS, Limits
+from hingejax.losses import BinaryHinge, Hinge, OneVsRest
+from hingejax.penalties import ElasticNet
+
+
+def fitter_for(problem: HostProblem, **settings: Any) -> Fitter:
+    """`settings` are those of `Fitter`."""
+    kind = OneVsRestFitter if isinstance(problem.loss, OneVsRest) else Fitter
+    return kind(problem, **settings)
+
+
+def independent_problems(problem: HostProblem) -> Iterator[HostProblem]:
+    if isinstance(problem.loss, OneVsRest):
+        return (_binary_problem(problem, k) for k in _solved_classes(problem))
+    return iter([problem])
+
+
+def _is_mirrored(problem: HostProblem) -> bool:
+    """Of two classes, the first's problem is the second's with every sign changed."""
+    return problem.num_classes == 2 and problem.loss.per_class
+
+
+def _solved_classes(problem: HostProblem) -> range:
+    return range(_is_mirrored(problem), problem.num_classes)
+
+
+def _binary_problem(problem: HostProblem, k: int) -> HostProblem:
+    assert isinstance(problem.loss, OneVsRest)
+    labels = problem.labels == k if problem.loss.per_class else _column(problem.labels, k)[:, 0]
+    binary = replace(problem, labels=1.0 * labels, loss=problem.loss.binary, num_classes=1)
+    vars(binary)["moments"] = problem.moments  # cached, and the same for every class
+    return binary
+
+
+class _Columns(NamedTuple):
+    """A warm start, of which each class takes its part when its turn comes."""
+
+    weights: Any
+    intercept: np.ndarray
+    dual: Any
+
+    def of(self, k: int) -> tuple:
+        dual = None if self.dual is None else _column(self.dual, k)
+        return _column(self.weights, k), self.intercept[k : k + 1], dual
+
+
+class OneVsRestFitter(Fitter):
+    """A class's own fitter lasts for one fit, since its solver may hold a copy of the features."""
+
+    def __init__(self, problem: HostProblem, **settings: Any) -> None:
+        assert isinstance(problem.loss, OneVsRest)
+        self.problem, self._settings = problem, settings
+        self.classes = _solved_classes(problem)
+        first = self._fitter(self.classes[0])
+        self.limits, self.seed = first.limits, first.seed
+        # Only log loss has a dense dual.
+        self.copies = 4 if problem.loss.binary.entropy else min(200 / problem.num_classes, 1)
+        checks.size(problem.features.shape, problem.num_classes, self.copies)
+
+    def _fitter(self, k: int) -> Fitter:
+        binary, settings = _binary_problem(self.problem, k), self._settings
+        on_host = runs_on_host(binary, settings.get("solver", "auto"), settings.get("device"))
+        needs_two = isinstance(binary.loss, BinaryHinge) and not on_host
+        return (_TwoScoreFitter if needs_two else Fitter)(binary, **settings)
+
+    def start_at(self, weights: Any, intercept: np.ndarray, dual: Any) -> Any:
+        weights, dual = (p.tocsc() if scipy.sparse.issparse(p) else p for p in (weights, dual))
+        return _Columns(weights, intercept, dual)
+
+    def fit(
+        self, C: float, start: Any, began: float, limits: Limits | None = None, certify: bool = True
+    ) -> Solution:
+        first = self._fitter(self.classes[0])
+        first.limits = limits or self.limits
+        tally = _Tally(self, first.limits.progress, began) if first.limits.progress else None
+
+        def fit_class(k: int, limits: Limits) -> Solution:
+            fitter = first if k == self.classes[0] else self._fitter(k)
+            if tally:
+                limits = limits._replace(progress=lambda progress: tally.update(k, progress))
+            if _intercept_suffices(fitter.problem):
+                limits = limits._replace(max_iter=0)
+            found = fitter.fit(C, start and fitter.start_at(*start.of(k)), began, limits, certify)
+            return with_fields(found, weights=_entries(found.weights), dual=_entries(found.dual))
+
+        solution = self._joined(side_by_side(first, fit_class, self.classes), first.limits.tol)
+        if tally:
+            numbers = solution.iterations, solution.objective, solution.gap
+            tally.report(C, *numbers, solution.sparse_weights.toarray())
+        return solution
+
+    @cached_property
+    def empty_objectives(self) -> np.ndarray:
+        return np.array([part.empty_model()[1] for part in independent_problems(self.problem)])
+
+    @cached_property
+    def _floors(self) -> Any:
+        """Of the classes' denominators. Only unpenalized features let an objective fall so far."""
+        if not self.problem.unpenalized:
+            return 1e-300
+        pairs = zip(independent_problems(self.problem), self.empty_objectives, strict=True)
+        return np.array([part.floors(empty)[0] for part, empty in pairs])
+
+    def totals(self, objectives: np.ndarray, gaps: np.ndarray) -> tuple[float, float]:
+        """The objective and the gap of the whole."""
+        gap = np.average(gaps, weights=np.maximum(objectives, self._floors))
+        return float(objectives.sum() * (1 + _is_mirrored(self.problem))), float(gap)
+
+    def _joined(self, parts: list[Solution], tol: float) -> Solution:
+        objective, gap = self.totals(*np.array([(p.objective, p.gap) for p in parts]).T)
+        furthest = max(parts, key=lambda part: part.objective * (part.gap - tol))
+        status = Status.CONVERGED if gap <= tol else Status(furthest.status or Status.STALLED)
+        examples, features = self.problem.features.shape
+        weights = _stacked([part.weights for part in parts], features - self.problem.has_intercept)
+        intercept = np.concatenate([part.intercept for part in parts])
+        dual = _stacked([part.dual for part in parts], examples)
+        if _is_mirrored(self.problem):
+            weights, intercept = _mirrored(dense(weights)), _mirrored(intercept)
+            dual = np.hstack([1 - dense(dual), dense(dual)])
+        iterations = max(part.iterations for part in parts)
+        return Solution(weights, intercept, dual, objective, gap, status, iterations)
+
+
+def _intercept_suffices(problem: HostProblem) -> bool:
+    """For a class that no example has, or all do. Log loss has no optimum then, to search for."""
+    return problem.has_intercept and not np.ptp(problem.labels[problem.example_weights > 0])
+
+
+class _TwoScoreFitter(Fitter):
+    """JAX's solvers know hinge loss only with a score for each class, so for them it has two."""
+
+    def __init__(self, binary: HostProblem, **settings: Any) -> None:
+        penalty, self._binary = binary.penalty, binary
+        assert isinstance(penalty, ElasticNet)
+        penalty = replace(penalty, l2=penalty.l2 and 2 * penalty.l2)  # undoes `for_two_classes`
+        labels = binary.labels.astype(np.int32)
+        problem = replace(binary, labels=labels, loss=Hinge(), penalty=penalty, num_classes=2)
+        super().__init__(problem, **settings)
+
+    def start_at(self, weights: Any, intercept: np.ndarray, dual: Any) -> Any:
+        dual = None if dual is None else np.hstack([1 - dual, dual])
+        return super().start_at(_mirrored(weights) / 2, _mirrored(intercept) / 2, dual)
+
+    def fit(self, C: float, *arguments: Any, **named: Any) -> Solution:
+        found = super().fit(C, *arguments, **named)
+        weights, intercept = np.diff(found.weights), np.diff(found.intercept)
+        objective = float(self._binary.primal(self._binary.stacked(weights, intercept), C))
+        gap = found.gap
+        if objective < found.objective * (1 - 1e-12):  # the two scores' split was not the cheapest
+            gap = min(abs(1 - found.objective * (1 - gap) / (objective + 1e-300)), gap)
+        parts = weights, intercept, found.dual[:, 1:]
+        return Solution(*parts, objective, gap, found.status, found.iterations)
+
+
+class _Tally:
+    """Adds up the classes' progress. A class that has yet to begin has the empty model."""
+
+    def __init__(self, fitter: OneVsRestFitter, listener: Any, began: float) -> None:
+        self._fitter, self._listener, self._began = fitter, listener, began
+        problem, count = fitter.problem, len(fitter.classes)
+        self._objectives, self._gaps = fitter.empty_objectives.copy(), np.ones(count)
+        self._weights = np.zeros((problem.weights_shape[0] - problem.has_intercept, count))
+        self._iterations, self._due, self._lock = 0, 0.0, threading.Lock()
+
+    def update(self, k: int, now: Progress) -> None:
+        with self._lock:
+            index, weights = self._fitter.classes.index(k), now.weights
+            self._objectives[index], self._gaps[index] = now.objective, now.gap
+            self._weights[:, [index]] = np.diff(weights) if weights.shape[1] == 2 else weights
+            self._iterations = max(self._iterations, now.iterations)
+            if time.monotonic() >= self._due:
+                whole = _mirrored if _is_mirrored(self._fitter.problem) else np.copy
+                totals = self._fitter.totals(self._objectives, self._gaps)
+                self.report(now.C, self._iterations, *totals, whole(self._weights))
+
+    def report(self, C: float, iterations: int, objective: float, gap: float, weights: Any) -> None:
+        seconds = time.monotonic() - self._began
+        self._listener(Progress(C, iterations, objective, gap, seconds, weights))
+        self._due = time.monotonic() + PROGRESS_SECONDS
+
+
+def _mirrored(values: np.ndarray) -> np.ndarray:
+    return np.hstack([0 - values, values])
+
+
+def _column(matrix: Any, k: int) -> np.ndarray:
+    """Of a dense or a CSC array."""
+    return np.array(dense(matrix[:, k : k + 1]))
+
+
+def _entries(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.flatnonzero(column)
+    return column[rows, 0], rows.astype(np.int32)
+
+
+def _stacked(columns: Sequence[tuple[np.ndarray, np.ndarray]], rows: int) -> Any:
+    """Sparse, if most of it is zero."""
+    starts = np.cumsum([0, *(len(values) for values, _ in columns)])
+    parts = map(np.concatenate, zip(*columns, strict=True))
+    matrix = scipy.sparse.csc_array((*parts, starts), shape=(rows, len(columns)))
+    return matrix.tocsr() if 4 * matrix.nnz < rows * len(columns) else matrix.toarray(order="C")

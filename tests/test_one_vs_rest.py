@@ -1,0 +1,181 @@
+"""Squared hinge loss, one class against the rest, and several labels for an example."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from core_cases import DATA
+from liblinear import liblinearutil
+from scipy.special import entr
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import LinearSVC
+
+import hingejax
+from hingejax._api import continuation
+from hingejax.estimators import SparseLinearClassifier, SparseLinearClassifierCV
+
+X, y = DATA["standardized"]
+SETS = np.column_stack([y == 0, y != 1, X[:, 0] + X[:, 5] > 0]).astype(int)
+LOSSES = ["hinge", "squared_hinge", "log"]
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def objective(X, Y, weights, intercept, loss, penalty, C, sample_weight=1.0):
+    margins = (2 * Y - 1) * (X @ weights + intercept)
+    shortfall = np.maximum(1 - margins, 0)
+    losses = {"hinge": shortfall, "squared_hinge": shortfall**2, "log": np.logaddexp(0, -margins)}
+    size = abs(weights).sum() if penalty == "l1" else (weights**2).sum()
+    return np.sum(sample_weight * losses[loss].sum(axis=1)) + C * size
+
+
+def assert_proved(solution, X, Y, loss, penalty, C, sample_weight=1.0):
+    """The certificate, worked out afresh."""
+    given = solution.weights, solution.intercept, loss, penalty, C, sample_weight
+    assert solution.objective == pytest.approx(objective(X, Y, *given), rel=1e-9)
+    mass = (2 * Y - 1) * (Y - solution.dual)
+    assert mass.min() >= 0 and (loss == "squared_hinge" or mass.max() <= 1)
+    gains = {"hinge": mass, "squared_hinge": mass - mass**2 / 4, "log": entr(mass) + entr(1 - mass)}
+    bound = np.sum(sample_weight * gains[loss].sum(axis=1))
+    residual = np.reshape(sample_weight, (-1, 1)) * (Y - solution.dual)
+    assert not solution.intercept.any() or abs(residual.sum(axis=0)).max() < 1e-10
+    if penalty == "l1":
+        assert abs(X.T @ residual).max() <= C * (1 + 1e-12)
+    else:
+        bound -= ((X.T @ residual) ** 2).sum() / (4 * C)
+    assert solution.gap == pytest.approx(1 - bound / solution.objective, abs=1e-9)
+
+
+@pytest.mark.parametrize("data", ["unscaled", "large"])
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_weighted_path_with_an_intercept_is_certified_from_the_empty_model(loss, penalty, data):
+    X, y = DATA[data]
+    weights = np.arange(len(y)) % 3
+    options = {"loss": loss, "penalty": penalty, "multi_class": "ovr", "fit_intercept": True}
+    Cs = hingejax.default_Cs(X, y, count=9, sample_weight=weights, **options)[:5]
+    path = hingejax.fit_path(X, y, Cs=Cs, sample_weight=weights, **options)
+    for C, solution in zip(Cs, path, strict=True):
+        assert_proved(solution, X, np.eye(y.max() + 1)[y], loss, penalty, C, weights)
+        assert solution.converged and solution.gap <= 1e-3
+    assert penalty == "l2" or path[0].nonzero == 0 < path[2].nonzero
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "log"])
+def test_the_default_grid_starts_just_where_the_model_becomes_empty(loss):
+    options = {"loss": loss, "multi_class": "ovr", "fit_intercept": True}
+    top = hingejax.default_Cs(X + 1, y, **options)[0]
+    path = hingejax.fit_path(X + 1, y, Cs=[top, 0.99 * top], tol=1e-9, **options)
+    assert [solution.nonzero for solution in path] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("loss", "penalty", "solver"),
+    [("hinge", "l2", 3), ("squared_hinge", "l2", 2), ("squared_hinge", "l1", 5), ("log", "l1", 6)],
+)
+def test_the_optimum_is_liblinears(loss, penalty, solver):
+    c = 1 / 4 if penalty == "l2" else 1 / 2
+    model = liblinearutil.train(y, X, f"-s {solver} -c {c} -e 1e-8 -q")
+    weights = np.column_stack([model.get_decfun(k)[0] for k in range(3)])
+    ours = hingejax.fit(X, y, loss=loss, penalty=penalty, C=2, multi_class="ovr", tol=1e-8)
+    theirs = objective(X, np.eye(3)[y], weights, 0, loss, penalty, 2)
+    assert ours.objective == pytest.approx(theirs, rel=1e-5)
+
+
+@pytest.mark.parametrize("labels", [y, y == 1])
+def test_the_estimator_equals_linear_svc(labels):
+    weights = 1 + np.arange(len(y)) % 3
+    ours = SparseLinearClassifier(0.5, loss="squared_hinge", penalty="l2", tol=1e-9)
+    theirs = LinearSVC(tol=1e-12, intercept_scaling=100)  # which all but frees its intercept
+    for classifier in ours, theirs:
+        classifier.fit(X, labels, sample_weight=weights)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=2e-3)
+    np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=2e-3)
+
+
+@pytest.mark.parametrize("labels", [y, y == 1, SETS, SETS[:, :2], scipy.sparse.csr_array(SETS)])
+def test_probabilities_are_scikit_learns(labels):
+    ours = SparseLinearClassifier(2, loss="log", penalty="l2", multi_class="ovr", tol=1e-10)
+    theirs = OneVsRestClassifier(LogisticRegression(C=1 / 4, tol=1e-10))
+    dense = labels.toarray() if scipy.sparse.issparse(labels) else labels
+    expected = theirs.fit(X, dense).predict_proba(X)
+    np.testing.assert_allclose(ours.fit(X, labels).predict_proba(X), expected, atol=1e-4)
+    np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
+    if labels.ndim == 1:
+        np.testing.assert_allclose(ours.to_model().probabilities(X), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_two_classes_mirror_each_other(loss):
+    solution = hingejax.fit(X, y == 1, loss=loss, multi_class="ovr", fit_intercept=True)
+    assert_proved(solution, X, np.eye(2)[1 * (y == 1)], loss, "l1", 1)
+    assert solution.nonzero and not solution.weights.sum(axis=1).any()
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_label_may_be_on_no_example_or_on_all(loss):
+    Y = np.column_stack([SETS, 0 * y, 0 * y + 1])
+    solution = hingejax.fit(X, Y, loss=loss, fit_intercept=True)
+    assert_proved(solution, X, Y, loss, "l1", 1)
+    assert solution.converged and solution.intercept[3] < 0 < solution.intercept[4]
+
+
+@pytest.mark.usefixtures("no_kernel")
+@pytest.mark.parametrize(("loss", "penalty"), [("hinge", "l2"), ("squared_hinge", "l1")])
+def test_it_needs_no_kernel(loss, penalty):
+    options = {"loss": loss, "penalty": penalty, "multi_class": "ovr", "fit_intercept": True}
+    for C, solution in zip([4, 2], hingejax.fit_path(X, y, Cs=[4, 2], **options), strict=True):
+        assert_proved(solution, X, np.eye(3)[y], loss, penalty, C)
+        assert solution.converged
+
+
+def test_a_limit_leaves_a_true_gap_and_a_warm_start_needs_no_iteration():
+    with pytest.warns(hingejax.ConvergenceWarning, match="iteration limit"):
+        early = hingejax.fit(X, y, loss="squared_hinge", max_iter=1)
+    assert_proved(early, X, np.eye(3)[y], "squared_hinge", "l1", 1)
+    done = hingejax.fit(X, y, loss="squared_hinge", warm_start=early)
+    assert hingejax.fit(X, y, loss="squared_hinge", warm_start=done).iterations == 0
+
+
+def test_progress_is_that_of_the_whole_model(monkeypatch):
+    monkeypatch.setattr("hingejax._api.one_vs_rest.PROGRESS_SECONDS", 0)
+    seen = []
+    solution = hingejax.fit(X, y, loss="squared_hinge", progress=seen.append)
+    for now in seen:
+        value = objective(X, np.eye(3)[y], now.weights, 0, "squared_hinge", "l1", 1)
+        assert now.objective == pytest.approx(value)
+        assert now.objective * (1 - now.gap) <= solution.objective
+    assert len(seen) > 3 and seen[-1].gap == solution.gap
+
+
+def test_threads_change_no_weight(monkeypatch):
+    monkeypatch.setattr(continuation, "THREAD_WORK", 0)
+    one, three = (hingejax.fit(*DATA["large"], multi_class="ovr", n_jobs=n) for n in (1, 3))
+    np.testing.assert_array_equal(one.weights, three.weights)
+
+
+def test_cross_validation_counts_a_set_of_labels_as_a_whole():
+    folds = [(np.arange(0, 178, 2), np.arange(1, 178, 2))]
+    search = SparseLinearClassifierCV([30, 1], loss="squared_hinge", cv=folds).fit(X, SETS)
+    single = SparseLinearClassifier(30, loss="squared_hinge").fit(X[::2], SETS[::2])
+    assert search.scores_[0] == pytest.approx(single.score(X[1::2], SETS[1::2]), abs=0.012)
+    assert search.set_params(cv=3, scoring="f1_micro").fit(X, SETS).scores_.max() > 0.9
+    assert hingejax.choose_C(X, SETS, dev=(X, SETS), Cs=[1000, 1]).C == 1
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "cause"),
+    [
+        (y, {"loss": "squared_hinge", "penalty": "group"}, "ties the classes"),
+        (y, {"multi_class": "ovr", "penalty": hingejax.L1Ball(1)}, "ties the classes"),
+        (y, {"multi_class": "ovo"}, "'auto' or 'ovr'"),
+        (y, {"multi_class": "ovr", "loss": "gaussian"}, "unless the loss is"),
+        (SETS, {"loss": "gaussian"}, "one-dimensional"),
+        (2 * SETS, {}, "0s and 1s"),
+        (SETS[1:], {}, "mismatched lengths"),
+        (SETS, {"class_weight": "balanced"}, "use sample_weight"),
+    ],
+)
+def test_what_has_no_meaning_is_refused(labels, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        hingejax.fit(X, labels, **options)
