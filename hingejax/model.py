@@ -89,7 +89,8 @@ class Model:
         """Keeps the features that the solution uses. `features` names every column of X."""
         import scipy.sparse
 
-        weights = solution.sparse_weights
+        weights = getattr(solution, "sparse_weights", None)
+        weights = scipy.sparse.csr_array(solution.weights) if weights is None else weights
         _require_classes(weights)
         if weights.shape != (len(features), len(labels)):
             raise ValueError(

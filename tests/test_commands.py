@@ -86,12 +86,35 @@ def test_the_elastic_nets_ends_are_l2_and_l1(files, tmp_path, l1_ratio, penalty)
 
 
 def test_a_budget_is_filled_from_the_default_grid(files, tmp_path):
-    flags = {"train": files["train"], "dev": files["dev"], "model": tmp_path / "m", **OBJECTIVE}
-    table = run("train", max_nonzero=35, **flags).out.split("\n\n")[0]
+    # Under L1 alone, identical features may share a weight, and the count depends on the route.
+    # Any L2 term makes the optimum, and so its size, unique.
+    flags = {"train": files["train"], "model": tmp_path / "m", "loss": "log", "tol": 1e-8}
+    flags |= {"penalty": "elastic_net", "l1_ratio": 0.9}
+
+    def size(**choice):
+        run("train", **flags, **choice)
+        return report("inspect", model=tmp_path / "m")["nonzero"]
+
+    small, large = size(C=16), size(C=8)
+    choice = {"dev": files["dev"], "max_nonzero": large - 1, "metric": "log_loss"}
+    assert 2 * small < large - 1
+    table = run("train", **flags, **choice).out.split("\n\n")[0]
     assert len(table.splitlines()[2:]) == 9
-    assert 8 < report("inspect", model=tmp_path / "m")["C"] < 16  # These have 41 and 9 weights.
-    assert 20 < report("inspect", model=tmp_path / "m")["nonzero"] <= 35
-    assert "goes unused" in run("train", max_nonzero=35, Cs="16,8", **flags).err
+    found = report("inspect", model=tmp_path / "m")
+    assert 8 < found["C"] < 16 and 0.6 * large < found["nonzero"] < large
+    assert "goes unused" in run("train", Cs="16,8", **flags, **choice).err
+
+
+def test_train_fits_each_class_against_the_rest(files, tmp_path):
+    sentences = read_corpus(files["train"]).sentences
+    X, y = Featurizer.fit(sentences).examples(sentences)
+    flags = {"train": files["train"], "model": tmp_path / "m"}
+    for objective in {"loss": "squared_hinge"}, {"loss": "log", "multi_class": "ovr"}:
+        run("train", n_jobs=-1, **flags, **objective)
+        found = report("inspect", model=tmp_path / "m")
+        assert found["objective"] == hingejax.fit(X, y, **objective).objective
+        assert "ties the classes" in refusal("train", penalty="group", **flags, **objective)
+    assert "n_jobs must be" in refusal("train", n_jobs=0, **flags)
 
 
 def test_predict_changes_only_the_tags_of_conllu(files, model, tmp_path):

@@ -12,7 +12,7 @@ from unittest import mock
 
 import pytest
 
-import hingejax
+from hingejax._api.fitter import Fitter
 from hingejax.cli.sweep.journal import Journal
 from hingejax.cli.sweep.plan import Job, owners
 from hingejax.model import Model
@@ -95,20 +95,41 @@ def test_a_full_disk_loses_only_the_fit_in_hand(flags, reference, tmp_path):
     assert untimed(tmp_path) == untimed(reference[0])
 
 
+def test_a_folder_without_its_starts_resumes_and_fits_nothing_twice(flags, reference, tmp_path):
+    out = shutil.copytree(reference[0], tmp_path / "out")
+    for C in 2.0, 0.5:
+        (out / "fits" / f"log+l1-C{C}.model").unlink()
+    (out / "fits" / "log+l1-C8.0.dual.npy").touch()  # where the first release kept a start
+    done = fits_in(out)
+    assert run("sweep", out=out, **flags).err.count("already done") == 6
+    assert done.items() <= fits_in(out).items() and len(list((out / "fits").iterdir())) == 8
+    for row, expected in zip(rows_in(out), rows_in(reference[0]), strict=True):
+        assert row["objective"] == pytest.approx(expected["objective"], rel=2e-3)
+
+
+def test_threads_change_no_result(flags, tmp_path, monkeypatch):
+    monkeypatch.setattr("hingejax._api.continuation.THREAD_WORK", 0)
+    flags = flags | {"objectives": "squared_hinge+l1,hinge+l2", "Cs": "64,32,16,8,4,2,1"}
+    for n_jobs in 1, 3:
+        assert run("sweep", out=tmp_path / str(n_jobs), n_jobs=n_jobs, **flags).status == 0
+    assert untimed(tmp_path / "1") == untimed(tmp_path / "3")
+    assert len(list((tmp_path / "3" / "fits").iterdir())) == 14
+
+
 def test_ctrl_c_is_one_line(flags, tmp_path):
-    with mock.patch("hingejax.fit", side_effect=KeyboardInterrupt):
+    with mock.patch.object(Fitter, "fit", side_effect=KeyboardInterrupt):
         assert refusal("sweep", out=tmp_path, **flags) == "hingejax: interrupted"
 
 
 def test_a_folder_is_claimed_by_its_first_fit(flags, tmp_path):
     assert "not a label" in refusal("sweep", out=tmp_path, class_weight="ZZ:2", **flags)
-    fit = hingejax.fit
+    fit = Fitter.fit
 
     def fit_while_another_sweep_starts(*arguments, **options):
         Journal(tmp_path, {"--seed": 7})
         return fit(*arguments, **options)
 
-    with mock.patch("hingejax.fit", fit_while_another_sweep_starts):
+    with mock.patch.object(Fitter, "fit", fit_while_another_sweep_starts):
         assert "different --seed" in refusal("sweep", out=tmp_path, **flags)
     assert not fits_in(tmp_path)
 

@@ -1,13 +1,16 @@
 """The fits, and what is measured on each."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 import hingejax
 from experiments.moore_denero.task import Task
-from experiments.running import Row
+from experiments.running import Row, column
 from hingejax import analysis
+from hingejax.selection import best_index
 
 AROUND_WHOLE_NUMBERS = (0.9, 1.1, 1.9, 2.1, 2.9, 3.1, 3.9, 4.1)
 # Only hinge + L1 is said to have steps. Every grid holds the paper's best C.
@@ -24,21 +27,25 @@ SEARCH_PASSES = 6
 
 
 def path(task: Task, objective: str, Cs: Iterable[float]) -> Iterator[Row]:
-    """A row for each C; then, for hinge loss, section 6 on the model that is best on dev."""
-    best_row, best = None, None
-    for row, solution in _descend(task, objective, Cs):
-        yield row
-        if best_row is None or row["dev_accuracy"] > best_row["dev_accuracy"]:
-            best_row, best = row, solution.weights
-    if best_row and objective.startswith("hinge"):
+    """A row for each C; then, of the best on dev, its sparsest form (L1) and section 6 (hinge)."""
+    fits = _descend(task, objective, Cs)
+    rows = [row for row, _ in fits]
+    yield from rows
+    row, best = fits[best_index(column(rows, "C"), column(rows, "dev_accuracy"))]
+    loss, penalty = objective.split("_")
+    if penalty == "l1":
+        sparsest = task.fit(loss, penalty, row["C"], warm_start=best(), sparsest=True)
+        yield {"kind": "sparsest", "C": row["C"], **task.describe(sparsest)}
+    if loss == "hinge":
+        weights = best().weights
         for tolerance in TIE_TOLERANCES:
-            support = analysis.support_vectors(best, task.X, task.y, tolerance=tolerance)
+            support = analysis.support_vectors(weights, task.X, task.y, tolerance=tolerance)
             yield {
                 "kind": "census",
-                "C": best_row["C"],
+                "C": row["C"],
                 "tolerance": tolerance,
                 "support_share": len(support) / len(task.y),
-                **analysis.census(best, task.X, task.y, tolerance=tolerance)._asdict(),
+                **analysis.census(weights, task.X, task.y, tolerance=tolerance)._asdict(),
             }
 
 
@@ -52,20 +59,23 @@ def control(task: Task, Cs: Iterable[float], seed: int) -> Iterator[Row]:
 
 def _descend(
     task: Task, objective: str, Cs: Iterable[float]
-) -> Iterator[tuple[Row, hingejax.Solution]]:
-    """From large C to small, each fit starting from an earlier one."""
+) -> list[tuple[Row, Callable[[], hingejax.Solution]]]:
+    """From large C to small, each fit's row and a way to read its solution."""
     loss, penalty = objective.split("_")
-    start, solution, last_C = None, None, 0.0
-    for C in sorted(set(Cs), reverse=True):
-        # A close neighbour's weights may already be within the tolerance, and would come back
-        # unchanged, hiding a step. So both sides of a whole number start from the same point.
-        if last_C > 1.25 * C:
-            start = solution
-        solution, last_C = task.fit(loss, penalty, C, warm_start=start), C
-        row = {"kind": "fit", "C": C, **task.describe(solution)}
-        if penalty == "l1":
-            row["rare_features"], row["rare_nonzero"] = analysis.count_cutoff(solution, task.X, C)
-        yield row, solution
+    # A close neighbour's weights may already be within the tolerance, and would come back little
+    # changed, hiding a step. So the two sides of a whole number lie on different paths.
+    Cs = sorted(set(Cs), reverse=True)
+    close = [C for larger, C in pairwise(Cs) if larger <= 1.25 * C]
+    fits = []
+    for some in filter(None, ([C for C in Cs if C not in close], close)):
+        path = task.fit_path(loss, penalty, some)
+        for index, (C, solution) in enumerate(zip(some, path, strict=True)):
+            row = {"kind": "fit", "C": C, **task.describe(solution)}
+            if penalty == "l1":
+                cutoff = analysis.count_cutoff(solution, task.X, C)
+                row["rare_features"], row["rare_nonzero"] = cutoff
+            fits.append((row, partial(path.__getitem__, index)))
+    return sorted(fits, key=lambda fit: -fit[0]["C"])
 
 
 def traces(task: Task, solvers: Iterable[str]) -> Iterator[Row]:
@@ -87,8 +97,8 @@ def _trace(task: Task, solver: str, penalty: str) -> Row:
     row = {"kind": "fit", "solver": solver, "penalty": penalty, "C": PAPER_C, "rounds": rounds}
     row |= task.describe(solution) | {"status": hingejax.Status(solution.status).name.lower()}
     if penalty == "l1" and solution.converged:
-        # No optimum, however it shares its weights out, uses one on which the optimal dual pulls
-        # with less than C. Ours is only nearly optimal, so leave it a tenth to spare.
-        pull = task.X.T @ (np.eye(solution.dual.shape[1])[task.y] - solution.dual)
-        row["candidates"] = int(np.sum(np.abs(pull) >= 0.9 * PAPER_C))
+        # No optimum, however it shares its weights out, uses one on which the optimal dual's
+        # correlation is under C. Ours is only nearly optimal, so leave it a tenth to spare.
+        correlation = task.X.T @ (np.eye(solution.dual.shape[1])[task.y] - solution.dual)
+        row["candidates"] = int(np.sum(np.abs(correlation) >= 0.9 * PAPER_C))
     return row

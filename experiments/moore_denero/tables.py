@@ -8,6 +8,7 @@ from experiments.moore_denero.measures import AROUND_WHOLE_NUMBERS
 from experiments.moore_denero.paper import POSSIBLE_WEIGHTS, TABLE_1, title
 from experiments.running import Results, Row, column, show, where
 from hingejax.analysis import Census
+from hingejax.selection import best_index
 
 Cells = Iterator[tuple[str, ...]]
 
@@ -16,8 +17,9 @@ def summarize(results: Results) -> None:
     fits = {name: where(rows, kind="fit") for name, rows in results.items()}
     tables = {
         "Table 1, at the C that is best on dev": (
-            "objective|C|nonzero|test accuracy|gap|paper's C|paper's nonzero|paper's accuracy",
-            _table_1(fits),
+            "objective|C|nonzero|sparsest|test accuracy|gap|paper's C|paper's nonzero"
+            "|paper's accuracy",
+            _table_1(results),
         ),
         "Hinge loss below C = 1": ("C|L1|L2|L2 / L1|L2 / L1, merged", _below_one(fits)),
         "Each solver, from the empty model": (
@@ -44,14 +46,16 @@ def summarize(results: Results) -> None:
             show(heading, header.split("|"), rows)
 
 
-def _table_1(fits: Results) -> Cells:
+def _table_1(results: Results) -> Cells:
     for objective, published in TABLE_1.items():
-        if path := fits.get(objective):
-            best, Cs = max(path, key=lambda row: row["dev_accuracy"]), column(path, "C")
+        if path := where(results.get(objective, []), kind="fit"):
+            Cs, sparsest = column(path, "C"), where(results[objective], kind="sparsest")
+            best = path[best_index(Cs, column(path, "dev_accuracy"))]
             yield (
                 title(objective),
                 f"{best['C']:g}" + " (end of grid)" * (best["C"] in (min(Cs), max(Cs))),
                 f"{best['nonzero']:,} ({best['nonzero'] / best['possible']:.2%})",
+                f"{sparsest[0]['nonzero']:,}" if sparsest else "",
                 f"{best['test_accuracy']:.2%}",
                 f"{best['gap']:.1e}",
                 f"{published.C:g}",

@@ -1,7 +1,8 @@
 """The paper's task: tagging by independent classifiers, on a corpus or a sample of one."""
 
+import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,6 +14,7 @@ import hingejax
 from experiments.running import Row
 from hingejax.analysis import identical_features
 from hingejax.formats import Sentence
+from hingejax.selection import hits
 from hingejax.tagging import Featurizer
 
 
@@ -38,11 +40,16 @@ class Task:
         return replace(self, X=X, held_out={})
 
     def fit(self, loss: str, penalty: str, C: float, **options: Any) -> hingejax.Solution:
+        return self._quietly(hingejax.fit, loss=loss, penalty=penalty, C=C, **options)
+
+    def fit_path(self, loss: str, penalty: str, Cs: Sequence[float]) -> hingejax.Path:
+        return self._quietly(hingejax.fit_path, loss=loss, penalty=penalty, Cs=Cs)
+
+    def _quietly(self, fit: Callable[..., Any], **options: Any) -> Any:
         with warnings.catch_warnings():
             # The report counts and marks the fits that fall short.
             warnings.simplefilter("ignore", hingejax.ConvergenceWarning)
-            options = self.options | options
-            return hingejax.fit(self.X, self.y, loss=loss, penalty=penalty, C=C, **options)
+            return fit(self.X, self.y, **self.options | options)
 
     @cached_property
     def _merge(self) -> scipy.sparse.csr_array:
@@ -50,19 +57,20 @@ class Task:
 
     def sizes(self, weights: Any) -> Row:
         return {
-            "nonzero": int(np.count_nonzero(weights)),
-            "merged": int(np.count_nonzero(self._merge @ weights)),
+            "nonzero": int((weights != 0).sum()),
+            "merged": int((self._merge @ weights != 0).sum()),
         }
 
     def describe(self, solution: hingejax.Solution) -> Row:
+        weights = solution.sparse_weights
         accuracies = {
-            f"{name}_accuracy": float(np.mean((X @ solution.weights).argmax(axis=1) == y))
+            f"{name}_accuracy": float(hits(solution, X, y).mean())
             for name, (X, y) in self.held_out.items()
         }
         return {
             "examples": len(self.y),
-            "possible": solution.weights.size,
-            **self.sizes(solution.weights),
+            "possible": math.prod(weights.shape),
+            **self.sizes(weights),
             **accuracies,
             "objective": float(solution.objective),
             "gap": float(solution.gap),

@@ -1,5 +1,6 @@
 """From arrays and names to a checked problem on the host."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -48,6 +49,9 @@ def build(
     return on_host(with_class_weights(problem, class_weight), X)
 
 
+PROBLEM_OPTIONS = list(inspect.signature(build).parameters)[2:]  # all but X and y
+
+
 def _checked_loss(loss: GivenLoss) -> Loss:
     return checks.named("loss", SmoothLoss(loss) if callable(loss) else loss, Loss, LOSSES)
 
@@ -68,7 +72,8 @@ def _for_labels(loss: Loss, multi_class: str, multilabel: bool) -> Loss:
 
 def on_host(problem: Problem, X: Any) -> HostProblem:
     weights = np.ascontiguousarray(problem.example_weights)
-    return HostProblem(**vars(problem) | {"features": HostMatrix.of(X), "example_weights": weights})
+    laid_out: dict[str, Any] = {"features": HostMatrix.of(X), "example_weights": weights}
+    return HostProblem(**vars(problem) | laid_out)
 
 
 def as_host_problem(problem: Problem) -> HostProblem:

@@ -2,10 +2,12 @@
 
 import functools
 import math
+import time
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -56,6 +58,27 @@ def runs_on_host(problem: Problem, solver: str, device: Any) -> bool:
     return _suits_kernel(problem, solver, device) and _kernel.available
 
 
+class WithoutWeights(NamedTuple):
+    """A `progress` function that does not read the weights, which so need not be made dense."""
+
+    function: Callable[[Progress], None]
+
+    def __call__(self, progress: Progress) -> None:
+        self.function(progress)
+
+
+def _reporting_no_weights(run: Run) -> Limits:
+    given, fit = run.limits, weakref.proxy(run)  # A cycle would keep its arrays after the fit.
+
+    def check() -> None:
+        given.check()
+        numbers = fit.C, fit.record.iterations, fit.record.objective, fit.record.gap
+        if given.progress:
+            given.progress(Progress(*numbers, time.monotonic() - fit.began, np.empty((0, 0))))
+
+    return given._replace(progress=None, check=check)
+
+
 class Fitter:
     def __init__(
         self,
@@ -79,6 +102,7 @@ class Fitter:
             progress,
         )
         self.problem, self.seed, self.device = problem, checks.whole_number("seed", seed), device
+        self.reports_weights = not isinstance(progress, WithoutWeights)
         self.sparsest = checks.flag("sparsest", sparsest)
         self.on_host = runs_on_host(problem, solver, device)
         self._solved: Problem = problem
@@ -118,6 +142,8 @@ class Fitter:
         """With `certify`, a start that is good enough ends the fit before any iteration."""
         with self._in_jax():
             run = Run(self._solved, C, self.solver, limits or self.limits, began)
+            if not self.reports_weights:
+                run.limits = _reporting_no_weights(run)
             if not self.on_host:
                 start = start and Start(dense(start.weights), dense(start.residual), self.seed)
             if start and certify:

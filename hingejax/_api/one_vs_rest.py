@@ -73,7 +73,7 @@ class OneVsRestFitter(Fitter):
         self.problem, self._settings = problem, settings
         self.classes = _solved_classes(problem)
         first = self._fitter(self.classes[0])
-        self.limits, self.seed = first.limits, first.seed
+        self.limits, self.reports_weights = first.limits, first.reports_weights
         # Only log loss has a dense dual.
         self.copies = 4 if problem.loss.binary.entropy else min(200 / problem.num_classes, 1)
         checks.size(problem.features.shape, problem.num_classes, self.copies)
@@ -107,7 +107,8 @@ class OneVsRestFitter(Fitter):
         solution = self._joined(side_by_side(first, fit_class, self.classes), first.limits.tol)
         if tally:
             numbers = solution.iterations, solution.objective, solution.gap
-            tally.report(C, *numbers, solution.sparse_weights.toarray())
+            weights = solution.sparse_weights[: None if self.reports_weights else 0]
+            tally.report(C, *numbers, weights.toarray())
         return solution
 
     @cached_property
@@ -180,14 +181,16 @@ class _Tally:
         self._fitter, self._listener, self._began = fitter, listener, began
         problem, count = fitter.problem, len(fitter.classes)
         self._objectives, self._gaps = fitter.empty_objectives.copy(), np.ones(count)
-        self._weights = np.zeros((problem.weights_shape[0] - problem.has_intercept, count))
+        features = problem.weights_shape[0] - problem.has_intercept
+        self._weights = np.zeros((features if fitter.reports_weights else 0, count))
         self._iterations, self._due, self._lock = 0, 0.0, threading.Lock()
 
     def update(self, k: int, now: Progress) -> None:
         with self._lock:
             index, weights = self._fitter.classes.index(k), now.weights
             self._objectives[index], self._gaps[index] = now.objective, now.gap
-            self._weights[:, [index]] = np.diff(weights) if weights.shape[1] == 2 else weights
+            if weights.size:
+                self._weights[:, [index]] = np.diff(weights) if weights.shape[1] == 2 else weights
             self._iterations = max(self._iterations, now.iterations)
             if time.monotonic() >= self._due:
                 whole = _mirrored if _is_mirrored(self._fitter.problem) else np.copy

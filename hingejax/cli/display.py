@@ -60,6 +60,8 @@ def describe_gap(outcome: Mapping[str, Any]) -> str:
 @contextmanager
 def showing_progress(title: str) -> Iterator[Callable[["Progress"], None]]:
     """A callback for `fit` that shows the gap: live on a terminal, and now and then in a log."""
+    from hingejax._api.fitter import WithoutWeights  # `predict` must not wait for the solvers.
+
     console = Console(stderr=True)
     logged = time.monotonic()
 
@@ -76,7 +78,7 @@ def showing_progress(title: str) -> Iterator[Callable[["Progress"], None]]:
             note(line)
 
     with console.status(Text(f"{title}: starting")) as status:
-        yield report
+        yield WithoutWeights(report)
 
 
 def _printable(text: str) -> str:

@@ -29,7 +29,7 @@ USAGE = "--train=FILES --model=FILE [--C=C | --dev=FILES | --folds=N] [FLAGS]"
 def define_flags(flags: FlagSet) -> None:
     training.define_data_flags(flags)
     flags.add("model=FILE", "Where to save the model.", os.path.expanduser)
-    flags.add("loss=NAME", "hinge or log.", one_of(training.LOSSES), "hinge")
+    flags.add("loss=NAME", "hinge, squared_hinge or log.", one_of(training.LOSSES), "hinge")
     penalty = training.spelled(one_of(training.PENALTIES))
     flags.add("penalty=NAME", "l1, l2, elastic_net or group.", penalty, "l1")
     flags.add(
@@ -62,12 +62,12 @@ def run(options: SimpleNamespace) -> None:
     settings = training.settings_from(options, options.loss, options.penalty, vocabulary)
     with showing_progress(f"{options.loss}+{options.penalty}") as progress:
         keywords = training.fit_options(settings, vocabulary)
-        keywords["progress"] = progress
+        keywords |= {"progress": progress, "n_jobs": options.n_jobs}
         if choosing:
             selection = choose_C(
                 train.X,
                 train.y,
-                Cs=options.Cs or training.default_grid(train, vocabulary, settings),
+                Cs=options.Cs or training.default_grid(train, vocabulary, settings, options.n_jobs),
                 dev=(dev.X, dev.y) if dev else None,
                 folds=options.folds,
                 metric=metric,

@@ -11,6 +11,8 @@ from absl.flags import Error as UsageError
 
 import hingejax
 from hingejax import metrics
+from hingejax._api.building import PROBLEM_OPTIONS
+from hingejax._api.checks import jobs
 from hingejax.cli.data import Examples, Vocabulary, define_format_flag
 from hingejax.cli.flagset import FlagSet, fraction, given, list_of, one_of, positive, share, whole
 from hingejax.cli.notes import note
@@ -20,7 +22,7 @@ from hingejax.model import Model
 from hingejax.selection import hits
 from hingejax.tagging.properties import MAX_AFFIXES, MAX_WINDOW
 
-LOSSES = ("hinge", "log")
+LOSSES = ("hinge", "squared_hinge", "log")
 PENALTIES = ("l1", "l2", "elastic_net", "group")
 # Tagging features are all 0 or 1, so one range of C suits every corpus.
 _TAGGING_Cs = [16.0, 8.0, 4.0, 2.0, 1.0, 0.5, 0.25, 0.125]
@@ -61,6 +63,14 @@ def define_fit_flags(flags: FlagSet) -> None:
     flags.add("l1_ratio=SHARE", f"The L1 share of elastic_net. Default: {_L1_RATIO}.", share)
     flags.add("time_limit=SECONDS", "Stop a fit after this long, at the gap reached.", positive)
     flags.add("seed=N", "The same seed gives the same weights.", whole(0), "0")
+    help = "ovr fits each class against the rest. Default: auto, which does for squared_hinge."
+    flags.add("multi_class=HOW", help, one_of(("auto", "ovr")))
+    flags.add("sparsest", "Among equally good models, look for one with fewer weights.")
+    flags.add("n_jobs=N", "Threads, which change no result. Default: all the cores.", _threads)
+
+
+def _threads(text: str) -> int | None:
+    return jobs(int(text))
 
 
 def strength(text: str) -> float:
@@ -80,6 +90,12 @@ def spelled(convert: Callable[[str], str]) -> Callable[[str], str]:
 def check_objectives(options: SimpleNamespace, objectives: Iterable[Sequence[str]]) -> None:
     """Refuses flags that do not suit the (loss, penalty) pairs."""
     losses, penalties = zip(*objectives, strict=True)
+    for loss, penalty in zip(losses, penalties, strict=True):
+        if penalty == "group" and (loss == "squared_hinge" or options.multi_class == "ovr"):
+            raise UsageError(
+                "the group penalty ties the classes together, so it cannot go with "
+                "squared_hinge or --multi_class=ovr"
+            )
     if options.l1_ratio is not None and "elastic_net" not in penalties:
         raise UsageError("--l1_ratio needs the elastic_net penalty")
     if options.metric == "log_loss" and set(losses) != {"log"}:
@@ -101,6 +117,9 @@ def settings_from(
         "class_weight": options.class_weight,
         "time_limit": options.time_limit,
         "seed": options.seed,
+        # Left out unless asked for, so that an older sweep's settings still match.
+        **({"multi_class": "ovr"} if options.multi_class == "ovr" else {}),
+        **given(options, "sparsest"),
     }
 
 
@@ -121,17 +140,16 @@ def class_weight_by_index(class_weight: Any, vocabulary: Vocabulary) -> Any:
 
 
 def default_grid(
-    train: Examples, vocabulary: Vocabulary, settings: Mapping[str, Any]
+    train: Examples, vocabulary: Vocabulary, settings: Mapping[str, Any], n_jobs: int | None
 ) -> list[float]:
     if vocabulary.is_for_tagging:
         return _TAGGING_Cs
     options = fit_options(settings, vocabulary)
-    relevant = {
-        name: options[name] for name in ("loss", "penalty", "fit_intercept", "class_weight")
-    }
+    relevant = {name: options[name] for name in PROBLEM_OPTIONS if name in options}
     # Rounded, so that the C in a table can be typed back in; upward, so that the first is empty.
     rounded = decimal.Context(prec=3, rounding=decimal.ROUND_UP).create_decimal_from_float
-    return [float(rounded(C)) for C in hingejax.default_Cs(train.X, train.y, **relevant)]
+    Cs = hingejax.default_Cs(train.X, train.y, n_jobs=n_jobs, **relevant)
+    return [float(rounded(C)) for C in Cs]
 
 
 def model_from(

@@ -77,7 +77,7 @@ class Estimator(BaseEstimator, ABC):
 
     def _hold(self, name: str, coef: Any) -> Self:
         for old in "coef_", "_sparse_coef":
-            vars(self).pop(old, None)
+            self.__dict__.pop(old, None)
         setattr(self, name, coef)
         return self
 

@@ -1,8 +1,8 @@
 """Cross-validation: dividing the examples, and fitting a path without each part."""
 
 from collections.abc import Callable, Iterable, Sequence
-from numbers import Integral
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np

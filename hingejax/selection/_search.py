@@ -1,6 +1,5 @@
 """The work behind `choose_C` and the estimators: fit the candidates, and judge them."""
 
-import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,15 +8,13 @@ import scipy.sparse
 
 import hingejax
 from hingejax import metrics
-from hingejax._api.building import build, with_class_weights
+from hingejax._api.building import PROBLEM_OPTIONS, build, with_class_weights
 from hingejax._api.fitter import device_of, working
 from hingejax._api.paths import compacted, restored
 from hingejax._core.host_matrices import dense
 from hingejax.selection._candidates import Candidates, Size
 from hingejax.selection._folds import Split, cross_validate, make_splits
 from hingejax.selection._held_out import HeldOut, Scorer, combine, held_out_weights
-
-_OF_PROBLEM = list(inspect.signature(build).parameters)[2:]  # the options that follow X and y
 
 
 def search(
@@ -43,7 +40,7 @@ def search(
 
     class_weight, Cs = settings.pop("class_weight", None), settings.pop("Cs", None)
     with working(settings.pop("n_jobs", None)):
-        problem = build(X, y, **{n: settings.pop(n) for n in _OF_PROBLEM if n in settings})
+        problem = build(X, y, **{n: settings.pop(n) for n in PROBLEM_OPTIONS if n in settings})
         has_classes = problem.num_classes > 1
         if not (has_classes or callable(metric)):
             raise ValueError(

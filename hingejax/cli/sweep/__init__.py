@@ -1,23 +1,22 @@
 """`hingejax sweep`: objectives over a range of C, compared as in Moore and DeNero's Table 1."""
 
-import dataclasses
-import time
+import threading
 from collections.abc import Sequence
 from itertools import groupby
 from os.path import expanduser
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
-import hingejax
 from hingejax._saving import replacing
 from hingejax.cli import training
-from hingejax.cli.data import Examples, Vocabulary
-from hingejax.cli.display import describe_gap, percent, showing_progress
+from hingejax.cli.data import Vocabulary
+from hingejax.cli.display import describe_gap, percent
 from hingejax.cli.display import print_table as print_table
 from hingejax.cli.flagset import FlagSet, forbid, list_of, one_of, require
 from hingejax.cli.notes import note
 from hingejax.cli.sweep import cluster as clusters
 from hingejax.cli.sweep.cluster import Cluster
+from hingejax.cli.sweep.fitting import Data, fit_jobs
 from hingejax.cli.sweep.journal import (
     Journal,
     differences,
@@ -37,13 +36,6 @@ _OBJECTIVES = [f"{loss}+{penalty}" for loss in training.LOSSES for penalty in tr
 _DEMO_DEFAULTS = {"out": "out/demo", "Cs": [4.0, 1.0], "tol": 1e-2}
 
 
-class Data(NamedTuple):
-    vocabulary: Vocabulary
-    train: Examples
-    dev: Examples
-    test: Examples | None
-
-
 def define_flags(flags: FlagSet) -> None:
     training.define_data_flags(flags)
     flags.add("test=FILES", "Held-out data on which to report accuracy.")
@@ -51,7 +43,7 @@ def define_flags(flags: FlagSet) -> None:
     flags.add("demo", "Use the demo treebank, with --Cs=4,1, --tol=1e-2 and --out=out/demo.")
     flags.add(
         "objectives=NAMES",
-        "Each is hinge or log, +, and l1, l2, elastic_net or group.",
+        "Each is hinge, squared_hinge or log, +, and l1, l2, elastic_net or group.",
         list_of(training.spelled(one_of(_OBJECTIVES))),
         "hinge+l1,hinge+l2,log+l1,log+l2",
     )
@@ -111,7 +103,9 @@ def _jobs(options: SimpleNamespace, data: Data) -> list[Job]:
     jobs = []
     for loss, penalty in (objective.split("+") for objective in options.objectives):
         settings = training.settings_from(options, loss, penalty, data.vocabulary)
-        Cs = options.Cs or training.default_grid(data.train, data.vocabulary, settings)
+        Cs = options.Cs or training.default_grid(
+            data.train, data.vocabulary, settings, options.n_jobs
+        )
         jobs += [Job(loss, penalty, C) for C in sorted(Cs, reverse=True)]
     return jobs
 
@@ -134,54 +128,27 @@ def _identity(options: SimpleNamespace, data: Data, jobs: Sequence[Job]) -> dict
 def _run_share(
     share: Sequence[Job], options: SimpleNamespace, data: Data, journal: Journal, judge: Judge
 ) -> list[Row]:
-    rows = []
-    for _, group in groupby(share, key=lambda job: job.objective):
-        path = list(group)
-        previous, solution = None, None
-        for job in path:
-            if done := journal.path_of(job).exists():
-                model, solution = Model.load(journal.path_of(job)), None
-            else:
-                if previous and solution is None:
-                    solution = journal.warm_start(previous, data.vocabulary)
-                model, solution = _fit(job, options, data, solution)
-                journal.record(job, model, None if job == path[-1] else solution.dual)
-            if previous:
-                journal.drop_dual(previous)
-            previous = job
-            rows.append(judge.row(job, model))
+    rows, lock = list[Row](), threading.Lock()
+
+    def finished(job: Job, model: Model, how: str = "") -> None:
+        row = judge.row(job, model)
+        with lock:
+            rows.append(row)
             note(
                 f"[{len(rows)}/{len(share)}] {job.objective} C={job.C:g}: "
                 f"gap {describe_gap(model.outcome)}, {model.nonzero:,} nonzero, "
                 f"dev {percent(model.outcome['dev_accuracy'])}, "
-                + ("already done" if done else f"{model.outcome['seconds']:.1f} s")
+                + (how or f"{model.outcome['seconds']:.1f} s")
             )
+
+    for (loss, penalty), group in groupby(share, key=lambda job: (job.loss, job.penalty)):
+        path = list(group)
+        for job in path:
+            if journal.path_of(job).exists():
+                finished(job, Model.load(journal.path_of(job)), "already done")
+        settings = training.settings_from(options, loss, penalty, data.vocabulary)
+        fit_jobs(path, settings, options.n_jobs, data, journal, finished)
     return rows
-
-
-def _fit(
-    job: Job, options: SimpleNamespace, data: Data, warm_start: "hingejax.Solution | None"
-) -> tuple[Model, "hingejax.Solution"]:
-    settings = training.settings_from(options, job.loss, job.penalty, data.vocabulary)
-    fit, keywords = hingejax.fit, training.fit_options(settings, data.vocabulary)
-    with showing_progress(job.objective) as progress:
-        start = time.perf_counter()  # After `hingejax.fit` above has imported JAX.
-        solution = fit(
-            data.train.X,
-            data.train.y,
-            C=job.C,
-            warm_start=warm_start,
-            progress=progress,
-            **keywords,
-        )
-        seconds = time.perf_counter() - start
-    model = training.model_from(solution, job.C, settings, data.vocabulary)
-    measured = {
-        "dev_accuracy": training.accuracy(solution, data.dev),
-        "test_accuracy": training.accuracy(solution, data.test) if data.test else None,
-        "seconds": seconds,
-    }
-    return dataclasses.replace(model, outcome={**model.outcome, **measured}), solution
 
 
 def _collect_models(cluster: Cluster, journal: Journal, owner_of: dict[Job, int]) -> None:

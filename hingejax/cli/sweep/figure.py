@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import IO, Any
 
 _MARKERS = "osD^vP<>"  # So that the lines differ in print, and not by colour alone.
@@ -20,7 +21,7 @@ def draw_sweep(rows: Sequence[Mapping[str, Any]], heading: str, file: IO[bytes])
     # An empty model has no place on a plain log scale.
     size.set_yscale("log" if all(row["nonzero"] for row in rows) else "symlog")
     objectives = dict.fromkeys((row["loss"], row["penalty"]) for row in rows)
-    for objective, marker in zip(objectives, _MARKERS, strict=False):
+    for objective, marker in zip(objectives, cycle(_MARKERS)):
         path = [row for row in rows if (row["loss"], row["penalty"]) == objective]
         Cs, label = [row["C"] for row in path], "+".join(objective)
         size.plot(Cs, [row["nonzero"] for row in path], marker=marker, markersize=4, label=label)

@@ -2,7 +2,7 @@
 
     sweep.json              the settings, and a digest of the data
     fits/NAME.model         one model file for each finished fit
-    fits/NAME.dual.npy      the dual of a path's latest fit, until the next fit is done
+    fits/NAME.start.npz     a fit's weights and dual, until the two that start from it are done
 
 Each file appears whole or not at all, and a fit counts as done once its model is there.
 """
@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
-import hingejax
+from hingejax._core.solution import Solution, Status, held
 from hingejax._saving import replacing
 from hingejax.cli.data import Examples, Vocabulary
 from hingejax.cli.sweep.plan import Job
@@ -24,6 +25,7 @@ from hingejax.model import Model
 from hingejax.tagging.properties import Recipe
 
 _NORMALIZATION = "Unicode normalization"
+_OF_CSR = ("data", "indices", "indptr", "shape")
 
 
 class Journal:
@@ -41,39 +43,33 @@ class Journal:
     def path_of(self, job: Job) -> Path:
         return self._fits / f"{job.name}.model"
 
-    def record(self, job: Job, model: Model, dual: np.ndarray | None) -> None:
+    def record(self, job: Job, model: Model, start: Solution | None) -> None:
         self._check_identity()  # Another sweep may have taken the folder while it was empty.
-        if dual is not None:
-            with replacing(self._dual_of(job)) as file:
-                np.save(file, dual)
+        if start is not None:
+            arrays = _packed("weights", start) | _packed("dual", start)
+            with replacing(self._start_of(job)) as file:
+                np.savez(file, intercept=start.intercept, **arrays)
         model.save(self.path_of(job))
 
-    def warm_start(self, job: Job, vocabulary: Vocabulary) -> "hingejax.Solution | None":
-        """A recorded fit's solution, so that the next fit runs as if there had been no stop."""
-        if not self._dual_of(job).exists():
-            return None
-        model = Model.load(self.path_of(job))
-        row_of = {name: row for row, name in enumerate(vocabulary.features)}
-        weights = np.zeros((len(vocabulary.features), len(vocabulary.labels)))
-        weights[[row_of[name] for name in model.features]] = model.weights.toarray()
-        converged = model.outcome["converged"]
-        return hingejax.Solution(
-            weights=weights,
-            intercept=model.intercept,
-            dual=np.load(self._dual_of(job)),
-            objective=model.outcome["objective"],
-            gap=model.outcome["gap"],
-            status=hingejax.Status.CONVERGED if converged else hingejax.Status.STALLED,
-            iterations=model.outcome["iterations"],
-        )
+    def has_start(self, job: Job) -> bool:
+        return self._start_of(job).exists()
 
-    def drop_dual(self, job: Job) -> None:
-        self._dual_of(job).unlink(missing_ok=True)
+    def start(self, job: Job) -> Solution | None:
+        """As much of a recorded fit's solution as the next fits start from."""
+        if not self.has_start(job):
+            return None
+        with np.load(self._start_of(job)) as arrays:
+            weights, dual = _unpacked("weights", arrays), _unpacked("dual", arrays)
+            return Solution(weights, arrays["intercept"], dual, np.inf, 1.0, Status.STALLED, 0)
+
+    def drop_start(self, job: Job) -> None:
+        self._start_of(job).unlink(missing_ok=True)
 
     def drop_drafts(self) -> None:
-        """Removes what killed runs left half written. No other process may be writing."""
-        for draft in self._fits.glob(".*.partial"):
-            draft.unlink(missing_ok=True)
+        """Removes what killed runs left behind. No other process may be writing."""
+        for pattern in ".*.partial", "*.start.npz", "*.dual.npy":  # the last, from older releases
+            for draft in self._fits.glob(pattern):
+                draft.unlink(missing_ok=True)
 
     def _check_identity(self) -> None:
         try:
@@ -88,8 +84,23 @@ class Journal:
                 "use another --out, or delete that folder"
             )
 
-    def _dual_of(self, job: Job) -> Path:
-        return self._fits / f"{job.name}.dual.npy"
+    def _start_of(self, job: Job) -> Path:
+        return self._fits / f"{job.name}.start.npz"
+
+
+def _packed(name: str, solution: Solution) -> dict[str, Any]:
+    if not scipy.sparse.issparse(array := held(solution, name)):
+        return {name: array}
+    return {f"{name}_{part}": getattr(array.tocsr(), part) for part in _OF_CSR}
+
+
+def _unpacked(name: str, arrays: Mapping[str, np.ndarray]) -> Any:
+    if name in arrays:
+        return arrays[name]
+    *parts, shape = (arrays[f"{name}_{part}"] for part in _OF_CSR)
+    matrix = scipy.sparse.csr_array(tuple(parts), shape=tuple(shape))
+    matrix.check_format(full_check=True)  # SciPy trusts the indices that it is given.
+    return matrix
 
 
 def digest(examples: Examples, vocabulary: Vocabulary) -> str:

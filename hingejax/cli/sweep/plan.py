@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 # Rough costs of a fit, relative to one with an L2 penalty. Only their balance matters.
-_SPARSE_PENALTY_COST = {"hinge": 2, "log": 4}
+_SPARSE_PENALTY_COST = {"hinge": 2, "squared_hinge": 2, "log": 4}
 
 
 class Job(NamedTuple):

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
-from hingejax import metrics
+from hingejax._core.solution import Solution
 from hingejax._saving import replacing
 from hingejax.cli.data import Examples, Vocabulary
 from hingejax.cli.display import describe_gap, describe_metric, metric_value, percent, print_table
@@ -18,6 +19,7 @@ from hingejax.cli.sweep.plan import Job
 from hingejax.cli.training import class_weight_by_index
 from hingejax.model import Model
 from hingejax.selection import best_index, held_out_weights
+from hingejax.selection._held_out import HeldOut, combine
 
 _MEASURES = ("objective", "gap", "converged", "dev_accuracy", "test_accuracy", "seconds")
 
@@ -37,18 +39,24 @@ class Judge:
         self._weights = held_out_weights(dev.y, train.y, by_index)
         self.heading = f"Dev {describe_metric(metric, bool(class_weight))}"
         # A metric that this dev set leaves undefined is refused now, and not after the last fit.
-        best_index([1], [self._measure(np.zeros((len(dev.y), len(vocabulary.labels))))], metric)
+        classes = len(vocabulary.labels)
+        empty = scipy.sparse.csr_array((dev.X.shape[1], classes))
+        best_index([1], [self._measure(empty, np.zeros(classes), {})], metric)
 
     def row(self, job: Job, model: Model) -> Row:
         row = job._asdict() | {"nonzero": model.nonzero} | {k: model.outcome[k] for k in _MEASURES}
         if self._is_plain_accuracy:
             return row
-        X = self._dev.X[:, [self._column_of[name] for name in model.features]]
-        value = self._measure(X @ model.weights.toarray() + model.intercept)
+        used, columns = model.weights.tocoo(), [self._column_of[name] for name in model.features]
+        places = np.array(columns, int)[used.row], used.col
+        weights = scipy.sparse.csr_array((used.data, places), (len(self._column_of), used.shape[1]))
+        value = self._measure(weights, model.intercept, model.settings)
         return row | {"metric": self._metric, "dev_metric": value}
 
-    def _measure(self, scores: np.ndarray) -> float:
-        return metrics.measure(self._metric, self._dev.y, scores, self._weights)
+    def _measure(self, weights: Any, intercept: np.ndarray, settings: Mapping[str, Any]) -> float:
+        dev = HeldOut(self._dev.X, self._dev.y, self._weights, self._metric, settings)
+        verdict = dev.verdict(Solution(weights, intercept, None, None, None, None, None))
+        return float(combine([dev.judged([verdict])], self._metric)[0])
 
 
 def with_selection(jobs: Sequence[Job], rows: Sequence[Row], metric: str) -> dict[Job, Row]:
