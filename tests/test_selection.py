@@ -177,3 +177,15 @@ def test_a_users_grid_is_kept_with_a_warning_that_the_budget_goes_unused():
 def test_no_search_meets_a_budget_under_l2():
     with pytest.raises(ValueError, match="the smallest has 18; use an L1"):
         choose_C(X, y, dev=(X, y), loss="log", penalty="l2", max_nonzero=5)
+
+
+def test_folds_give_the_same_values_on_any_number_of_threads(monkeypatch):
+    monkeypatch.setattr("hingejax._api.continuation.THREAD_WORK", 0)
+    one, three = (choose_C(X, y, metric="log_loss", n_jobs=n, **OPTIONS) for n in (1, 3))
+    np.testing.assert_array_equal(one.metric_values, three.metric_values)
+
+
+def test_a_fold_that_falls_short_warns():
+    with pytest.warns(hingejax.ConvergenceWarning) as caught:
+        choose_C(X, y, folds=3, loss="log", Cs=[1], max_iter=1, tol=1e-9)
+    assert len(caught) == 4
