@@ -117,6 +117,13 @@ def test_train_fits_each_class_against_the_rest(files, tmp_path):
     assert "n_jobs must be" in refusal("train", n_jobs=0, **flags)
 
 
+def test_sparsest_gives_identical_features_weight_to_one(files, model, tmp_path):
+    run("train", train=files["train"], model=tmp_path / "m", C=0.5, sparsest=True, **OBJECTIVE)
+    plain, found = report("inspect", model=model), report("inspect", model=tmp_path / "m")
+    assert found["sparsest"] and found["converged"] and found["nonzero"] < plain["nonzero"]
+    assert found["objective"] <= plain["objective"] * (1 + 1e-12)
+
+
 def test_predict_changes_only_the_tags_of_conllu(files, model, tmp_path):
     text = "\ufeff" + files["test"].read_text().replace("\n", "\r\n").rstrip()
     (tmp_path / "in.conllu").write_bytes(text.encode())

@@ -115,7 +115,7 @@ def test_a_problem_serves_fit_and_fit_path_and_solve_takes_a_warm_start():
 
 
 def test_no_penalty_gets_advice():
-    with pytest.raises(ValueError, match='penalty="l2" with a small C.*feature_strengths of 0'):
+    with pytest.raises(ValueError, match=r'penalty="l2" with a small C.*feature_strengths of 0'):
         hingejax.fit(X, y, C=0)
 
 

@@ -5,8 +5,7 @@ import pytest
 import scipy.sparse
 
 import hingejax
-from hingejax._api.building import build
-from hingejax._api.sparsest import sparsest
+from hingejax.estimators import SparseLinearClassifier
 from tests.core_cases import indicators, peer_weights
 from tests.numpy_certificate import Objective
 
@@ -17,9 +16,8 @@ def with_twins(classes):
 
 
 def both(X, y, loss, penalty="l1", intercept=False):
-    plain = hingejax.fit(X, y, loss=loss, penalty=penalty, C=0.3, fit_intercept=intercept)
-    with np.errstate(all="ignore"):
-        return plain, sparsest(build(X, y, loss, penalty, intercept), 0.3, plain, 1e-3)
+    options = {"loss": loss, "penalty": penalty, "C": 0.3, "fit_intercept": intercept}
+    return hingejax.fit(X, y, **options), hingejax.fit(X, y, sparsest=True, **options)
 
 
 @pytest.mark.parametrize("intercept", [False, True])
@@ -59,8 +57,19 @@ def test_log_loss_ends_with_independent_features():
     X = np.hstack([X.toarray(), (X[:, 3:7] + X[:, 7:11]).toarray() / 2])
     start = hingejax.fit(X, y, loss="logistic", penalty="l2", C=0.3)
     start = hingejax.fit(X, y, loss="logistic", C=0.3, warm_start=start, tol=0.999)
-    with np.errstate(all="ignore"):
-        found = sparsest(build(X, y, "logistic"), 0.3, start, 0.999)
+    found = hingejax.fit(X, y, loss="logistic", C=0.3, warm_start=start, tol=0.999, sparsest=True)
     used = X[:, found.weights[:, 0] != 0]
     assert np.linalg.matrix_rank(used) == used.shape[1] < start.nonzero
     np.testing.assert_allclose(X @ found.weights, X @ start.weights, atol=1e-9)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_paths_choices_and_estimators_offer_it(loss):
+    X, y = with_twins(5)
+    options = {"loss": loss, "multi_class": "ovr", "sparsest": True}
+    path = hingejax.fit_path(X, y, Cs=[0.6, 0.3], **options)
+    chosen = hingejax.choose_C(X, y, Cs=[0.3], folds=2, **options).solution
+    coef = SparseLinearClassifier(0.3, **options).fit(X, y).coef_
+    assert chosen.converged and all(solution.converged for solution in path)
+    for weights in path[0].weights, path[1].weights, chosen.weights, coef.T:
+        assert weights[3:12].any() and not (weights[3:12] * weights[40:49]).any()

@@ -15,6 +15,7 @@ import scipy.sparse
 from hingejax import _kernel
 from hingejax._api import checks
 from hingejax._api.penalty_checks import check_parts
+from hingejax._api.sparsest import sparsest
 from hingejax._core import memory, threads
 from hingejax._core.host_matrices import HostSparse, dense
 from hingejax._core.host_problem import HostProblem
@@ -148,7 +149,10 @@ class Fitter:
                 start = start and Start(dense(start.weights), dense(start.residual), self.seed)
             if start and certify:
                 run.certify(start.weights, start.residual)
-            return run.complete(start or Start(None, None, self.seed))
+            solution = run.complete(start or Start(None, None, self.seed))
+            if self.sparsest:
+                solution = sparsest(self.problem, C, solution, run.limits.tol)
+            return solution
 
     def start_at(self, weights: Any, intercept: np.ndarray, dual: Any) -> Start:
         problem, residual = self.problem, None

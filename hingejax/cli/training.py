@@ -22,7 +22,7 @@ from hingejax.model import Model
 from hingejax.selection import hits
 from hingejax.tagging.properties import MAX_AFFIXES, MAX_WINDOW
 
-LOSSES = ("hinge", "squared_hinge", "log")
+LOSSES = ("hinge", "log", "squared_hinge")
 PENALTIES = ("l1", "l2", "elastic_net", "group")
 # Tagging features are all 0 or 1, so one range of C suits every corpus.
 _TAGGING_Cs = [16.0, 8.0, 4.0, 2.0, 1.0, 0.5, 0.25, 0.125]

@@ -28,7 +28,7 @@ def _has_probabilities(estimator: "Classifier") -> bool:
 
 @parameters
 class Classifier(ClassifierMixin, Estimator):
-    _LOSSES: ClassVar = ("hinge", "squared_hinge", "log")
+    _LOSSES: ClassVar = ("hinge", "log", "squared_hinge")
     _multilabel = False
 
     _: KW_ONLY
