@@ -36,7 +36,7 @@ BAD_PROBLEMS = [
     ({"X": scipy.sparse.csr_matrix((0, 4)), "y": []}, "no examples"),
     ({"X": np.ones((4, 0))}, "no features"),
     ({"y": [0, 1, 2]}, "mismatched lengths"),
-    ({"y": np.eye(4)}, "one-dimensional"),
+    ({"y": 2 * np.eye(4)}, "one-dimensional"),
     ({"y": [0, 0, 0, 0]}, "one class"),
     ({"y": [2, 2, 2, 2]}, "one class"),
     ({"y": [0, 1, 2, -1]}, "whole non-negative"),

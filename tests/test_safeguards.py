@@ -216,11 +216,11 @@ def peak_bytes(work):
 
 
 @pytest.mark.kernel
-@pytest.mark.filterwarnings("ignore::hingejax.ConvergenceWarning")
 def test_many_classes_on_two_features_keep_within_the_limit(monkeypatch):
     monkeypatch.setattr(memory, "limit", lambda: 2**27)
     few, labels = np.random.default_rng(0).normal(size=(3000, 2)), np.arange(3000) % 400
-    assert peak_bytes(lambda: hingejax.fit(few, labels, max_iter=10)) < 2**27
+    with pytest.warns(hingejax.ConvergenceWarning):
+        assert peak_bytes(lambda: hingejax.fit(few, labels, max_iter=10)) < 2**27
     with pytest.raises(MemoryError, match="too large"):
         hingejax.fit(few, labels, solver="interior_point")
 
