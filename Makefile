@@ -1,35 +1,63 @@
-# Each target builds the virtual environment that it needs, once.
+# Each target builds the virtual environment that it needs, and the kernel whenever its C++ changes.
 PYTHON ?= python3
 VENV ?= .venv
-DEV := $(VENV)/bin
+EXTRAS ?= dev
+BIN := $(VENV)/bin
+KERNEL := $(wildcard hingejax/_kernel/*pp) hingejax/_kernel/CMakeLists.txt
+# The name holds the build's options, so that a change of them builds again.
+READY := $(VENV)/ready$(HINGEJAX_STRICT:%=-strict-%)
 
-.PHONY: demo test lint examples check
+.PHONY: demo install test test-no-kernel test-optimized test-sanitized lint docs examples check
 
-demo: .venv-demo/ready
+demo:
+	$(MAKE) install VENV=.venv-demo EXTRAS=demo
 	.venv-demo/bin/hingejax sweep --demo --out=out/demo
 
-test: $(VENV)/ready
-	$(DEV)/pytest -n 2
+install: $(READY)
 
-lint: $(VENV)/ready
-	$(DEV)/ruff check .
-	$(DEV)/ruff format --check .
-	$(DEV)/mypy
+test: $(READY)
+	$(BIN)/pytest -n 2
 
-examples: $(VENV)/ready
-	$(DEV)/python -m experiments.ng --quick --out=out/quick/ng
-	$(DEV)/python -m experiments.moore_denero --quick --out=out/quick/moore_denero
-	$(DEV)/python -m experiments.tune_strengths --quick --out=out/quick/tune_strengths
-	PATH="$(CURDIR)/$(DEV):$$PATH" jupyter execute notebooks/*.ipynb
+test-no-kernel: $(READY)
+	HINGEJAX_NO_KERNEL=1 $(BIN)/pytest -n 2 tests/test_optimum.py tests/test_interface.py \
+		tests/test_generalized_linear.py
 
-check: lint test examples
+# The other tests turn XLA's optimization off; see conftest.py.
+test-optimized: $(READY)
+	XLA_FLAGS= $(BIN)/pytest -n 2 tests/test_kernel_callback.py tests/test_properties.py \
+		tests/test_interface.py -k "callback or properties or solve_"
 
-.venv-demo/ready: pyproject.toml
-	$(PYTHON) -m venv .venv-demo
-	.venv-demo/bin/pip install --quiet --editable '.[demo]'
+# Python itself is not built with AddressSanitizer, so GCC's runtime must be loaded before it.
+test-sanitized:
+	HINGEJAX_SANITIZE=ON $(MAKE) install VENV=.venv-sanitized EXTRAS=test
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 .venv-sanitized/bin/pytest -n 2 --capture=sys \
+		tests/test_kernel_binding.py tests/test_kernel_solvers.py -k "not jax"
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(filter %pp,$(KERNEL))
+	$(BIN)/mypy
+
+docs: $(READY)
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs out/docs
+
+examples: $(READY)
+	$(BIN)/python -m experiments.ng --quick --out=out/quick/ng
+	$(BIN)/python -m experiments.moore_denero --quick --out=out/quick/moore_denero
+	$(BIN)/python -m experiments.tune_strengths --quick --out=out/quick/tune_strengths
+	PATH="$(abspath $(BIN)):$$PATH" jupyter execute notebooks/*.ipynb
+
+check: lint docs test examples
+
+# The build's tools and its directory stay in the environment, so a rebuild does only what changed.
+$(VENV)/tools: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --upgrade cmake nanobind ninja scikit-build-core
 	touch $@
 
-$(VENV)/ready: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
-	$(DEV)/pip install --quiet --editable '.[dev]'
+$(READY): $(VENV)/tools $(KERNEL)
+	SKBUILD_BUILD_DIR=$(VENV)/build $(BIN)/pip install --quiet --no-compile --no-build-isolation \
+		--editable '.[$(EXTRAS)]'
 	touch $@
