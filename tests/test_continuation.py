@@ -1,5 +1,6 @@
-"""A path's runs of neighbouring C, on several threads."""
+"""A path's runs of neighbouring C, on several threads, and its arrays on disk."""
 
+import pickle
 import signal
 import threading
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import hingejax
-from hingejax._api import continuation
+from hingejax._api import continuation, paths
 from tests.core_cases import DATA
 from tests.numpy_certificate import Objective
 
@@ -35,6 +36,20 @@ def test_fits_run_side_by_side_only_where_memory_allows(shared_bytes, threads, m
     seen = set()
     hingejax.fit_path(X, y, Cs=CS, n_jobs=2, progress=lambda _: seen.add(threading.get_ident()))
     assert len(seen) == threads
+
+
+def test_arrays_that_wait_on_disk_come_back_exactly(monkeypatch, tmp_path):
+    options = {"loss": "log", "penalty": "l2", "Cs": [2, 1], "fit_intercept": True}
+    in_memory = hingejax.fit_path(X, y, **options)
+    monkeypatch.setattr(paths, "MAX_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    on_disk = hingejax.fit_path(X, y, **options)
+    for stored in on_disk._stored:
+        assert isinstance(stored.weights, np.memmap) and isinstance(stored.dual, np.memmap)
+    assert not any(tmp_path.iterdir())  # the files have no names, so none can be left behind
+    on_disk[0].weights[:] = 0  # a caller's copy
+    for path in on_disk, pickle.loads(pickle.dumps(on_disk)):
+        np.testing.assert_equal([*map(vars, path)], [*map(vars, in_memory)])
 
 
 def fail():

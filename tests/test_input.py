@@ -1,7 +1,5 @@
 """Bad input is refused by name, and awkward input is solved."""
 
-import warnings
-
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -124,7 +122,6 @@ def test_a_penalty_without_a_dual_is_refused():
         hingejax.Penalty(value=jnp.sum, prox=lambda V, step: V)
 
 
-# All have the shape of wine, and so share its compilations.
 AWKWARD = {
     "raw wine": (RAW_WINE, WINE_LABELS),
     "empty rows": (changed(WINE, np.s_[::3], 0), WINE_LABELS),
@@ -162,6 +159,17 @@ def test_classes_of_one_example_and_none_converge_in_sweeps(loss, penalty):
     Objective(X, y, loss, penalty, 1).assert_solved(solution, 1e-3)
 
 
+@every_objective
+@pytest.mark.parametrize("scale", [1e-8, 1e8])
+@pytest.mark.parametrize("name", ["standardized", "large"])
+def test_a_change_of_units_changes_no_optimum(name, scale, loss, penalty):
+    X, y = DATA[name]
+    C = 0.5 * (scale if penalty == "l1" else scale**2)
+    solution = hingejax.fit(scale * X, y, loss=loss, penalty=penalty, C=C)
+    Objective(scale * X, y, loss, penalty, C).assert_solved(solution, 1e-3)
+    assert solution.objective == pytest.approx(fitted(name, loss, penalty).objective, rel=1e-3)
+
+
 @pytest.mark.parametrize(
     ("name", "scale", "loss", "penalty"),
     [
@@ -169,15 +177,14 @@ def test_classes_of_one_example_and_none_converge_in_sweeps(loss, penalty):
         *(("large", scale, "hinge", "l2") for scale in (1e-200, 1e8)),
     ],
 )
-def test_extreme_values_converge_or_say_that_they_did_not(name, scale, loss, penalty):
+def test_extreme_values_converge(name, scale, loss, penalty):
     X, y = DATA[name]
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", hingejax.ConvergenceWarning)
-        solution = hingejax.fit(scale * X, y, loss=loss, penalty=penalty)
-    Objective(scale * X, y, loss, penalty, 1).assert_honest(solution)
-    warned = any(issubclass(warning.category, hingejax.ConvergenceWarning) for warning in caught)
-    assert warned != solution.converged
-    assert solution.converged or scale == 1e8
+    solution = hingejax.fit(scale * X, y, loss=loss, penalty=penalty)
+    Objective(scale * X, y, loss, penalty, 1).assert_solved(solution, 1e-3)
+
+
+def read_only(array):
+    return np.broadcast_to(array, array.shape)
 
 
 def with_wide_indices(X):
@@ -203,6 +210,7 @@ SPARSE_FORMS = {
     "split entries": with_split_entries,
     "booleans": lambda X: X.astype(bool),
     "float32": lambda X: X.astype(np.float32),
+    "read-only": lambda X: type(X)(tuple(map(read_only, (X.data, X.indices, X.indptr))), X.shape),
     "csr_array": scipy.sparse.csr_array,
     **{form: lambda X, form=form: X.asformat(form) for form in ("csc", "coo", "lil", "dok", "bsr")},
 }
@@ -224,7 +232,9 @@ def test_the_callers_matrix_is_left_as_it_was(form):
         np.testing.assert_array_equal(getattr(given, part), getattr(twin, part))
 
 
-@pytest.mark.parametrize("form", [jnp.asarray, np.asfortranarray, np.ndarray.tolist, np.int8])
+@pytest.mark.parametrize(
+    "form", [jnp.asarray, np.asfortranarray, np.ndarray.tolist, np.int8, np.float32, read_only]
+)
 def test_every_form_of_dense_data_gives_the_same_weights(form):
     X = np.round(3 * WINE)
     solution = hingejax.fit(form(X), form(WINE_LABELS.astype(float)))

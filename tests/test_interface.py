@@ -140,6 +140,17 @@ assert before == {name: jax.config.values[name] for name in before}
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
 
 
+def test_without_the_kernel_there_is_one_warning():
+    script = (
+        "import hingejax\nfor C in 1, 2: assert hingejax.fit([[1], [-1]], [0, 1], C=C).converged"
+    )
+    command = [sys.executable, "-W", "always", "-c", script]
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "HINGEJAX_NO_KERNEL": "1"}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300)
+    assert done.returncode == 0 and done.stderr.count("Warning:") == 1, done.stderr
+    assert done.stderr.startswith("<string>:2:") and "C++ compiler" in done.stderr
+
+
 @every_objective
 @pytest.mark.parametrize("name", ["unscaled", "large"])
 def test_the_iteration_limit_gives_the_best_point_with_its_true_gap(name, loss, penalty):

@@ -3,7 +3,9 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.sparse
 from sklearn.datasets import load_digits
+from sklearn.linear_model import ElasticNet, PoissonRegressor
 
 import hingejax
 from experiments.benchmark import datasets, judge
@@ -49,6 +51,8 @@ def test_dense_data_with_more_features_than_examples_converge():
         ("proximal_gradient", "log", "l1"),
         ("proximal_gradient", "log", "l2"),
         ("lbfgs", "log", "l2"),
+        pytest.param("newton", "log", "l1", marks=pytest.mark.kernel),
+        pytest.param("newton", "log", "l2", marks=pytest.mark.kernel),
     ],
 )
 def test_each_solver_by_name(solver, loss, penalty):
@@ -84,7 +88,7 @@ def test_weights_that_the_dual_shows_inactive_are_exactly_zero(name, loss):
 
 
 @pytest.mark.parametrize("name", ["sparse", "large"])
-def test_hinge_with_l2_leaves_no_dust(name):
+def test_hinge_with_l2_leaves_no_tiny_weights(name):
     (X, y), weights = DATA[name], fitted(name, "hinge", "l2").weights
     theirs = np.abs(peer_weights(X, y, "hinge", "l2", 0.5)) > 1e-9
     assert not weights[0].any()  # the empty column
@@ -103,6 +107,30 @@ def test_a_feature_seen_fewer_than_C_times_has_no_weight(loss):
     weights = fitted("large", loss, "l1", C=2.5, tol=1e-3).weights
     rare = DATA["large"][0].getnnz(axis=0) < 2.5
     assert rare.any() and weights.any() and not weights[rare].any()
+
+
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize(
+    ("loss", "penalty", "peer"),
+    [
+        # scikit-learn averages the losses, here of a total weight of 90, and halves the L2 term.
+        ("gaussian", "l1", ElasticNet(alpha=4 / 90, l1_ratio=1, tol=1e-12)),
+        ("gaussian", "elastic_net", ElasticNet(alpha=6 / 90, l1_ratio=1 / 3, tol=1e-12)),
+        ("poisson", "l2", PoissonRegressor(alpha=8 / 90, solver="newton-cholesky", tol=1e-12)),
+    ],
+)
+def test_a_regressions_intercept_is_that_of_scikit_learn(loss, penalty, peer, layout):
+    random = np.random.default_rng(0)
+    X, shares = random.normal(1, size=(60, 5)), np.tile([1.0, 2.0], 30)
+    y = random.poisson(np.exp(2 + X[:, 0] / 3 - X[:, 1] / 2))
+    options = {"loss": loss, "penalty": penalty, "fit_intercept": True, "sample_weight": shares}
+    solution = hingejax.fit(layout(X), y, C=4, tol=1e-11, **options)
+    peer.fit(X, y, shares)
+    assert solution.converged and peer.intercept_ > 1
+    np.testing.assert_allclose(solution.intercept, peer.intercept_, atol=1e-4)
+    np.testing.assert_allclose(solution.weights[:, 0], peer.coef_, atol=1e-4)
+    # The intercept's own condition, without which the dual would prove nothing.
+    assert shares @ solution.dual[:, 0] == pytest.approx(shares @ y, rel=1e-12)
 
 
 def test_a_loss_of_ones_own():

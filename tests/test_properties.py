@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse
 
 import hingejax
-from hingejax.losses import LOSSES
+from hingejax._api.building import as_host_problem
 from hingejax.penalties import PENALTIES
 from tests.numpy_certificate import L1_AND_L2, Objective
 
@@ -106,30 +106,26 @@ def test_the_prox_beats_every_point_near_it(name):
             assert penalty(other) + np.sum((other - point) ** 2) / 2 >= least + rise - 1e-12, seed
 
 
-@pytest.mark.parametrize("name", PENALTIES)
-@pytest.mark.parametrize("loss_name", ["hinge", "log"])
-def test_weak_duality(loss_name, name):
-    loss, penalty = LOSSES[loss_name], PENALTIES[name]
-
-    @jax.jit
-    def certify(X, y, C, residual):
-        residual = loss.feasible(residual, y)
-        residual /= jax.numpy.maximum(1, penalty.dual_norm(X.T @ residual / C) * (1 + 1e-12))
-        return residual, loss.dual_value(residual, y).sum() - C * penalty.conjugate(
-            X.T @ residual / C
-        )
-
-    for seed in range(40):
+@pytest.mark.parametrize("name", ["l1", "l2", "elastic_net", "group"])
+@pytest.mark.parametrize("loss", ["hinge", "log"])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_any_residual_gives_a_true_bound(intercept, loss, name):
+    """`Problem.dual`, on the host and traced, with the certificate in plain NumPy as the judge."""
+    traced_dual = jax.jit(hingejax.Problem.dual)
+    for seed in range(25):
         random = np.random.default_rng(seed)
         X, y = random.normal(size=(EXAMPLES, FEATURES)), random.integers(CLASSES, size=EXAMPLES)
-        C = 10 ** random.uniform(-2, 2)
-        residual, bound = certify(X, y, C, random.normal(size=(EXAMPLES, CLASSES)))
-        objective = Objective(X, y, loss_name, name, C)
-        dual = np.eye(CLASSES)[y] - np.asarray(residual)
-        assert float(bound) == pytest.approx(objective.bound(dual), rel=1e-10, abs=1e-12), seed
-        # Weights along the dual's own pull come nearest to the bound.
-        pull = X.T @ np.asarray(residual) / C
-        for size, weights in itertools.product(
-            (0, 0.1, 0.5, 2), (pull, draw(random, SHAPE, False))
-        ):
-            assert float(bound) <= objective.value(size * weights) + 1e-12, seed
+        C, shares = 10 ** random.uniform(-2, 2), random.uniform(0.1, 3, EXAMPLES)
+        objective = Objective(X, y, loss, name, C, shares, intercept)
+        options = {"sample_weight": shares, "fit_intercept": intercept, "num_classes": CLASSES}
+        problem = hingejax.make_problem(X, y, loss=loss, penalty=name, **options)
+        given = random.normal(size=(EXAMPLES, CLASSES)), np.zeros(problem.weights_shape), C
+        with np.errstate(all="ignore"):
+            on_host = as_host_problem(problem).dual(*given)
+        for bound, residual in traced_dual(problem, *given), on_host:
+            dual = np.eye(CLASSES)[y] - np.asarray(residual)
+            assert float(bound) == pytest.approx(objective.bound(dual), rel=1e-10, abs=1e-12), seed
+            # Weights along the dual's own correlation come nearest to the bound.
+            along = X.T @ objective.residual(dual) / C
+            for weights in along / 10, along / 2, 2 * along, draw(random, SHAPE, False):
+                assert float(bound) <= objective.value(weights) + 1e-12, seed
