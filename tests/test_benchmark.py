@@ -34,7 +34,10 @@ def test_the_judge_agrees_with_the_certificate(loss, penalty, kind, monkeypatch)
     weights = random.normal(size=(6, 3))
     dual = 0.9 * np.eye(3)[y] + 0.1 * random.dirichlet(np.ones(3), len(y))
     C = 5.0 if penalty in ("l1", "group") else 0.5
-    expected, problem = Objective(X, y, loss, penalty, C), (kind(X), y, loss, penalty, C)
+    expected, problem = (
+        Objective(X, y, loss, penalty, C),
+        (scipy.sparse.csr_matrix(X), y, loss, penalty, C),
+    )
     assert judge.objective(*problem, kind(weights)) == pytest.approx(expected.value(weights))
     assert judge.bound(*problem, kind(dual)) == pytest.approx(expected.bound(dual))
     assert judge.bound(*problem, kind(1.01 * dual)) == 0

@@ -77,7 +77,7 @@ def _relabelled_ewt(kind: str, data: Path) -> Dataset:
     labels = [
         " ".join(parts)
         for sentence in sentences
-        for parts in zip(sentence.tags, *sentence.columns, strict=True)
+        for parts in zip(sentence.tags, *sentence.columns.values(), strict=True)
     ]
     return X, np.unique(labels, return_inverse=True)[1]
 

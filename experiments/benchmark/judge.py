@@ -18,7 +18,7 @@ def _entries(array: Any) -> np.ndarray:
 
 
 def _row_norms(array: Any) -> np.ndarray:
-    return np.sqrt((array**2).sum(axis=1))
+    return np.sqrt(scipy.sparse.csr_array(array).power(2).sum(axis=1))
 
 
 def _total_loss(scores: Any, y: np.ndarray, loss: str) -> float:

@@ -150,6 +150,7 @@ def adelie(X: Any, y: np.ndarray, trial: Trial, result: Result) -> Fits:
     state = adelie.grpnet(
         wrap(X, method="naive"),
         adelie.glm.multinomial(np.eye(classes)[y]),
+        groups="ungrouped",  # which adelie 1.1.45 has, and 1.1.48 no longer
         lmda_path=np.array(trial.Cs) / (len(y) * classes),
         tol=trial.setting,
         irls_tol=trial.setting,
@@ -174,7 +175,7 @@ PEERS = {
     "LinearSVC": Peer("sklearn.svm", linear_svc, 3),
     "cyanure": Peer("cyanure.estimators", cyanure, 0.1),
     "celer": Peer("celer", celer, 0.1),
-    "adelie": Peer("adelie", adelie, 1e-3),
+    "adelie": Peer("adelie", adelie, 1e-5),
     "HiGHS-simplex": Peer("scipy.optimize", partial(highs, method="highs-ds")),
     "HiGHS-ipm": Peer("scipy.optimize", partial(highs, method="highs-ipm")),
     "sklearn-lasso_path": Peer(_LINEAR_MODEL, lasso_path, 0.1),
