@@ -165,6 +165,15 @@ def dense(array: Any) -> np.ndarray:
     return array.toarray() if scipy.sparse.issparse(array) else array
 
 
+def sparse(block: np.ndarray) -> scipy.sparse.csr_array:
+    """As `csr_array(block)`, in a fifth of the time."""
+    places = np.flatnonzero(block != 0)
+    rows, columns = np.divmod(places, block.shape[1])
+    starts = np.searchsorted(rows, np.arange(len(block) + 1))
+    parts = block[rows, columns], columns.astype(np.int32), starts.astype(np.int32)
+    return scipy.sparse.csr_array(parts, shape=block.shape)
+
+
 def dense_rows(array: Any, rows: slice) -> np.ndarray:
     """`array[rows]`, of a dense array or a CSR array with no duplicate entries."""
     if not scipy.sparse.issparse(array):

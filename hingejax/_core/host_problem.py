@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse
 
 from hingejax._core import threads
-from hingejax._core.host_matrices import BLOCK_ENTRIES, dense_rows
+from hingejax._core.host_matrices import BLOCK_ENTRIES, dense_rows, sparse
 from hingejax._core.problem import ByExample, ByFeature, Problem
 from hingejax._shapes import Array, PerFeature, Scalar, Scores, Weights
 from hingejax.losses import FEW_COLUMNS
@@ -47,7 +47,7 @@ class HostProblem(Problem):
             return formula(_arranged(dense_rows(values, rows)), self.labels[rows])
 
         if scipy.sparse.issparse(values):
-            parts = threads.each(lambda rows: _sparse(part(rows)), _blocks(values))
+            parts = threads.each(lambda rows: sparse(part(rows)), _blocks(values))
             return scipy.sparse.vstack(list(parts), format="csr")
         result = np.empty(values.shape)
         threads.do(lambda rows: np.copyto(result[rows], part(rows)), _blocks(values))
@@ -118,12 +118,3 @@ def _blocks(values: Any) -> list[slice]:
 def _arranged(block: np.ndarray) -> np.ndarray:
     """NumPy is slow along a short axis, unless its loops can run down the columns."""
     return np.asfortranarray(block) if block.shape[1] < FEW_COLUMNS else block
-
-
-def _sparse(block: np.ndarray) -> scipy.sparse.csr_array:
-    """As `csr_array(block)`, in a fifth of the time."""
-    places = np.flatnonzero(block != 0)
-    rows, columns = np.divmod(places, block.shape[1])
-    starts = np.searchsorted(rows, np.arange(len(block) + 1))
-    parts = block[rows, columns], columns.astype(np.int32), starts.astype(np.int32)
-    return scipy.sparse.csr_array(parts, shape=block.shape)

@@ -7,11 +7,12 @@ one while any fit runs.
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, for the controller to find)
@@ -28,7 +29,16 @@ _BLAS = ThreadpoolController().select(user_api="blas")
 _lock = threading.Lock()
 _running = 0  # fits, in all the program's threads
 _blas_limit: Any = None
-_pool: ContextVar[tuple[ThreadPoolExecutor | None, bool] | None] = ContextVar("pool", default=None)
+
+
+class _Team(NamedTuple):
+    pool: ThreadPoolExecutor | None
+    size: int
+    yields: bool  # its other threads' cores, to other fits
+
+
+_ALONE = _Team(None, 1, False)
+_team: ContextVar[_Team | None] = ContextVar("team", default=None)
 
 
 def count(n_jobs: int | None) -> int:
@@ -46,19 +56,23 @@ def count(n_jobs: int | None) -> int:
 @contextmanager
 def using(n_jobs: int | None) -> Iterator[None]:
     """Gives `each` its threads. Within one of those threads, or a second time, it does nothing."""
-    if _pool.get() is not None:
+    if _team.get() is not None:
         yield
         return
     workers = count(n_jobs)
-    pool = ThreadPoolExecutor(workers, initializer=_start_worker) if workers > 1 else None
-    token = _pool.set((pool, n_jobs is None))
+    pool = (
+        ThreadPoolExecutor(workers - 1, initializer=np.seterr, initargs=("ignore",))
+        if workers > 1
+        else None
+    )
+    token = _team.set(_Team(pool, workers, n_jobs is None))
     _hold_blas(+1)
     np.empty(RECYCLED_BYTES, np.uint8)
     try:
         with np.errstate(all="ignore"):  # the formulas compute both sides of a `where`
             yield
     finally:
-        _pool.reset(token)
+        _team.reset(token)
         try:
             if pool:
                 pool.shutdown(cancel_futures=True)
@@ -68,10 +82,34 @@ def using(n_jobs: int | None) -> Iterator[None]:
 
 def each(function: Callable[[T], R], parts: Sequence[T]) -> Iterator[R]:
     """`map`, on the fit's threads. By default a fit leaves the cores to any that run beside it."""
-    pool, by_default = _pool.get() or (None, True)
-    if pool is None or len(parts) < 2 or (by_default and _running > 1):
+    team = _team.get()
+    if team is None or team.pool is None or len(parts) < 2 or (team.yields and _running > 1):
         return map(function, parts)
-    return pool.map(function, parts)
+    waiting, results = deque(enumerate(parts)), dict[int, R]()
+
+    def work() -> None:
+        token = _team.set(_ALONE)
+        try:
+            while (job := _next(waiting)) is not None:
+                results[job[0]] = function(job[1])
+        finally:
+            waiting.clear()
+            _team.reset(token)
+
+    # The caller works too, so it never waits for a thread to wake that it turns out not to need.
+    helpers = [team.pool.submit(work) for _ in range(min(team.size, len(parts)) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return (results.pop(index) for index in range(len(parts)))
+
+
+def _next(waiting: deque[T]) -> T | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 def do(function: Callable[[T], Any], parts: Sequence[T]) -> None:
@@ -83,11 +121,6 @@ def spans(total: int, size: float) -> list[slice]:
     """Cuts `range(total)` into equal parts of at most about `size`."""
     step = -(-total // max(int(-(-total // max(size, 1))), 1)) or 1
     return [slice(first, min(first + step, total)) for first in range(0, max(total, 1), step)]
-
-
-def _start_worker() -> None:
-    _pool.set((None, False))
-    np.seterr(all="ignore")
 
 
 def _hold_blas(change: int) -> None:

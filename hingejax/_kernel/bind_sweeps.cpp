@@ -130,6 +130,21 @@ nb::tuple choose(const Output& scores, const Input& labels, const Input& starts,
   return nb::make_tuple(to_numpy(pairs.sizes), to_numpy(pairs.classes), to_numpy(pairs.residual));
 }
 
+void sweep_first(const SparseMatrix& matrix, const Input& order, const Input& labels,
+                 const Input& example_weights, const Input& slopes, const Output& weights,
+                 const Output& lists, const Output& residuals) {
+  const Sparse& X = matrix.view;
+  const Index classes = width_of(weights), width = width_of(lists), count = size_of(order);
+  const std::span rows(indices_in(order, count, X.rows), count);
+  const auto* own = indices_in(labels, X.rows, classes);
+  const double *shares = data(example_weights, X.rows), *by_feature = data(slopes, X.columns);
+  double *moved = data(weights, X.columns * classes), *masses = data(residuals, X.rows * width);
+  auto* rivals = data<std::int32_t>(lists, X.rows * width);
+  run([&] {
+    first_sweep(X, rows, own, shares, by_feature, classes, moved, width, rivals, masses);
+  });
+}
+
 void restrict_to(Restriction* self, const SparseMatrix& matrix, const Input& starts,
                  const Input& list, Index classes) {
   require(0 < classes && classes <= max_count, "the number of classes is out of range");
@@ -171,7 +186,7 @@ void bind_sweeps(nb::module_& module) {
       .def("__init__", restrict_to, nb::keep_alive<1, 2>())
       .def("fill", fill)
       .def("scale", scale);
-  module.def("choose_pairs", choose);
+  module.def("choose_pairs", choose).def("first_sweep", sweep_first);
   nb::class_<Sweeper>(module, "Sweeper")
       .def(nb::init<Input, Input, Output, Output, Output, Output>())
       .def_rw("negligible", &Sweeper::negligible)

@@ -200,6 +200,11 @@ struct RestrictedLayout : ListedClasses {
     for (Index pair = first(next); pair < first(next + 1); ++pair) X.row(pair).prefetch();
   }
 
+  void prefetch_weights(Index i) const {
+    for (Index pair = first(i); pair < first(i + 1); ++pair)
+      X.row(pair).prefetch_rows(weights + X.base(pair));
+  }
+
   void read(Index i, double* scores) const {
     for (Index pair = first(i); pair < first(i + 1); ++pair)
       *scores++ = X.row(pair).dot(weights + X.base(pair));

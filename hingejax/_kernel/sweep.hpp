@@ -73,8 +73,9 @@ struct SparseLayout : AllClasses {
 
   void prefetch(Index far, Index near, Index next) const {
     AllClasses::prefetch(far), X.prefetch_start(far), X.row(near).prefetch();
-    X.row(next).prefetch_rows(weights, classes), X.row(next).prefetch_rows(slopes);
+    X.row(next).prefetch_rows(slopes);
   }
+  void prefetch_weights(Index i) const { X.row(i).prefetch_rows(weights, classes); }
 
   void read(Index i, double* scores) const { X.row(i).times(weights, classes, classes, scores); }
   void curvatures(Index i, double* out) const {
@@ -146,7 +147,8 @@ Index sweep(Layout& layout, const Examples& examples, Index part, Index parts, R
   Index scored = 0;
   for (Index at = 0, last = std::ssize(order) - 1; at <= last; ++at) {
     const auto ahead = [&](Index by) -> Index { return order[std::min(at + by, last)]; };
-    layout.prefetch(ahead(10), ahead(5), ahead(2));
+    layout.prefetch(ahead(10), ahead(6), ahead(3));
+    if constexpr (requires { layout.prefetch_weights(0); }) layout.prefetch_weights(ahead(1));
     prefetch(examples.residual + layout.first(ahead(5)), layout.size(ahead(5)));
     prefetch(examples.weights + ahead(5)), prefetch(examples.rests + 2 * ahead(5));
 

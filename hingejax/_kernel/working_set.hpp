@@ -59,4 +59,40 @@ inline Pairs choose_pairs(double* scores, Index examples, Index classes, const s
   return pairs;
 }
 
+// A cold start: one sweep that scores every class, and lets each example in `order` step against
+// its strongest rivals. Those and their residuals fill the example's row of `width`, after its
+// label.
+inline void first_sweep(const Sparse& X, std::span<const std::int32_t> order,
+                        const std::int32_t* labels, const double* example_weights,
+                        const double* slopes, Index classes, double* weights, Index width,
+                        std::int32_t* lists, double* residuals) {
+  std::vector<double> all(classes), scores(width), curvatures(width), zeros(width);
+  for (Index at = 0, last = std::ssize(order) - 1; at <= last; ++at) {
+    const auto ahead = [&](Index by) -> Index { return order[std::min(at + by, last)]; };
+    X.prefetch_start(ahead(8)), X.row(ahead(4)).prefetch(), prefetch(labels + ahead(4));
+    X.row(ahead(1)).prefetch_rows(weights, classes), X.row(ahead(1)).prefetch_rows(slopes);
+    const Index i = order[at];
+    const SparseRow x = X.row(i);
+    std::int32_t* list = lists + i * width;
+    x.times(weights, classes, classes, all.data());
+    list[0] = labels[i], scores[0] = std::exchange(all[labels[i]], -INFINITY);
+    Index size = 1;
+    for (; size < width; ++size) {
+      Index best = i % classes;  // so that ties favour no class
+      for (Index k = 0; k < classes; ++k) best = all[k] > all[best] ? k : best;
+      if (!(all[best] > scores[0] - 1)) break;
+      list[size] = static_cast<std::int32_t>(best),
+      scores[size] = std::exchange(all[best], -INFINITY);
+    }
+    if (size == 1) continue;
+    std::ranges::fill(curvatures, example_weights[i] * x.squared_norm(slopes) + 1e-7);
+    double* residual = residuals + i * width;
+    Hinge::step({size, 0, scores.data(), curvatures.data(), zeros.data()}, residual);
+    for (Index slot = 0; slot < size; ++slot)
+      for (Index e = 0; residual[slot] != 0 && e < x.size; ++e)
+        weights[x.indices[e] * classes + list[slot]] +=
+            example_weights[i] * residual[slot] * slopes[x.indices[e]] * x.values[e];
+  }
+}
+
 }  // namespace hingejax

@@ -10,6 +10,7 @@ from hingejax._core.problem import Problem
 from hingejax._solvers.driver import Solver, Start
 from hingejax._solvers.host import reductions
 from hingejax._solvers.host.dual_ascent import DualAscent
+from hingejax._solvers.host.expansion import sample_size
 from hingejax._solvers.host.hessian import gram_work
 from hingejax._solvers.host.interior_point import InteriorPoint
 from hingejax._solvers.host.newton import Newton
@@ -62,7 +63,7 @@ def _automatic(problem: HostProblem) -> Solver:
     loss, penalty = problem.loss, problem.penalty
     elastic, sweep_work = isinstance(penalty, ElasticNet), DualAscent().sweep_work(problem)
     finish = [InteriorPoint(finishing=True)] if elastic and loss.on_simplex else []
-    sweeps = _conditioned(problem, sweep_work)
+    sweeps, unknowns = _conditioned(problem, sweep_work), math.prod(problem.weights_shape)
     if T("SW", 0):
         return Succession(sweeps[:1])
     if not loss.smooth:
@@ -72,7 +73,8 @@ def _automatic(problem: HostProblem) -> Solver:
         return Succession([*sweeps, *finish])
     if (
         elastic
-        and gram_work(problem, math.prod(problem.weights_shape)) < 2e6 + T("GW", 3) * sweep_work
+        and gram_work(problem, unknowns, sample_size(problem, unknowns))
+        < 2e6 + T("GW", 3) * sweep_work
     ):
         return Succession([Newton(), *finish])
     rotates = reductions.rotation_work(problem) < math.inf
@@ -97,7 +99,10 @@ def _conditioned(problem: HostProblem, sweep_work: float) -> list[Reduced]:
             return [rotated]
         return [Reduced(ascent, whitened), *[rotated] * (rotation < math.inf)]
     # Sparse data must become dense for it, so it comes second, at the price of dense sweeps.
-    plain, dense_sweeps = Reduced(ascent, Reduction), 40 * entries * max(problem.num_classes / 2, 2)
+    plain, dense_sweeps = (
+        Reduced(ascent, Reduction),
+        100 * entries * max(problem.num_classes / 2, 2),
+    )
     if entries > MOST_DENSIFIED:
         return [plain]
     if rotation < math.inf:

@@ -71,7 +71,9 @@ class System:
             self.threshold > 0,
             Hinge().targets(problem.labels, self.classes),
         )
-        self.examples = problem.features.total(problem.scores_shape[0])
+        # An example with no weight stays where it starts, or it would only shorten the steps.
+        self.in_play = (problem.example_weights > 0)[:, None]
+        self.examples = problem.features.total(self.in_play.sum())
         self.mean_weight = problem.features.total(problem.example_weights.sum()) / self.examples
 
     def unknowns(self, values: Any) -> Array:
@@ -108,7 +110,9 @@ class System:
         pairs = self.examples * self.classes + 2 * self.kinked.sum()
 
         def mu(point: Point) -> Scalar:
-            products = self.mean_weight * features.total((point.dual * point.slack).sum())
+            products = self.mean_weight * features.total(
+                (self.in_play * point.dual * point.slack).sum()
+            )
             return (products + (self.kinked * point.parts * point.room).sum()) / pairs
 
         def longest_step(change: Point) -> Scalar:
@@ -179,8 +183,8 @@ class System:
             room_change = -sign * stiffness * (change - drift)
             return Point(
                 weights=change,
-                dual=dual_change,
-                slack=(dual_target - slack * dual_change) / dual - slack,
+                dual=self.in_play * dual_change,
+                slack=self.in_play * ((dual_target - slack * dual_change) / dual - slack),
                 parts=slip - parts * room_change / room,
                 room=room_change,
             )

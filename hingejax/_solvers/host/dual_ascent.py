@@ -13,7 +13,8 @@ from hingejax._kernel import loops
 from hingejax._shapes import Weights
 from hingejax._solvers import proximal_point as method
 from hingejax._solvers.driver import Proposal, Report, Solver, Start
-from hingejax._solvers.host.iterates import first_iterate
+from hingejax._solvers.host.cold_start import first_sweep
+from hingejax._solvers.host.iterates import Restricted, kind_for
 from hingejax._solvers.host.sweeps import Sweeps
 from hingejax._solvers.proximal_point import T
 
@@ -27,10 +28,13 @@ class DualAscent(Solver):
     def refusal(self, problem: Problem) -> str | None:
         return None if problem.loss.in_kernel in ("hinge", "log") else "it takes hinge or log loss"
 
-    def init(self, problem: HostProblem, C: float, start: Start) -> "Ascent":
-        return Ascent(problem, C, start)
+    def init(self, problem: HostProblem, C: float, start: Start) -> Start:
+        return start
 
-    def step(self, problem: HostProblem, state: "Ascent", report: Report) -> tuple[Any, Proposal]:
+    def step(
+        self, problem: HostProblem, state: "Start | Ascent", report: Report
+    ) -> tuple[Any, Proposal]:
+        state = Ascent(problem, state, report) if isinstance(state, Start) else state
         return state, state.round(report)
 
     def sweep_work(self, problem: HostProblem) -> float:
@@ -48,15 +52,19 @@ class DualAscent(Solver):
 
 
 class Ascent:
-    def __init__(self, problem: HostProblem, C: float, start: Start) -> None:
-        self.problem, self.C, self.random = problem, C, np.random.default_rng(start.seed)
-        self.point, self.is_warm = first_iterate(problem, start), start.weights is not None
+    def __init__(self, problem: HostProblem, start: Start, report: Report) -> None:
+        self.problem, self.C, self.random = problem, report.C, np.random.default_rng(start.seed)
+        self.t0 = time.perf_counter()
+        if (kind := kind_for(problem)) is Restricted and start.weights is None and T("ONLINE", 1):
+            start = first_sweep(problem, start.seed, report)
+        if V:
+            print(time.perf_counter() - self.t0)
+        self.point, self.is_warm = kind(problem, start), start.weights is not None
         self.omega, self.sweeps, self.sweep_work = method.FIRST_OMEGA, 0, 1.0
         self.objective, self.best = math.inf, None  # of the weights so far
         self.gap, self.rate = 1.0, 0.0  # by this solver's own reckoning; and its fall in a sweep
         self.next_cooling, self.cooling_due, self.momentum = 0, False, MOST_MOMENTUM
         self.loss_gap = math.inf
-        self.t0 = time.perf_counter()
 
     def round(self, report: Report) -> Proposal:
         t0 = time.perf_counter()
@@ -85,7 +93,9 @@ class Ascent:
         count = min(
             self.sweeps * T("GR", 0.5), T("OVH", 4) * overhead / self.sweep_work + self.sweeps / 10
         )
-        count = max(count, FEWEST_SWEEPS)
+        count = max(
+            count, FEWEST_SWEEPS if not isinstance(self.point, Restricted) else T("FEWR", 5)
+        )
         if self.rate > 0 and not self.point.penalty.is_norm:
             needed = T("RL", 1.3) * math.log(max(self.gap / report.tol, 1)) / self.rate + 1
             count = min(count, max(needed, self.sweeps / 6))  # a short average is a poor one

@@ -13,7 +13,7 @@ from hingejax._core.host_problem import HostProblem
 from hingejax._shapes import Scores, Weights
 
 MAX_UNKNOWNS = 6_000
-FLOPS = 40  # in a nanosecond, by BLAS on two cores
+FLOPS = 25  # in a nanosecond, by BLAS on two cores
 _PANEL = 256
 
 
@@ -50,7 +50,7 @@ def _is_sparse_enough(problem: HostProblem) -> bool:
     return problem.features.entries < 0.05 * np.prod(problem.features.shape, dtype=float)
 
 
-def gram_work(problem: HostProblem, unknowns: int) -> float:
+def gram_work(problem: HostProblem, unknowns: int, sample: int | None = None) -> float:
     """Roughly the nanoseconds to form the Hessian of this many weights, and to factorize it."""
     if unknowns > MAX_UNKNOWNS:
         return np.inf
@@ -60,9 +60,11 @@ def gram_work(problem: HostProblem, unknowns: int) -> float:
         in_row = (
             problem.features.entries / examples * min(3 * unknowns / features, problem.num_classes)
         )
-        forming = examples * in_row * (40 + 6 * in_row)
+        forming = (
+            5e5 * problem.num_classes + examples * in_row * (40 + 6 * in_row) + 10 * unknowns**2
+        )
     else:
-        forming = examples * unknowns * (3 + unknowns / FLOPS)
+        forming = (sample or examples) * unknowns * (5 + unknowns / FLOPS)
     return 1e5 + forming + unknowns**2 * (15 + unknowns / (2 * FLOPS))
 
 
@@ -110,7 +112,9 @@ def gram(problem: HostProblem, support: Support, a: Scores) -> np.ndarray:
         return matrix
 
     # A part must be long enough to be worth its own matrix of sums.
-    length = X.shape[0] / 2 if sparse else max(2**17 / size, min(size, 1000))
+    length = (
+        X.shape[0] / 2 if sparse else max(2**17 / size, min(size, 1000), X.shape[0] * size**2 / 3e7)
+    )
     parts = threads.each(
         part, threads.spans(X.shape[0], length if X.shape[0] * size > 1e5 else 1e5)
     )
@@ -149,6 +153,17 @@ def _factorize_panel(matrix: np.ndarray, panel: slice) -> None:
 
     if after < len(matrix):
         threads.do(below, threads.spans(len(matrix) - after, _PANEL))
+
+
+def definite_factor(matrix: np.ndarray, must_stop: Callable[[], bool]) -> np.ndarray:
+    """Of the matrix with the least ridge that makes it definite."""
+    diagonal = matrix.diagonal() + 1e-100
+    for ridge in (1e-11, 1e-8, 1e-4):
+        ridged = matrix.copy()
+        ridged.flat[:: len(matrix) + 1] = (1 + ridge) * diagonal
+        if (factor := cholesky(ridged, must_stop)) is not None:
+            return factor
+    return np.diag(np.sqrt(diagonal))
 
 
 def solved(factor: np.ndarray, vector: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ from hingejax.losses import FEW_COLUMNS
 from hingejax.penalties import ElasticNet
 
 ITERATIONS = 22  # that a solve takes, typically
+SOLVES = 2  # that it takes to find the live weights
 SCORE_ARRAYS = 30  # that a step holds at once
 
 
@@ -111,13 +112,15 @@ class InteriorPoint(InteriorPointSolver):
             unknowns = min(unknowns, 1.5 * nonzero + 100)
         needed = 8 * (SCORE_ARRAYS * math.prod(problem.scores_shape) + 5 * unknowns**2)
         fits = needed + 64 * math.prod(problem.weights_shape) < memory.limit() / 2
-        return ITERATIONS * _work(problem, int(unknowns)) if fits else math.inf
+        solves = SOLVES if unknowns < math.prod(problem.weights_shape) else 1
+        return solves * ITERATIONS * _work(problem, int(unknowns)) if fits else math.inf
 
 
 def _work(problem: HostProblem, unknowns: int) -> float:
     scores = problem.scores_shape[0] * max(problem.num_classes, 2)
     products = problem.features.entries * (6 + problem.num_classes)
-    return 7e5 + 100 * scores + products + gram_work(problem, unknowns)
+    weights = math.prod(problem.weights_shape)
+    return 1e6 + 200 * scores + 50 * weights + 2 * products + gram_work(problem, unknowns)
 
 
 def _live(problem: HostProblem, C: float, residual: Scores, known: np.ndarray) -> np.ndarray:

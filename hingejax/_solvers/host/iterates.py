@@ -25,16 +25,14 @@ from hingejax._solvers.proximal_point import T
 from hingejax.penalties import BasePenalty, Group, SeparablePenalty
 
 
-def first_iterate(problem: HostProblem, start: Start) -> "Iterate":
+def kind_for(problem: HostProblem) -> type["Iterate"]:
     if problem.loss.smooth or problem.num_classes <= T(
         "MINK", 3
     ):  # too few rivals to leave any out
-        return Iterate(problem, start)
+        return Iterate
     if isinstance(problem.features, HostDense):
-        return Pairs(problem, start)
-    return (Restricted if isinstance(problem.penalty, SeparablePenalty) else Iterate)(
-        problem, start
-    )
+        return Pairs
+    return Restricted if isinstance(problem.penalty, SeparablePenalty) else Iterate
 
 
 class Iterate:
@@ -143,7 +141,7 @@ class Pairs(Iterate):
     def _start_residual(self, start: Start) -> None:
         examples = self.problem.scores_shape[0]
         self.starts, self.classes = np.zeros(examples + 1, np.int64), np.zeros(0, np.int32)
-        self.residual, self.last_margins, self.drift = np.zeros(0), None, 1.0
+        self.residual, self.last_margins, self.drift = np.zeros(0), None, T("D0", 1.0)
         # A cold start learns from a few examples first, and so knows the rivals of the rest.
         self.admitted = 1.0 if start.weights is not None else min(T("FIRST", 2000) / examples, 1.0)
         self.turns = np.random.default_rng(start.seed).random(examples)
@@ -154,7 +152,9 @@ class Pairs(Iterate):
                 rivals.indices.astype(np.int32), rivals.indptr[:-1], self.labels
             )
             self.residual = np.insert(rivals.data, rivals.indptr[:-1], 0)
-        self.margins(self.weights(self.average), start.seed)
+        self.margins(
+            self.weights(self.average) if start.weights is None else start.weights, start.seed
+        )
         self.last_margins, self.drift = None, 1.0 if start.weights is None else 0.2
 
     def margins(self, weights: Weights, seed: int) -> np.ndarray:
@@ -162,7 +162,7 @@ class Pairs(Iterate):
         features, margins = self.problem.features, np.empty(len(self.labels))
         scores_of = features.scorer(weights)
         # The further the scores moved in the last round, the wider the net.
-        slack = float(np.clip(T("SL", 1.0) * self.drift, T("SLMIN", 0.02), T("SLMAX", 0.5)))
+        slack = float(np.clip(T("SL", 2.0) * self.drift, T("SLMIN", 0.02), T("SLMAX", 0.25)))
 
         def choose(rows: slice) -> tuple[np.ndarray, ...]:
             starts = self.starts[rows.start : rows.stop + 1]

@@ -7,7 +7,6 @@ line to that point. Under L1 only a working set of weights moves: those that are
 strongest candidates among the rest. `newton_models.py` has the ways to minimize the model.
 """
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,14 +19,17 @@ from hingejax._core.problem import Problem
 from hingejax._kernel import loops
 from hingejax._shapes import Scores, Weights
 from hingejax._solvers.driver import Proposal, Report, Solver, Start
-from hingejax._solvers.host.newton_models import Expansion, Minimizer, coordinate_work, least_shift
+from hingejax._solvers.host.coordinate_descent import coordinate_work
+from hingejax._solvers.host.expansion import Expansion, product_work
+from hingejax._solvers.host.newton_models import Minimizer
+from hingejax.penalties import ElasticNet
 
 
 class _Loss(NamedTuple):
     scores: Scores
     total: float
     residual: Scores
-    second: Scores  # the second derivative; for log loss with several scores, the probabilities
+    second: Scores
 
 
 @dataclass
@@ -38,7 +40,8 @@ class State:
     minimizer: Minimizer
     gap: float = 1.0
     idle_steps: int = 0
-    damping: float = 0.0  # Levenberg and Marquardt's, for where the loss has next to no curvature
+    damping: float = 0.0
+    oversampling: float = 1.0
 
 
 class Newton(Solver):
@@ -52,17 +55,22 @@ class Newton(Solver):
 
     def init(self, problem: HostProblem, C: float, start: Start) -> State:
         weights, empty = problem.empty_model()
-        if start.weights is not None and problem.primal(start.weights, C) < empty:
-            weights = dense(start.weights)
-        loss = _loss_at(problem, problem.features.times(weights))
-        return State(weights, loss, problem.correlation(loss.residual), Minimizer(start.seed))
+        if start.weights is not None:
+            given = dense(start.weights)
+            loss = _loss_at(problem, problem.features.times(given))
+            if loss.total + C * problem.penalty.value(given) < empty:
+                return State(given, loss, problem.correlation(loss.residual), Minimizer())
+        loss = _loss_at(problem, np.full(problem.scores_shape, problem.best_constant()))
+        return State(weights, loss, problem.correlation(loss.residual), Minimizer())
 
     def step(self, problem: HostProblem, state: State, report: Report) -> tuple[State, Proposal]:
         C, loss, weights = report.C, state.loss, state.weights
         value = C * float(problem.penalty.value(weights))
-        model = Expansion(problem, C, weights, state.correlation, loss.second, state.damping)
-        target, work = state.minimizer.minimize(model, report, state.gap * (loss.total + value))
-        work += problem.features.entries * (1 + problem.num_classes) + 60 * loss.scores.size
+        model = Expansion(
+            problem, C, weights, state.correlation, loss.second, state.damping, state.oversampling
+        )
+        target, work = state.minimizer.minimize(model, report)
+        work += 2 * product_work(problem) + 30 * loss.scores.size
 
         # Armijo's rule. A full step takes the model's own point, whose zeros are exact.
         direction = target - weights
@@ -73,19 +81,18 @@ class Newton(Solver):
             tried = _loss_at(problem, loss.scores + change)
             fall = loss.total + value - tried.total - C * problem.penalty.value(target)
             if fall >= 0.01 * length * promised - rounding:
-                state.weights, state.loss = least_shift(problem, target), tried
+                state.weights, state.loss = _least_shift(problem, target), tried
                 state.correlation = problem.correlation(tried.residual)
                 break
             length, change = length / 2, change / 2
             target = weights + length * direction
 
-        state.damping = (
-            state.damping / 10
-            if length == 1
-            else max(state.damping * 10, 1e-4 / length**0.5)
-            if length < 0.3
-            else state.damping
-        )
+        if length == 1:
+            state.damping /= 10
+        elif length < 0.3:
+            state.damping = max(10 * state.damping, 1e-4 / length**0.5)
+        if fall < 0.35 * promised:  # a true model would gain half
+            state.oversampling *= 4
         gap = _likely_gap(problem, C, state)
         state.idle_steps = 0 if fall > rounding or gap < 0.9 * state.gap else state.idle_steps + 1
         state.gap = gap
@@ -97,12 +104,18 @@ class Newton(Solver):
         """Of some hundreds of products with the Hessian, or passes of coordinate descent."""
         if getattr(problem.penalty, "l1", None) is not None:
             return 400 * coordinate_work(problem, start.weights.nonzero()[0])
-        products = problem.features.entries * (1 + problem.num_classes / 4)
-        return 200 * (
-            products
-            + 10 * (math.prod(problem.scores_shape) + math.prod(problem.weights_shape))
-            + 3e4
-        )
+        return 300 * product_work(problem)
+
+
+def _least_shift(problem: HostProblem, weights: Weights) -> Weights:
+    """Log loss ignores a shift of a feature's weights in all classes. L1 is least at the median."""
+    classes, penalty = problem.num_classes, problem.penalty
+    if classes == 1 or not (isinstance(penalty, ElasticNet) and penalty.is_norm):
+        return weights
+    rows = np.flatnonzero(2 * np.count_nonzero(weights, axis=1) > classes)
+    middle = np.sort(weights[rows], axis=1)[:, [(classes - 1) // 2, classes // 2]]
+    weights[rows] -= np.clip(0, *middle.T)[:, None]
+    return weights
 
 
 def _loss_at(problem: HostProblem, scores: Scores) -> _Loss:

@@ -152,10 +152,10 @@ def rotated(problem: HostProblem) -> Reduction:
         variances, vectors = np.linalg.eigh(X @ X.T)
         kept = variances > 1e-13 * variances[-1]
         axes = X.T @ (vectors[:, kept] / np.sqrt(variances[kept]))
-    turned = np.ones((examples, axes.shape[1] + problem.has_intercept))
+    turned = np.empty((examples, axes.shape[1] + problem.has_intercept))
 
     def turn(rows: slice) -> None:
-        turned[rows, : axes.shape[1]] = X[rows] @ axes
+        turned[rows, : axes.shape[1]], turned[rows, axes.shape[1] :] = X[rows] @ axes, 1
 
     if not axes.size:
         return Reduction(problem)

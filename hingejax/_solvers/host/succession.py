@@ -20,7 +20,9 @@ V = os.environ.get("V")
 @dataclass
 class Attempt:
     state: Any
-    history: list[tuple[float, float]] = field(default_factory=lambda: [(0.0, 1.0)])  # work, gap
+    history: list[tuple[float, float]] = field(
+        default_factory=lambda: [(0.0, math.inf)]
+    )  # work, gap
     work_left: float = 0.0
 
 
@@ -85,7 +87,7 @@ def _work_left(history: list[tuple[float, float]], tol: float) -> float:
     spent, gap = history[-1]
     if gap <= tol:
         return 0.0
-    earlier, then = next(point for point in reversed(history) if point[0] <= spent / 2)
+    earlier, then = next((point for point in history[:0:-1] if point[0] <= spent / 2), history[1])
     return (
         (spent - earlier) * math.log(gap / tol) / math.log(then / gap) if gap < then else math.inf
     )

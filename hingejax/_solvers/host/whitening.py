@@ -22,14 +22,19 @@ from hingejax.penalties import BasePenalty, ElasticNet
 
 MOST_DIRECTIONS = int(T("MD", 24))  # the prox costs their square
 STRONG = T("STRONG", 6.0)  # a direction's variance over the mean of the weaker ones
-SAMPLE_ROWS = 2_000
+SAMPLE_ENTRIES = 500_000
+# Directions stay this much stronger than all the rest together. Each would otherwise magnify what
+# cooling leaves of `G`'s excess.
+KEPT = T("KEEP", 4.0)
 
 
 def whitened(problem: HostProblem) -> Reduction:
     if not isinstance(problem.penalty, ElasticNet):
         return centred(problem)
     X, unit = problem.features.values, np.sqrt(metric(*problem.moments))
-    axes, variances = _strong_directions(dense(X[:: -(-X.shape[0] // SAMPLE_ROWS)]) / unit.T)
+    axes, variances = _strong_directions(
+        dense(X[:: -(-X.shape[0] // max(SAMPLE_ENTRIES // X.shape[1], 50))]) / unit.T
+    )
     if not len(variances):
         return centred(problem)
     penalty, white = Whitened(problem.penalty, unit, axes, variances), np.empty(X.shape)
@@ -61,8 +66,13 @@ def _strong_directions(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     variances, axes = variances[::-1][:most], axes @ turn[:, ::-1]
     total = np.vdot(sample, sample)
     rest = np.maximum((total - variances.cumsum()) / (rank - 1 - np.arange(most)), 1e-8 * total)
-    count = np.flatnonzero(variances > STRONG * rest).max(initial=-1) + 1
-    return axes[:, :count], variances[:count] / rest[count - 1 : count]
+    kept = KEPT * rest * (rank - 1 - np.arange(most)) / np.arange(1, most + 1)
+    count = (
+        np.flatnonzero(variances > np.maximum(STRONG * rest, T("SK", 0.5) * kept)).max(initial=-1)
+        + 1
+    )
+    ratios = variances[:count] / np.maximum(kept, rest)[count - 1 : count]
+    return axes[:, :count][:, ratios > 2], ratios[ratios > 2]
 
 
 class Whitened(BasePenalty):
