@@ -29,6 +29,7 @@ MAX_UNPACKED_BYTES = 2**33
 WORD_FEATURES = "word_features"
 # A model with one of these in its metadata would be misread as version 1.
 _VERSION_2_METADATA = (WORD_FEATURES, "table")
+_DENSE_ENTRIES = 2**23  # of weights or scores, that a prediction holds as one dense array
 _FORMAT_NAME = "hingejax model"
 _HEADER = "model.json"
 _ARRAYS = ("data", "indices", "indptr")
@@ -123,7 +124,7 @@ class Model:
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class, as an index into `labels`. X has one column for each of `features`."""
-        return self.scores(X).argmax(axis=1)
+        return np.concatenate([scores.argmax(axis=1) for scores in self._block_scores(X)])
 
     def top(self, X: Any, k: int) -> np.ndarray:
         """Each row's `k` best classes, the best first, as indices into `labels`."""
@@ -135,6 +136,9 @@ class Model:
 
     def scores(self, X: Any) -> np.ndarray:
         """A score for each row and each of `labels`."""
+        return np.concatenate(list(self._block_scores(X)))
+
+    def _block_scores(self, X: Any) -> Iterator[np.ndarray]:
         import scipy.sparse
 
         _require_classes(self.weights)
@@ -147,7 +151,13 @@ class Model:
             )
         if not np.isfinite(X.data if scipy.sparse.issparse(X) else X).all():
             raise ValueError("X holds NaN or infinite values")
-        return X @ dense_weights(self) + self.intercept
+        is_small = len(self.features) * len(self.labels) <= _DENSE_ENTRIES
+        weights = dense_weights(self) if is_small else self.weights
+        step = max(_DENSE_ENTRIES // len(self.labels), 1)
+        for first in range(0, max(X.shape[0], 1), step):
+            product = (X[first : first + step] if X.shape[0] > step else X) @ weights
+            product = product.toarray() if scipy.sparse.issparse(product) else product
+            yield product + self.intercept
 
     def save(self, path: FilePath) -> None:
         """Writes the model. If that fails or is interrupted, any earlier file stays whole."""

@@ -240,5 +240,9 @@ def test_choosing_predicting_and_saving_never_make_sparse_weights_dense(monkeypa
         monkeypatch.setattr(kind, "toarray", only_if_small)
     search = SparseLinearClassifierCV([2, 1], cv=2, fit_intercept=False).fit(wide, labels)
     assert search.score(wide, labels) == 1 and search.to_model().nonzero == search.nonzeros_[0]
+    monkeypatch.setattr("hingejax.model._DENSE_ENTRIES", 150 * 7)
+    monkeypatch.setattr("hingejax.model.dense_weights", None)
+    model = search.to_model()
+    assert (model.predict(wide[:, [int(name) for name in model.features]]) == labels).all()
     monkeypatch.undo()
     assert search.coef_.shape == (150, 4000) and isinstance(search.coef_, np.ndarray)

@@ -7,7 +7,8 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -59,7 +60,8 @@ def runs_on_host(problem: Problem, solver: str, device: Any) -> bool:
     return _suits_kernel(problem, solver, device) and _kernel.available
 
 
-class WithoutWeights(NamedTuple):
+@dataclass
+class WithoutWeights:
     """A `progress` function that does not read the weights, which so need not be made dense."""
 
     function: Callable[[Progress], None]
