@@ -30,10 +30,11 @@ def solve(name: str, problem: Problem, C: Any, tol: Any, max_iter: Any, start: S
         *(lax.bitcast_convert_type(leaf, np.uint32).ravel() for leaf in given),
         vmap_method="expand_dims",
     )
-    *arrays, (objective, gap, status, iterations) = (
+    weights, intercept, dual, (objective, gap, status, iterations) = (
         lax.bitcast_convert_type(result, np.float64) for result in results
     )
-    return Solution(*arrays, objective, gap, status.astype(int), iterations.astype(int))
+    status, iterations = status.astype(int), iterations.astype(int)
+    return Solution(weights, intercept, dual, objective, gap, status, iterations)
 
 
 def _solve_batch(name: str, structure: Any, kinds: list[tuple], *given: Any) -> list[np.ndarray]:
