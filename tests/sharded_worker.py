@@ -24,10 +24,11 @@ X[:30] += rng.normal(size=(30, 12))  # Longer rows give the first device another
 SAMPLE_WEIGHT = rng.uniform(0.5, 2, 101)
 ROWS = slice(0, 37), slice(37, 101)  # The first process has just one class.
 
-# Every objective and solver, the main two with both kinds of matrix.
+# Every objective and solver, the main two with both kinds of matrix. Processes wait for each other
+# after each batch, so hinge + L1, which takes by far the most sweeps, stays within one process.
 CASES = {
     "devices": [
-        ("hinge", "l2", "sparse", "dual_ascent"),
+        ("hinge", "l1", "sparse", "dual_ascent"),
         ("log", "l1", "dense", "dual_ascent"),
         ("hinge", "l1", "sparse", "interior_point"),
         ("log", "l1", "sparse", "proximal_gradient"),
@@ -36,7 +37,7 @@ CASES = {
     ],
     "processes": [
         ("log", "l2", "sparse", "dual_ascent"),
-        ("hinge", "l1", "sparse", "dual_ascent"),
+        ("hinge", "l2", "sparse", "dual_ascent"),
         ("hinge", "l2", "dense", "dual_ascent"),
         ("log", "l1", "dense", "dual_ascent"),
         ("hinge", "l1", "dense", "interior_point"),

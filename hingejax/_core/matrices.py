@@ -216,7 +216,17 @@ class Sparse(Matrix):
 
     def batch_add(self, batch: Any, sums: Weights, change: Scores) -> Weights:
         slots, columns, values = self._batch(batch)
-        return add_rows(sums, self.everywhere(columns), self.everywhere(values * change[slots]))
+        if self.axis:
+            slots, columns, values, change = self._exchanged(slots, columns, values, change)
+        return add_rows(sums, columns, values * change[slots])
+
+    def _exchanged(self, slots: Array, columns: Array, values: Array, change: Scores) -> tuple:
+        """Every device's batch, in one message. Their products would be far larger."""
+        slots = slots + lax.axis_index(self.axis) * len(change)
+        message = jnp.concatenate([slots, columns, values.ravel(), change.ravel()])
+        parts = jnp.split(self.everywhere(message[None]), self.window * np.arange(1, 4), axis=1)
+        slots, columns = (part.ravel().astype(np.int32) for part in parts[:2])
+        return slots, columns, parts[2].reshape(-1, 1), parts[3].reshape(-1, change.shape[1])
 
     def overlap(self, example_weights: Scores) -> Scores:
         sizes = self.map(jnp.abs)
