@@ -57,7 +57,8 @@ $(VENV)/tools: pyproject.toml
 	$(BIN)/pip install --quiet --upgrade cmake nanobind ninja scikit-build-core
 	touch $@
 
-$(READY): $(VENV)/tools $(KERNEL)
+# An editable install lists the packages, so a new one needs it again.
+$(READY): $(VENV)/tools $(KERNEL) $(shell find hingejax -name __init__.py)
 	SKBUILD_BUILD_DIR=$(VENV)/build $(BIN)/pip install --quiet --no-compile --no-build-isolation \
 		--editable '.[$(EXTRAS)]'
 	touch $@
