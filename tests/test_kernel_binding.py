@@ -143,6 +143,12 @@ CALLS = {
     "Restriction": lambda: (loops.Restriction, {"X": sparse(X), **PAIRS, "num_classes": CLASSES}),
     "Restriction fill": lambda: (lambda *given: restriction().fill(*given), FILL),
     "Restriction scale": scale,
+    "first_sweep": lambda: (
+        loops.first_sweep,
+        {"X": sparse(X), "order": np.int32([5, 0, 3]), "labels": LABELS, "example_weights": ONES}
+        | {"slopes": np.ones(FEATURES), "weights": output(FEATURES, CLASSES)}
+        | {"lists": output(EXAMPLES, 4, dtype=np.int32), "residuals": output(EXAMPLES, 4)},
+    ),
     "choose_pairs": lambda: (
         loops.choose_pairs,
         {"scores": output(EXAMPLES, CLASSES), "labels": LABELS, **PAIRS, "residual": MASSES}
@@ -185,12 +191,12 @@ def read_only(array):
 def malformed(name, value):
     """Values that this argument must not take."""
     if isinstance(value, np.ndarray):
-        yield from (value[:-1], value[:0])
-        if name != "listed":  # whose size is its own
+        yield from (value[:-1], value[:0]) if name != "order" else ()
+        if name not in ("listed", "order"):  # whose sizes are their own
             yield np.concatenate([value, value[-1:]])
         yield from (np.zeros_like(value, np.int16), value.astype(np.float32))
         yield from (value.repeat(2, axis=0)[::2], value[::-1]) if len(value) > 1 else ()
-        if value.dtype.kind == "i":
+        if value.dtype.kind == "i" and not isinstance(value, Output):
             bad = -1, 99, np.iinfo(value.dtype).max, np.iinfo(value.dtype).min
             yield from (changed(value, place, index) for place in (0, -1) for index in bad)
     elif name in ("first", "last", "first_class", "part"):

@@ -100,6 +100,23 @@ class Sweeper:
     def restricted(self, X: Restriction, slope: float, part: int, parts: int, seed: int, /) -> int:
         """The same, with a weight for each column of a scaled `X`, and one slope for them all."""
 
+def first_sweep(
+    X: Sparse,
+    order: _Indices,
+    labels: _Indices,
+    example_weights: _Floats,
+    slopes: _Floats,
+    weights: _Floats,
+    lists: _Indices,
+    residuals: _Floats,
+    /,
+) -> None:
+    """A cold start for hinge loss: each example in `order` steps against its strongest rivals.
+
+    It updates `weights`. An example's row of `lists` receives its label and those rivals, and its
+    row of `residuals`, which starts at zero, their residuals.
+    """
+
 def choose_pairs(
     scores: _Floats,
     labels: _Indices,
