@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse
 
 from hingejax._core import threads
-from hingejax._core.host_matrices import HostDense, dense
+from hingejax._core.host_matrices import HostDense, HostSparse, dense, sparse
 from hingejax._core.host_problem import HostProblem
 from hingejax._shapes import Scores, Weights
 from hingejax._solvers.driver import Proposal, Report, Solver, Start, built
@@ -57,22 +57,49 @@ class Reduced(Solver):
         """The same reduction, for another solver."""
         return Reduced(solver, self._reduction, self._work)
 
+    def reduction(self, problem: HostProblem, C: float) -> Reduction:
+        return self._reduction(problem)
+
     def init(self, problem: HostProblem, C: float, start: Start) -> Any:
-        reduction = self._reduction(problem)
+        reduction = self.reduction(problem, C)
         weights = None if start.weights is None else reduction.weights_in(start.weights)
         residual = None if start.residual is None else reduction.residual_in(start.residual)
-        return self.solver.init(reduction.problem, C, Start(weights, residual, start.seed))
+        return reduction, self.solver.init(reduction.problem, C, Start(weights, residual, start.seed))
 
     def step(self, problem: HostProblem, state: Any, report: Report) -> tuple[Any, Proposal]:
-        reduction = self._reduction(problem)
+        reduction, state = state
         state, inner = self.solver.step(reduction.problem, state, report)
-        return state, inner._replace(
+        return (reduction, state), inner._replace(
             weights=lambda: reduction.weights_out(built(inner.weights), inner.residual),
             residual=lambda: reduction.residual_out(built(inner.residual)),
         )
 
     def expected_work(self, problem: HostProblem, start: Start) -> float:
         return self._work + self.solver.expected_work(problem, start)
+
+
+class Screened(Reduced):
+    """For sparse data. No residual exceeds 1, so under L1 a feature that is too rare has no weight."""
+
+    def __init__(self, solver: Solver) -> None:
+        super().__init__(solver, Reduction)
+
+    def reduction(self, problem: HostProblem, C: float) -> Reduction:
+        penalty, (squares, counts) = problem.penalty, problem.moments
+        most = np.sqrt(squares * counts)  # at least the sum of a column's sizes
+        kept = np.flatnonzero(most > C * getattr(penalty, "threshold", -1.0))
+        kept = np.union1d(kept, [len(most) - 1])  # an intercept stays last
+        if len(kept) > 0.8 * len(most):
+            return Reduction(problem)
+        if np.ndim(penalty.strengths):
+            penalty = penalty.with_strengths(penalty.strengths[kept])
+        features = HostSparse(problem.features.values[:, kept])
+        spread = scipy.sparse.eye_array(len(most), format="csc")[:, kept].tocsr()
+        return Reduction(
+            replace(problem, features=features, penalty=penalty, unpenalized=()),
+            weights_in=lambda weights: weights[kept],
+            weights_out=lambda weights, _: spread @ (sparse(weights) if isinstance(weights, np.ndarray) else weights),
+        )
 
 
 def one_score(problem: HostProblem) -> Reduction:
@@ -86,7 +113,7 @@ def one_score(problem: HostProblem) -> Reduction:
     return Reduction(
         replace(problem, loss=loss, penalty=penalty, num_classes=1),
         weights_in=lambda weights: np.diff(dense(weights)),
-        weights_out=lambda weights, _: np.hstack([0 - weights / 2, weights / 2]),
+        weights_out=lambda weights, _: dense(weights) * [-0.5, 0.5] + 0,
         residual_in=lambda residual: dense(residual)[:, 1:],
         residual_out=lambda residual: np.vstack([-residual.T, residual.T]).T,
     )
