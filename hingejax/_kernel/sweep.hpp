@@ -111,7 +111,7 @@ struct Examples {
   // An example with a negligible gap sits out more and more sweeps: LIBLINEAR's shrinking, but with
   // no end to detect. Two bytes each: the length of its rest, and what is left of that.
   std::uint8_t* rests;
-  double* measures;  // two each, for log loss: its loss and its gap when it was last visited
+  double* measures;  // two each, from its last visit: its loss, and its gap or its step's gain
   double negligible;
   Index count, most_classes;
 };
@@ -159,20 +159,22 @@ Index sweep(Layout& layout, const Examples& examples, Index part, Index parts, R
     layout.curvatures(i, curvatures);
     for (Index k = 0; k < size; ++k)
       curvatures[k] = weight * curvatures[k] + 1e-7;  // for an empty row
-    const Measures measured = Loss::step({size, layout.own(i), scores, curvatures, residual}, next);
+    const double curvature = curvatures[0];
+    Measures measured = Loss::step({size, layout.own(i), scores, curvatures, residual}, next);
 
-    int moved = 0;
-    if constexpr (Loss::is_smooth)
-      examples.measures[2 * i] = weight * measured.loss,
-                            examples.measures[2 * i + 1] = weight * measured.gap;
-    if (!Loss::is_smooth || weight * measured.gap >= examples.negligible)
-      for (Index k = 0; k < size; ++k) {
-        moved |= next[k] != residual[k];
-        scores[k] = weight * (next[k] - residual[k]), residual[k] = next[k];
-      }
-    if (moved) layout.add(i, scores);
+    double moved = 0;
+    for (Index k = 0; k < size; ++k) {
+      scores[k] = weight * (next[k] - residual[k]);
+      moved += scores[k] * (next[k] - residual[k]);
+    }
+    measured.gap = Loss::is_smooth ? weight * measured.gap : curvature * moved;
+    examples.measures[2 * i] = weight * measured.loss, examples.measures[2 * i + 1] = measured.gap;
+    const bool matters = measured.gap > examples.negligible;
+    if (Loss::is_smooth ? matters : moved > 0)
+      std::copy_n(next, size, residual), layout.add(i, scores);
     std::uint8_t* rest = examples.rests + 2 * i;
-    rest[0] = rest[1] = moved ? 0 : static_cast<std::uint8_t>(std::min(rest[0] + 1, longest_rest));
+    rest[0] = rest[1] =
+        matters ? 0 : static_cast<std::uint8_t>(std::min(rest[0] + 1, longest_rest));
     scored += size;
   }
   return scored;

@@ -82,7 +82,7 @@ def primal_error(objective: Any, lagrangian: Any, moved: Any, sweeps: Any, so_fa
 
 
 def is_time_to_cool(error: Any, report: Report) -> Any:
-    return error <= T("RIPE", 0.7) * report.tol
+    return error <= T("RIPE", 0.5) * report.tol
 
 
 def cooling_length(loss: Loss, sweeps: Any) -> Any:

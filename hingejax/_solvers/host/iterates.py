@@ -168,7 +168,7 @@ class Pairs(Iterate):
             starts = self.starts[rows.start : rows.stop + 1]
             old = slice(starts[0], starts[-1])
             given = self.labels[rows], starts - starts[0], self.classes[old], self.residual[old]
-            most = int(T("NEW", 2)) if self.admitted == 1 else 1
+            most = max(self.problem.num_classes.bit_length() - 5, 2) if self.admitted == 1 else 1
             return loops.choose_pairs(
                 scores_of(rows), *given, slack, most, seed + rows.start, margins[rows]
             )

@@ -64,7 +64,9 @@ class Reduced(Solver):
         reduction = self.reduction(problem, C)
         weights = None if start.weights is None else reduction.weights_in(start.weights)
         residual = None if start.residual is None else reduction.residual_in(start.residual)
-        return reduction, self.solver.init(reduction.problem, C, Start(weights, residual, start.seed))
+        return reduction, self.solver.init(
+            reduction.problem, C, Start(weights, residual, start.seed)
+        )
 
     def step(self, problem: HostProblem, state: Any, report: Report) -> tuple[Any, Proposal]:
         reduction, state = state
@@ -98,7 +100,9 @@ class Screened(Reduced):
         return Reduction(
             replace(problem, features=features, penalty=penalty, unpenalized=()),
             weights_in=lambda weights: weights[kept],
-            weights_out=lambda weights, _: spread @ (sparse(weights) if isinstance(weights, np.ndarray) else weights),
+            weights_out=lambda weights, _: (
+                spread @ (sparse(weights) if isinstance(weights, np.ndarray) else weights)
+            ),
         )
 
 

@@ -35,6 +35,8 @@ class Sweeps:
             self.damping[point.throughout_group(held)] *= T("HELD", 10)
         self.slopes = np.empty_like(self.damping)
         point.rests[:, 1] = 0
+        if not point.problem.loss.smooth:
+            point.measures[:] = 0
         given = (
             point.problem.example_weights,
             self.slopes,
@@ -66,8 +68,10 @@ class Sweeps:
     def one(self, share: float, momentum: float) -> bool:
         """The average takes a `share` of the new weights. Returns whether the round must end."""
         point, t0 = self.point, time.perf_counter()
-        if point.problem.loss.smooth:
-            self.sweeper.negligible = T("NEG", 0.1) * point.measures[:, 1].mean()
+        part = T("NEG", 0.1) if point.problem.loss.smooth else T("NEGH", 0.02)
+        if self.count % 4 == 1 or point.problem.loss.smooth:
+            gaps = point.measures[:, 1]
+            self.sweeper.negligible = part * gaps.sum() / max(np.count_nonzero(gaps), 1)
         for part in range(self.parts):
             self.seed += 1
             scored = point.sweep(self.sweeper, self.speed, part, self.parts, self.seed)
