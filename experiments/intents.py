@@ -17,7 +17,6 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,8 +29,17 @@ from experiments.running import QUICK, SEED, Results, Row
 DATA = flags.DEFINE_string(
     "data", None, "A folder with train.csv and test.csv, whose columns are text and category."
 )
-BUDGETS = (50_000, 100_000, 200_000, 500_000, 1_000_000, np.inf)
+BUDGETS = (20_000, 50_000, 100_000, 200_000, 1_000_000, np.inf)
 _NAMES = {"hingejax": "hingejax", "fasttext": "fastText, quantized", "sklearn": "scikit-learn"}
+# Words alone (1) or with characters (2), the most n-grams of each kind, the penalty and C.
+_SKLEARN_SETTINGS = (
+    (1, 500, "l1", 0.1),
+    (1, 1_000, "l1", 0.3),
+    (1, 3_000, "l1", 1),
+    (2, 1_000, "l1", 0.3),
+    (2, 3_000, "l1", 1),
+    (2, None, "l2", 0.5),
+)
 
 Examples = list[tuple[str, str]]
 
@@ -50,12 +58,12 @@ def hingejax_trials(train: Examples, test: Examples, folder: Path) -> Iterator[T
     for name, examples in ("train", train), ("test", test):
         with open(folder / f"{name}.csv", "w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([("text", "category"), *examples])
-    grids = {"log+l1": "2,1,0.7,0.5,0.35,0.25,0.15,0.1,0.05,0.025", "hinge+l2": "1,0.5,0.25"}
+    grids = {"log+l1": "1,0.5,0.25,0.1,0.04", "hinge+l2": "1"}
     for objective, Cs in ({"log+l1": "1"} if QUICK.value else grids).items():
         out = folder / objective
         command = [sys.executable, "-m", "hingejax", "sweep", "--text=text", "--label=category"]
         command += [f"--train={folder}/train.csv", f"--dev={folder}/test.csv", f"--out={out}"]
-        command += [f"--objectives={objective}", f"--Cs={Cs}", f"--seed={SEED.value}"]
+        command += [f"--objectives={objective}", f"--Cs={Cs}", "--tol=1e-2", f"--seed={SEED.value}"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         for fit in json.loads((out / "results.json").read_text()):
             size = (out / "fits" / f"{objective}-C{fit['C']}.model").stat().st_size
@@ -94,19 +102,18 @@ def sklearn_trials(train: Examples, test: Examples, folder: Path) -> Iterator[Tr
 
     texts, labels = zip(*train, strict=True)
     kinds = {"word": (1, 2), "char_wb": (2, 4)}
-    for count, cap in product([1, 2], [1_000, 3_000, None]):
+    for count, cap, penalty, C in _SKLEARN_SETTINGS:
         vectorizers = [
             TfidfVectorizer(analyzer=kind, ngram_range=sizes, max_features=cap, sublinear_tf=True)
             for kind, sizes in list(kinds.items())[:count]
         ]
-        union = make_union(*vectorizers)
-        X = union.fit_transform(texts)
-        for penalty, C in ("l1", 0.3), ("l1", 1), ("l1", 3), ("l2", 0.5):
-            svm = LinearSVC(penalty=penalty, C=C, tol=1e-2, random_state=SEED.value).fit(X, labels)
-            pipeline = make_pipeline(union, svm.sparsify() if penalty == "l1" else svm)
-            accuracy = pipeline.score(*zip(*test, strict=True))
-            setting = f"{'+'.join(list(kinds)[:count])}, max_features={cap}, {penalty}, C={C}"
-            yield Trial(setting, accuracy, len(gzip.compress(pickle.dumps(pipeline))))
+        svm = LinearSVC(penalty=penalty, C=C, tol=1e-2, random_state=SEED.value)
+        pipeline = make_pipeline(make_union(*vectorizers), svm).fit(texts, labels)
+        if penalty == "l1":
+            svm.sparsify()
+        accuracy = pipeline.score(*zip(*test, strict=True))
+        setting = f"{'+'.join(list(kinds)[:count])}, max_features={cap}, {penalty}, C={C}"
+        yield Trial(setting, accuracy, len(gzip.compress(pickle.dumps(pipeline), compresslevel=6)))
 
 
 def measure(tool: Tool, train: Examples, test: Examples) -> Iterator[Row]:
