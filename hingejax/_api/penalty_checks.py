@@ -45,13 +45,13 @@ def _fault(penalty: CustomPenalty, shape: tuple[int, int]) -> str | None:
         if values[1] != 0 or not values.min() >= 0:
             return "value must be zero at W = 0, and never negative"
         if not (values - values[0] >= products - products[0] - allowed).all():
-            return "prox does not minimize step * value(W) + |W - V|^2 / 2, so it or the value is wrong"
+            return "prox does not minimize step * value(W) + |W - V|^2 / 2, so one of them is wrong"
         on_boundary = penalty.given_conjugate is None and values[0] > 0
         if not dual_norm <= 1 + SLACK or (on_boundary and dual_norm < 1 - SLACK):
-            return f"dual_norm does not match its value and prox: it is {dual_norm:.4g}, not 1, at a subgradient"
+            return f"dual_norm does not match its value and prox: it is {dual_norm:.4g}, not 1"
         if not abs(values[0] + conjugate - products[0]) <= allowed:
             if penalty.given_conjugate is None:
                 return "value is not a norm, so it needs a conjugate"
             wanted = products[0] - values[0]
-            return f"conjugate does not match its value and prox: it is {conjugate:.4g} where {wanted:.4g} is right"
+            return f"conjugate does not match its value and prox: {conjugate:.4g}, not {wanted:.4g}"
     return None

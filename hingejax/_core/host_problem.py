@@ -22,6 +22,8 @@ from hingejax.penalties import BasePenalty, SeparablePenalty
 
 @dataclass(frozen=True)
 class HostProblem(Problem):
+    penalty: Any  # a method that needs one kind is chosen only for that kind
+
     @property
     def xp(self) -> Any:
         return np

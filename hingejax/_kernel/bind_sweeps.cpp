@@ -66,11 +66,13 @@ Index sweep_all(const Sweeper& sweeper, const Matrix& matrix, Name loss, const I
   const auto with = [&](auto step, const auto& layout) {
     return sweeper(step, layout, X.rows, X.rows * classes, classes, part, parts, seed);
   };
-  require(loss == "hinge" || loss == "log", "this loss has no dual step");
+  require(loss == "hinge" || loss == "log" || (loss == "squared_hinge" && classes == 1),
+          "this loss has no dual step");
   double* weights = data(sweeper.weights, X.columns * classes);
   const double* slopes = data(sweeper.slopes, X.columns);
   if (classes == 1) {
     const VectorLayout<decltype(matrix.view)> layout{all, X, weights, slopes};
+    if (loss == "squared_hinge") return with(SquaredHinge{}, layout);
     return loss == "hinge" ? with(BinaryHinge{}, layout) : with(Logistic{}, layout);
   }
   const auto visit = [&](const auto& layout) {

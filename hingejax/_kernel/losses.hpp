@@ -1,4 +1,4 @@
-// What the methods need of each loss, for one example. `losses.py` has the formulas that judge.
+// What the methods need of each loss, for one example. `losses/` has the formulas that judge.
 //
 // The residual is the label's target minus the dual point. `step` moves it so as to raise the dual
 // objective, given that each score rises by `curvature` for each unit that its residual does.
@@ -155,6 +155,14 @@ struct BinaryHinge : OfMargin<BinaryHinge> {
 };
 
 struct SquaredHinge : OfMargin<SquaredHinge> {
+  static constexpr bool is_smooth = true;
+
+  static double next_mass(double margin, double mass, double curvature, Measures& measures) {
+    const double shortfall = std::max(1 - margin, 0.0);
+    measures = {shortfall * shortfall, shortfall * shortfall - mass * (1 - margin - mass / 4)};
+    return std::max(mass + (1 - margin - mass / 2) / (curvature + 0.5), 0.0);
+  }
+
   static double at(double margin, double& mass, double& second) {
     mass = 2 * std::max(1 - margin, 0.0), second = margin < 1 ? 2 : 0;
     return mass * mass / 4;

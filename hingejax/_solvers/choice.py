@@ -17,7 +17,6 @@ from hingejax._solvers.host.newton import Newton
 from hingejax._solvers.host.reductions import Reduced, Screened
 from hingejax._solvers.host.succession import Succession
 from hingejax._solvers.host.whitening import whitened
-from hingejax._solvers.proximal_point import T
 from hingejax.penalties import ElasticNet
 
 _ON_HOST = {"interior_point": InteriorPoint(), "dual_ascent": DualAscent(), "newton": Newton()}
@@ -60,31 +59,26 @@ def on_host(problem: HostProblem, name: str) -> Solver:
 
 def _automatic(problem: HostProblem) -> Solver:
     """Sweeps are cheap and suit most data. Second-order methods are sure, and wait behind them."""
-    loss, penalty = problem.loss, problem.penalty
+    loss, penalty, unknowns = problem.loss, problem.penalty, math.prod(problem.weights_shape)
     elastic, sweep_work = isinstance(penalty, ElasticNet), DualAscent().sweep_work(problem)
     finish = [InteriorPoint(finishing=True)] if elastic and loss.on_simplex else []
-    sweeps, unknowns = _conditioned(problem, sweep_work), math.prod(problem.weights_shape)
-    if T("SW", 0):
-        return Succession(sweeps[:1])
+    sweeps = _conditioned(problem, sweep_work)
     if not loss.smooth:
-        sweeps_needed = T("SN", 400) if penalty.is_norm else 30
-        if finish and finish[0].expected_work(problem, _COLD) < 3e7 + sweeps_needed * sweep_work:
-            return Succession([InteriorPoint(), *sweeps[-1:]])
+        by_sweeps = 3e7 + (400 if penalty.is_norm else 30) * sweep_work
+        if finish and finish[0].expected_work(problem, _COLD) < by_sweeps:
+            return Succession([InteriorPoint(), sweeps[-1]])
         return Succession([*sweeps, *finish])
-    if (
-        elastic
-        and gram_work(problem, unknowns, sample_size(problem, unknowns))
-        < 2e6 + T("GW", 3) * sweep_work
-    ):
+
+    by_matrix = gram_work(problem, unknowns, sample_size(problem, unknowns))
+    if elastic and by_matrix < 3e6 + 3 * sweep_work:
         return Succession([Newton(), *finish])
     rotates = reductions.rotation_work(problem) < math.inf
     newton = sweeps[-1].around(Newton()) if rotates else Reduced(Newton(), reductions.centred)
-    # Coordinate descent suits L1 on dense data, unless many classes each need weights of their own.
-    is_dense = isinstance(problem.features, HostDense)
-    few_live = is_dense and elastic and penalty.l1 is not None and problem.num_classes < T("NK", 3)
-    if not loss.on_simplex:
+    if DualAscent().refusal(problem):
         return newton
-    if few_live or penalty.constraint or T("NF", 0):
+    # Coordinate descent suits L1 on dense data, unless many classes each need weights of their own.
+    is_lasso = getattr(penalty, "l1", None) is not None and problem.num_classes == 1
+    if penalty.constraint or (is_lasso and isinstance(problem.features, HostDense)):
         return Succession([newton, sweeps[0], *finish])
     return Succession([*sweeps, newton, *finish])
 
@@ -95,7 +89,7 @@ def _conditioned(problem: HostProblem, sweep_work: float) -> list[Reduced]:
     rotation = reductions.rotation_work(problem)
     rotated = Reduced(ascent, reductions.rotated, rotation)
     if isinstance(problem.features, HostDense):
-        if rotation < T("ROT", 30) * sweep_work:
+        if rotation < 30 * sweep_work:
             return [rotated]
         return [Reduced(ascent, whitened), *[rotated] * (rotation < math.inf)]
     # Sparse data must become dense for it, so it comes second, at the price of dense sweeps.

@@ -18,7 +18,6 @@ do L1, and is slowed by frequent features, which `sigma` damps.
 The numbers here were found by trial on text, dense and unscaled data, and are free of units.
 """
 
-import os
 from typing import Any
 
 from hingejax._core.problem import Problem
@@ -28,24 +27,19 @@ from hingejax._solvers.driver import Report
 from hingejax.losses import Loss
 from hingejax.penalties import BasePenalty, SeparablePenalty
 
-
-def T(name, default):
-    return float(os.environ.get(name, default))
-
-
-FIRST_OMEGA = T("OM0", 0.4)
-COLDEST = T("COLD", 1e-5)  # the most frequent features, whose `sigma` is largest, need it this low
+FIRST_OMEGA = 0.4
+COLDEST = 1e-5  # the most frequent features, whose `sigma` is largest, need it this low
 
 
 def next_omega(problem: Problem, omega: Any, dual_size: Any, size: Any, share: Any) -> Scalar:
     """Balances the squared sizes of the dual and the weights, each in its own metric.
 
-    `share` is the penalty's in the best objective. No optimum's exceeds 1, so the rest is overshoot.
+    `share` is the penalty's in the best objective. Any of it above 1 is overshoot, not size.
     """
     xp, is_norm = namespace(dual_size), problem.penalty.is_norm
     size = size / xp.maximum(share, 1) ** (2 if is_norm else 1)
     # Under hinge loss the weights lag the dual, and more damping helps them.
-    bias = T("LS", 0.7) if problem.loss.smooth else T("L1", 1.1) if is_norm else T("L2", 2.8)
+    bias = 0.7 if problem.loss.smooth else 1.1 if is_norm else 2.8
     factor = xp.sqrt(xp.divide(bias * dual_size, size))
     return xp.clip(omega * xp.where(xp.isfinite(factor), xp.clip(factor, 0.25, 4), 1), 1e-12, 1e12)
 
@@ -70,7 +64,7 @@ def unused(
     if not isinstance(penalty, SeparablePenalty):
         return centre == 0
     idle = abs(correlation) <= 1e-9 * residual * scale**0.5
-    return (centre == 0) | (idle & (decay > T("DEC", 0.3)))
+    return (centre == 0) | (idle & (decay > 0.3))
 
 
 def primal_error(objective: Any, lagrangian: Any, moved: Any, sweeps: Any, so_far: Any) -> Any:
@@ -82,21 +76,20 @@ def primal_error(objective: Any, lagrangian: Any, moved: Any, sweeps: Any, so_fa
 
 
 def is_time_to_cool(error: Any, report: Report) -> Any:
-    return error <= T("RIPE", 0.5) * report.tol
+    return error <= 0.5 * report.tol
 
 
 def cooling_length(loss: Loss, sweeps: Any) -> Any:
     """Longer coolings lose less of the dual's value."""
-    return namespace(sweeps).maximum(
-        T("CS", 32 if loss.smooth else 45), T("CL", 1.0 if loss.smooth else 0.3) * sweeps
-    )
+    fewest, share = (32, 1.0) if loss.smooth else (45, 0.3)
+    return namespace(sweeps).maximum(fewest, share * sweeps)
 
 
 def temperature(loss: Loss, progress: Any) -> Any:
-    """The factor on `sigma`, this far into a cooling. Staying cold is cheaper than cooling again."""
+    """The factor on `sigma`, this far into a cooling of a fixed length."""
     return COLDEST ** namespace(progress).minimum(progress / (0.7 if loss.smooth else 0.9), 1)
 
 
 def cooling_C(report: Report) -> Any:
     """Aiming a hair inside the constraint lets cooling end on the right side of it."""
-    return report.C * (1 - T("AIM", 0.2) * namespace(report.tol).minimum(report.tol, 0.1))
+    return report.C * (1 - 0.2 * namespace(report.tol).minimum(report.tol, 0.1))

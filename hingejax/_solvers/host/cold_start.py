@@ -11,11 +11,10 @@ from hingejax._core.host_problem import HostProblem
 from hingejax._core.problem import metric
 from hingejax._kernel import loops
 from hingejax._solvers.driver import Report, Start
-from hingejax._solvers.proximal_point import T
 
 MOST_WEIGHTS = 2e7  # that it holds as a dense array
-RIVALS = int(T("RIV", 3))
-OMEGA = T("OM1", 3.0)
+RIVALS = 3  # that an example steps against
+OMEGA = 3.0  # about where the primal weight settles on text
 PART_PRODUCTS = 1e8  # between two looks at the clock
 
 

@@ -1,6 +1,7 @@
 """Coordinate descent on Newton's model, for a penalty with an L1 term."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def coordinate_work(problem: HostProblem, features: np.ndarray) -> float:
 
 
 def working_set(model: Expansion) -> tuple[Support, float]:
-    """The weights that may move, and the worst violation of optimality as a share of a threshold."""
+    """The weights that may move; and the worst violation, as a share of a threshold."""
     problem, weights = model.problem, model.weights
     penalty = problem.penalty
     assert isinstance(penalty, ElasticNet)
@@ -112,7 +113,7 @@ class DataDescent(Descent):
         )
         mixture /= mixture.sum()
         weights = mixture @ iterates[1:]
-        mixed = sum(share * part for share, part in zip(mixture, responses[1:], strict=True))
+        mixed: Any = sum(share * part for share, part in zip(mixture, responses[1:], strict=True))
         if self.value(weights, self._quadratic(mixed)) < self.value(
             self.weights, self._quadratic(self.responses)
         ):
@@ -166,13 +167,13 @@ class MatrixDescent(Descent):
 def _along_face(
     factor: np.ndarray, force: np.ndarray, weights: np.ndarray, kinked: np.ndarray
 ) -> np.ndarray:
-    """The active-set method: goes toward the face's minimum, and holds each weight that reaches zero."""
+    """The active-set method: toward the face's minimum, holding each weight that reaches zero."""
     step, held, most = solved(factor, force), [], min(len(force), 200)
     updates = np.empty((most, len(force)))
     weights, kinked = weights.copy(), kinked.copy()
     for count in range(most):
         reach = np.where(kinked & (weights * step < 0), -weights / step, np.inf)
-        first = reach.argmin()
+        first = int(reach.argmin())
         if reach[first] >= 1:
             weights += step
             break

@@ -1,7 +1,6 @@
 """Dual block ascent on the host: the method of `proximal_point.py`, with the kernel's sweeps."""
 
 import math
-import time
 from typing import Any
 
 import numpy as np
@@ -16,17 +15,16 @@ from hingejax._solvers.driver import Proposal, Report, Solver, Start
 from hingejax._solvers.host.cold_start import first_sweep
 from hingejax._solvers.host.iterates import Restricted, kind_for
 from hingejax._solvers.host.sweeps import Sweeps
-from hingejax._solvers.proximal_point import T
 
-V = T("V", 0)
-FEWEST_SWEEPS = int(T("FEW", 3))  # in a round
+FEWEST_SWEEPS = 3  # in a round; a restricted matrix takes longer to build, and gets two more
 COOLING_STAGES = 15  # after each, the bound is looked at
-MOST_MOMENTUM = T("MOM", 0.8)  # log iterates under L1 creep toward the optimum without it
+MOST_MOMENTUM = 0.8  # smooth iterates under L1 creep toward the optimum without it
 
 
 class DualAscent(Solver):
     def refusal(self, problem: Problem) -> str | None:
-        return None if problem.loss.in_kernel in ("hinge", "log") else "it takes hinge or log loss"
+        has_step = problem.loss.in_kernel in ("hinge", "log", "squared_hinge")
+        return None if has_step else "it takes hinge, squared hinge or log loss"
 
     def init(self, problem: HostProblem, C: float, start: Start) -> Start:
         return start
@@ -54,50 +52,35 @@ class DualAscent(Solver):
 class Ascent:
     def __init__(self, problem: HostProblem, start: Start, report: Report) -> None:
         self.problem, self.C, self.random = problem, report.C, np.random.default_rng(start.seed)
-        self.t0 = time.perf_counter()
-        if (kind := kind_for(problem)) is Restricted and start.weights is None and T("ONLINE", 1):
+        if (kind := kind_for(problem)) is Restricted and start.weights is None:
             start = first_sweep(problem, start.seed, report)
-        if V:
-            print(time.perf_counter() - self.t0)
         self.point, self.is_warm = kind(problem, start), start.weights is not None
         self.omega, self.sweeps, self.sweep_work = method.FIRST_OMEGA, 0, 1.0
-        self.objective, self.best = math.inf, None  # of the weights so far
+        self.best: Weights | None = None  # of the weights so far, where their objective is known
+        self.objective = math.inf
         self.gap, self.rate = 1.0, 0.0  # by this solver's own reckoning; and its fall in a sweep
         self.next_cooling, self.cooling_due, self.momentum = 0, False, MOST_MOMENTUM
         self.loss_gap = math.inf
 
     def round(self, report: Report) -> Proposal:
-        t0 = time.perf_counter()
         point, overhead = self.point, 3e5 + self.point.prepare(self.C)
-        if self.is_warm and not self.sweeps and T("WARMOM", 1):
+        if self.is_warm and not self.sweeps:
             self._balance(0.0, report, times=3)
-        sweeps = Sweeps(
-            point, self.C, self.omega, self.is_warm or self.sweeps > 0, self.random, report
-        )
-        t1 = time.perf_counter()
+        is_informed, seed = self.is_warm or self.sweeps > 0, int(self.random.integers(2**62))
+        sweeps = Sweeps(point, self.omega, is_informed, seed, report)
         if self.cooling_due:
-            self._cool(sweeps, report)
-            guess = self.gap
+            guess = self._cool(sweeps, report)
         else:
             guess = self._advance(sweeps, self._round_length(overhead, report), report)
-        if V:
-            print(
-                f"{time.perf_counter() - self.t0:6.2f} sw {self.sweeps:4d}+{sweeps.count} prep {t1 - t0:.3f} sweep {sweeps.seconds:.3f} rest {time.perf_counter() - t1 - sweeps.seconds:.3f} om {self.omega:.3g} {self.dbg} gap {self.gap:.2e} pairs {point.residual.size} w {point.centre.size} drift {getattr(point, 'drift', 0):.3f} work {(overhead + sweeps.work) / 1e9:.3f}"
-            )
-        return Proposal(
-            self._weights, point.whole_residual, sweeps.count, guess, overhead + sweeps.work
-        )
+        work = overhead + sweeps.work
+        return Proposal(self._weights, point.whole_residual, sweeps.count, guess, work)
 
     def _round_length(self, overhead: float, report: Report) -> int:
         """Long enough to be worth its overhead, and short enough to keep the working set fresh."""
-        count = min(
-            self.sweeps * T("GR", 0.5), T("OVH", 4) * overhead / self.sweep_work + self.sweeps / 10
-        )
-        count = max(
-            count, FEWEST_SWEEPS if not isinstance(self.point, Restricted) else T("FEWR", 5)
-        )
+        count = min(self.sweeps / 2, 4 * overhead / self.sweep_work + self.sweeps / 10)
+        count = max(count, FEWEST_SWEEPS + 2 * isinstance(self.point, Restricted))
         if self.rate > 0 and not self.point.penalty.is_norm:
-            needed = T("RL", 1.3) * math.log(max(self.gap / report.tol, 1)) / self.rate + 1
+            needed = 1.3 * math.log(max(self.gap / report.tol, 1)) / self.rate + 1
             count = min(count, max(needed, self.sweeps / 6))  # a short average is a poor one
         return int(min(count, report.budget))
 
@@ -108,10 +91,7 @@ class Ascent:
         for index in range(count):
             creeps, self.sweeps = is_smooth and is_norm, self.sweeps + 1
             momentum = creeps * min(self.sweeps / (self.sweeps + 9), self.momentum)
-            if sweeps.one(
-                1.0 if creeps or (is_smooth and not T("AVG", 1)) else method.average_share(index),
-                momentum,
-            ):
+            if sweeps.one(1.0 if creeps else method.average_share(index), momentum):
                 break
         self.sweep_work = sweeps.work / sweeps.count
         moved -= point.centre
@@ -125,7 +105,7 @@ class Ascent:
             if loss_gap > self.loss_gap and self.sweeps >= 32:
                 self.momentum *= 0.7  # or it could keep the weights circling for ever
             self.objective, self.loss_gap, self.best = loss + value, loss_gap, None
-            lagrangian = self.objective - T("KL", 1) * loss_gap
+            lagrangian = self.objective - loss_gap
             bound = self._bound(lagrangian - penalty_terms)
             self._balance(value, report)
         else:
@@ -137,12 +117,9 @@ class Ascent:
         self.rate = math.log(self.gap / gap) / sweeps.count if 0 < gap < self.gap < 0.5 else 0.0
         error = method.primal_error(self.objective, lagrangian, length, sweeps.count, self.sweeps)
         # Until it cools, a lagging bound says little about its progress.
-        lags = is_norm or (gap > T("LAG", 10) * error and self.rate * self.sweeps < 1)
+        lags = is_norm or (gap > 10 * error and self.rate * self.sweeps < 1)
         self.gap, is_ready = gap, is_complete and self.sweeps >= self.next_cooling
         self.cooling_due = lags and is_ready and method.is_time_to_cool(error, report)
-        self.dbg = f"P {self.objective:.6g} lag {lagrangian:.6g} err {error:.1e}"
-        if V > 2:
-            self.dbg += f" TRUE {self.problem.primal(point.weights(point.average), self.C):.6g}"
         return min(gap, max(error, 1.1 * report.tol)) if is_norm else gap
 
     def _balance(self, value: float, report: Report, times: int = 1) -> None:
@@ -151,12 +128,9 @@ class Ascent:
         residual, size = point.mean_square(point.residual), _size(point.centre, point.scale)
         curvature = point.by_row(self.C * point.penalty.curvature)
         for _ in range(times):
-            dual_size = (
-                residual * (point.squares[:, 0] / (self.omega * point.scale + curvature)).sum()
-            )
-            self.omega = float(
-                method.next_omega(self.problem, self.omega, dual_size, self.omega * size, share)
-            )
+            unit = point.squares[:, 0] @ (1 / (self.omega * point.scale + curvature))
+            sizes = unit * residual, self.omega * size
+            self.omega = float(method.next_omega(self.problem, self.omega, *sizes, share))
 
     def _weights(self) -> Weights:
         return self.point.weights(self.point.average) if self.best is None else self.best
@@ -186,26 +160,23 @@ class Ascent:
         if not point.centre.size:
             return dual_loss
         if point.penalty.is_norm:
-            return dual_loss / max(
-                point.of_penalty(lambda r, G: r.dual_norm(G), point.correlation, max) / C, 1
-            )
+            norm = point.of_penalty(lambda r, G: r.dual_norm(G), point.correlation, max)
+            return dual_loss / max(norm / C, 1)
         return dual_loss - C * point.of_penalty(lambda r, G: r.conjugate(G / C), point.correlation)
 
-    def _cool(self, sweeps: Sweeps, report: Report) -> None:
+    def _cool(self, sweeps: Sweeps, report: Report) -> float:
         """Goes on until the bound is good, or the dual has lost too much of its value."""
         point, problem, tol = self.point, self.problem, report.tol
         if problem.loss.smooth:
             self.best = self._weights()
             self.objective = float(problem.primal(self.best, self.C))
-        kept, length = (
-            (point.centre.copy(), point.average.copy()),
-            method.cooling_length(problem.loss, self.sweeps),
-        )
+        kept = point.centre.copy(), point.average.copy()
+        length = method.cooling_length(problem.loss, self.sweeps)
         quadratic = self.C * (point.penalty.along_ray(point.centre) or (0, 0))[1]
         dual_loss, stage = self.objective + quadratic, max(int(length / COOLING_STAGES), 1)
         for index in range(1, int(min(2.5 * length, report.budget)) + 1):
             sweeps.set(method.COLDEST ** (index / length), method.cooling_C(report))
-            if sweeps.one(1.0, T("CMOM", 0.5) * problem.loss.smooth):
+            if sweeps.one(1.0, 0.5 * problem.loss.smooth):
                 break
             if index % stage:
                 continue
@@ -213,14 +184,11 @@ class Ascent:
             if self.gap <= tol or index % (5 * stage) == 0:  # the dual's value takes longer to find
                 dual_loss = point.dual_loss()
                 self.gap = 1 - self._bound(dual_loss) / self.objective
-                if V > 1:
-                    print(
-                        f"     {index} gap {self.gap:.2e} lost {1 - (dual_loss - quadratic) / self.objective:.2e}"
-                    )
                 if self.gap <= tol or dual_loss - quadratic < (1 - tol) * self.objective:
                     break
         point.centre, point.average = kept
         self.cooling_due, self.next_cooling = False, self.sweeps + sweeps.count
+        return self.gap
 
 
 def _size(weights: Weights, metric: np.ndarray) -> float:

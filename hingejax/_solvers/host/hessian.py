@@ -1,7 +1,7 @@
 """A loss's Hessian on some of the weights, as a dense matrix, and its Cholesky factor."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse
@@ -86,7 +86,7 @@ def gram(problem: HostProblem, support: Support, a: Scores) -> np.ndarray:
         )
         within, across = within * np.sqrt(rest / total), a * np.sqrt(weights / total)
 
-    def squared(columns: np.ndarray, factors: np.ndarray, rows: slice) -> np.ndarray:
+    def squared(columns: Any, factors: np.ndarray, rows: slice) -> np.ndarray:
         if sparse:
             owners = np.arange(rows.start, rows.stop).repeat(np.diff(columns.indptr))
             scaled = columns.copy()

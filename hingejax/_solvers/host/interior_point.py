@@ -109,11 +109,11 @@ class InteriorPoint(InteriorPointSolver):
                 if scipy.sparse.issparse(weights)
                 else np.count_nonzero(weights)
             )
-            unknowns = min(unknowns, 1.5 * nonzero + 100)
+            unknowns = min(unknowns, int(1.5 * nonzero) + 100)
         needed = 8 * (SCORE_ARRAYS * math.prod(problem.scores_shape) + 5 * unknowns**2)
         fits = needed + 64 * math.prod(problem.weights_shape) < memory.limit() / 2
         solves = SOLVES if unknowns < math.prod(problem.weights_shape) else 1
-        return solves * ITERATIONS * _work(problem, int(unknowns)) if fits else math.inf
+        return solves * ITERATIONS * _work(problem, unknowns) if fits else math.inf
 
 
 def _work(problem: HostProblem, unknowns: int) -> float:

@@ -21,14 +21,14 @@ from hingejax._core.problem import ByFeature, metric
 from hingejax._kernel import loops
 from hingejax._shapes import Scores, Weights
 from hingejax._solvers.driver import Start
-from hingejax._solvers.proximal_point import T
 from hingejax.penalties import BasePenalty, Group, SeparablePenalty
+
+FIRST_EXAMPLES = 2_000  # of a cold start; each round admits four times as many
+SCREENING = 0.7  # of its threshold. A weight whose correlation cannot reach this is left out.
 
 
 def kind_for(problem: HostProblem) -> type["Iterate"]:
-    if problem.loss.smooth or problem.num_classes <= T(
-        "MINK", 3
-    ):  # too few rivals to leave any out
+    if problem.loss.smooth or problem.num_classes <= 3:  # too few rivals to leave any out
         return Iterate
     if isinstance(problem.features, HostDense):
         return Pairs
@@ -100,7 +100,7 @@ class Iterate:
 
     def throughout_group(self, holds: np.ndarray) -> np.ndarray:
         """For each row, whether something holds for all the weights that share its step size."""
-        return holds.all(axis=1)
+        return np.asarray(holds.all(axis=1))
 
     def units(self, slopes: np.ndarray) -> np.ndarray:
         """What a 1 stands for in each row of the weights that this round's sweeps will take."""
@@ -141,9 +141,10 @@ class Pairs(Iterate):
     def _start_residual(self, start: Start) -> None:
         examples = self.problem.scores_shape[0]
         self.starts, self.classes = np.zeros(examples + 1, np.int64), np.zeros(0, np.int32)
-        self.residual, self.last_margins, self.drift = np.zeros(0), None, T("D0", 1.0)
+        self.residual, self.drift = np.zeros(0), 1.0  # how far a margin moved in the last round
+        self.last_margins: np.ndarray | None = None
         # A cold start learns from a few examples first, and so knows the rivals of the rest.
-        self.admitted = 1.0 if start.weights is not None else min(T("FIRST", 2000) / examples, 1.0)
+        self.admitted = 1.0 if start.weights is not None else min(FIRST_EXAMPLES / examples, 1.0)
         self.turns = np.random.default_rng(start.seed).random(examples)
         if start.residual is not None:
             rivals = scipy.sparse.csr_array(start.residual).minimum(0)
@@ -162,7 +163,7 @@ class Pairs(Iterate):
         features, margins = self.problem.features, np.empty(len(self.labels))
         scores_of = features.scorer(weights)
         # The further the scores moved in the last round, the wider the net.
-        slack = float(np.clip(T("SL", 2.0) * self.drift, T("SLMIN", 0.02), T("SLMAX", 0.25)))
+        slack = float(np.clip(2.0 * self.drift, 0.02, 0.25))
 
         def choose(rows: slice) -> tuple[np.ndarray, ...]:
             starts = self.starts[rows.start : rows.stop + 1]
@@ -179,7 +180,7 @@ class Pairs(Iterate):
         self.is_complete = self.admitted == 1
         if not self.is_complete:
             left_out |= self.turns >= self.admitted
-            self.admitted = min(T("GROW", 4) * self.admitted, 1.0)
+            self.admitted = min(4 * self.admitted, 1.0)
         if left_out.any():
             kept = ~left_out.repeat(sizes)
             self.classes, self.residual, sizes[left_out] = (
@@ -245,13 +246,11 @@ class Restricted(Pairs):
     def prepare(self, C: float) -> float:
         problem, needed = self.problem, self.centre != 0
         self.present_units: Any = 1.0
-        self.matrix = None  # so that two are never held at once
+        self.matrix: Any = None  # so that two are never held at once
         self.matrix = loops.Restriction(
             problem.features.in_kernel, self.starts, self.classes, problem.num_classes
         )
-        thresholds = problem.by_feature(
-            T("SCR", 0.7) * C * getattr(problem.penalty, "threshold", 0)
-        )
+        thresholds = problem.by_feature(SCREENING * C * getattr(problem.penalty, "threshold", 0))
         given = (
             self.residual,
             problem.example_weights,

@@ -102,7 +102,7 @@ class Newton(Solver):
 
     def expected_work(self, problem: HostProblem, start: Start) -> float:
         """Of some hundreds of products with the Hessian, or passes of coordinate descent."""
-        if getattr(problem.penalty, "l1", None) is not None:
+        if getattr(problem.penalty, "l1", None) is not None and start.weights is not None:
             return 400 * coordinate_work(problem, start.weights.nonzero()[0])
         return 300 * product_work(problem)
 
@@ -123,7 +123,7 @@ def _loss_at(problem: HostProblem, scores: Scores) -> _Loss:
 
     def part(rows: slice) -> float:
         labels, weights = problem.labels[rows].astype(float), problem.example_weights[rows]
-        name = problem.loss.in_kernel
+        name = str(problem.loss.in_kernel)
         return loops.derivatives(name, scores[rows], labels, weights, residual[rows], second[rows])
 
     parts = threads.spans(len(scores), BLOCK_ENTRIES / 2 / scores.shape[1])

@@ -20,7 +20,6 @@ from hingejax._solvers.host.coordinate_descent import (
 )
 from hingejax._solvers.host.expansion import Expansion, product_work
 from hingejax._solvers.host.hessian import Support, definite_factor, solved
-from hingejax._solvers.proximal_point import T
 from hingejax.penalties import ElasticNet
 
 MOST_PASSES = 500
@@ -72,19 +71,6 @@ class Minimizer:
             if not has_matrix and passes * by_pass > by_matrix:
                 break
             descent.accelerate(passes)
-        if T("V", 0):
-            print(
-                has_matrix,
-                "size",
-                size,
-                "passes",
-                passes,
-                "wanted %.2g worst %.2g" % (wanted, worst),
-                "nnz",
-                np.count_nonzero(descent.weights),
-                model.damping,
-                model.oversampling,
-            )
         if has_matrix:
             return support.spread(descent.weights), by_matrix + passes * (
                 1e5 + size**2 * (3 + size / 200)
@@ -104,7 +90,9 @@ def _conjugate_gradients(
         np.vdot(force, force / diagonal),
     )
     first = size
-    for steps in range(1, int(min(most, MOST_PASSES)) + 2):
+    steps = 0
+    while steps <= min(most, MOST_PASSES):
+        steps += 1
         response = model.hessian_times(direction) + curvature * direction
         if not (bend := np.vdot(direction, response)) > 0:
             break
@@ -124,7 +112,8 @@ def _proximal_gradient(model: Expansion, report: Report) -> tuple[Weights, float
     unit = scale if np.ptp(scale) else scale[0, 0]  # a ball's prox takes a single step
     response = np.zeros_like(weights)
     ahead, response_ahead, bend, age, first = weights, response, 1e-3, 0, None
-    for products in range(1, MOST_PASSES + 1):
+    products = 0
+    while (products := products + 1) <= MOST_PASSES:
         step = 1 / (bend * unit)
         tried = problem.penalty.prox(
             ahead + step * (model.correlation - response_ahead), model.C * step

@@ -81,7 +81,7 @@ class Reduced(Solver):
 
 
 class Screened(Reduced):
-    """For sparse data. No residual exceeds 1, so under L1 a feature that is too rare has no weight."""
+    """No residual exceeds 1, so under L1 a sparse feature that is too rare has no weight."""
 
     def __init__(self, solver: Solver) -> None:
         super().__init__(solver, Reduction)
@@ -91,7 +91,7 @@ class Screened(Reduced):
         most = np.sqrt(squares * counts)  # at least the sum of a column's sizes
         kept = np.flatnonzero(most > C * getattr(penalty, "threshold", -1.0))
         kept = np.union1d(kept, [len(most) - 1])  # an intercept stays last
-        if len(kept) > 0.8 * len(most):
+        if len(kept) > 0.8 * len(most) or not problem.loss.on_simplex:
             return Reduction(problem)
         if np.ndim(penalty.strengths):
             penalty = penalty.with_strengths(penalty.strengths[kept])

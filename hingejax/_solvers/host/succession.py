@@ -7,14 +7,11 @@ gives the same weights.
 """
 
 import math
-import os
 from dataclasses import dataclass, field
 from typing import Any
 
 from hingejax._core.problem import Problem
 from hingejax._solvers.driver import Proposal, Report, Solver, Start, built
-
-V = os.environ.get("V")
 
 
 @dataclass
@@ -68,14 +65,6 @@ class Succession(Solver):
         ]
         index = left.index(min(left))
         turns.next_review = 1.2 * most if index == turns.index else 0.0
-        if V and index != turns.index:
-            print(
-                "handover",
-                index,
-                f"spent {spent / 1e9:.3f}",
-                [round(x / 1e9, 3) for x in left],
-                proposal.exhausted,
-            )
         if index not in turns.attempts:
             turns.start = start._replace(residual=built(proposal.residual))
         turns.index = index

@@ -1,56 +1,38 @@
 """The sweeps of one round, each followed by a proximal step that moves the centre."""
 
 import math
-import time
 
 import numpy as np
 
 from hingejax._kernel import loops
 from hingejax._solvers.driver import Report
 from hingejax._solvers.host.iterates import Iterate
-from hingejax._solvers.proximal_point import T
 from hingejax.penalties import ElasticNet, SeparablePenalty
 
 PART_WORK = 1e8  # between two looks at the clock
+# An example rests if its gap, or under hinge loss its step's gain, is this share of the mean.
+NEGLIGIBLE_GAP, NEGLIGIBLE_GAIN = 0.1, 0.02
 
 
 class Sweeps:
-    def __init__(
-        self,
-        point: Iterate,
-        C: float,
-        omega: float,
-        is_informed: bool,
-        random: np.random.Generator,
-        report: Report,
-    ) -> None:
-        self.point, self.report, self.seed = point, report, int(random.integers(2**62))
-        self.count, self.work, self.seconds, penalty = 0, 0.0, 0.0, point.penalty
+    def __init__(self, point: Iterate, omega: float, is_informed: bool, seed: int, report: Report):
+        self.point, self.report, self.seed, self.count, self.work = point, report, seed, 0, 0.0
         self.damping, self.weights = omega * point.scale, np.empty_like(point.centre)
-        if is_informed and isinstance(penalty, SeparablePenalty) and penalty.is_norm:
+        if is_informed and isinstance(point.penalty, SeparablePenalty) and point.penalty.is_norm:
             # Weights that the penalty holds at zero need not shorten everyone's steps.
-            held = (point.centre == 0) & (
-                penalty.share_of_threshold(point.correlation / C) < T("HT", 0.8)
-            )
-            self.damping[point.throughout_group(held)] *= T("HELD", 10)
+            shares = point.penalty.share_of_threshold(point.correlation / report.C)
+            self.damping[point.throughout_group((point.centre == 0) & (shares < 0.8))] *= 10
         self.slopes = np.empty_like(self.damping)
         point.rests[:, 1] = 0
         if not point.problem.loss.smooth:
             point.measures[:] = 0
-        given = (
-            point.problem.example_weights,
-            self.slopes,
-            point.residual,
-            point.rests,
-            point.measures,
-            self.weights,
+        by_example = point.residual, point.rests, point.measures
+        self.sweeper = loops.Sweeper(
+            point.problem.example_weights, self.slopes, *by_example, self.weights
         )
-        self.sweeper = loops.Sweeper(*given)
-        self.parts = math.ceil(
-            max(point.residual.size * (point.entries_per_score + 10), 1) / PART_WORK
-        )
-        self.C = math.nan
-        self.set(1.0, C)
+        self.parts = 1 + int(point.residual.size * (point.entries_per_score + 10) / PART_WORK)
+        self.C, self.began = math.nan, self.weights
+        self.set(1.0, report.C)
 
     def set(self, temperature: float, C: float) -> None:
         point = self.point
@@ -67,11 +49,10 @@ class Sweeps:
 
     def one(self, share: float, momentum: float) -> bool:
         """The average takes a `share` of the new weights. Returns whether the round must end."""
-        point, t0 = self.point, time.perf_counter()
-        part = T("NEG", 0.1) if point.problem.loss.smooth else T("NEGH", 0.02)
-        if self.count % 4 == 1 or point.problem.loss.smooth:
-            gaps = point.measures[:, 1]
-            self.sweeper.negligible = part * gaps.sum() / max(np.count_nonzero(gaps), 1)
+        point, is_smooth = self.point, self.point.problem.loss.smooth
+        if is_smooth or self.count % 4 == 1:
+            mean = point.measures[:, 1].sum() / max(np.count_nonzero(point.measures[:, 1]), 1)
+            self.sweeper.negligible = mean * (NEGLIGIBLE_GAP if is_smooth else NEGLIGIBLE_GAIN)
         for part in range(self.parts):
             self.seed += 1
             scored = point.sweep(self.sweeper, self.speed, part, self.parts, self.seed)
@@ -80,7 +61,6 @@ class Sweeps:
                 break
         self._recentre(share, momentum)
         self.count += 1
-        self.seconds += time.perf_counter() - t0
         return must_stop
 
     def _recentre(self, share: float, momentum: float) -> None:
@@ -94,9 +74,8 @@ class Sweeps:
             self.work += 2e4 + 5 * self.weights.size
             return
         if share:
-            point.correlation += (self.weights * self.units[:, None] - self.began) / self.slopes[
-                :, None
-            ]
+            moved = self.weights * self.units[:, None] - self.began
+            point.correlation += moved / self.slopes[:, None]
             move = (found := self._best()) - point.average
             point.centre = np.where(found == 0, 0, found + momentum * move) if momentum else found
             point.average += share * move

@@ -42,8 +42,8 @@ def shifted(problem: HostProblem, weights: Weights) -> Weights:
     )
     rows = np.flatnonzero(is_full & (classes > 1))
     low, high = np.sort(weights[rows].toarray(), axis=1)[:, [(classes - 1) // 2, classes // 2]].T
-    shifts = np.where(abs(low) <= abs(high), low, high).repeat(classes)
-    places = rows.repeat(classes), np.tile(np.arange(classes), len(rows))
+    shifts = np.repeat(np.where(abs(low) <= abs(high), low, high), classes)
+    places = np.repeat(rows, classes), np.tile(np.arange(classes), len(rows))
     return weights - scipy.sparse.csr_array((shifts, places), weights.shape)
 
 

@@ -17,15 +17,14 @@ from hingejax._core.problem import metric
 from hingejax._kernel import loops
 from hingejax._shapes import Weights
 from hingejax._solvers.host.reductions import Reduction, centred
-from hingejax._solvers.proximal_point import T
 from hingejax.penalties import BasePenalty, ElasticNet
 
-MOST_DIRECTIONS = int(T("MD", 24))  # the prox costs their square
-STRONG = T("STRONG", 6.0)  # a direction's variance over the mean of the weaker ones
+MOST_DIRECTIONS = 24  # the prox costs their square
+STRONG = 6.0  # a direction's variance over the mean of the weaker ones
 SAMPLE_ENTRIES = 500_000
 # Directions stay this much stronger than all the rest together. Each would otherwise magnify what
 # cooling leaves of `G`'s excess.
-KEPT = T("KEEP", 4.0)
+KEPT = 4.0
 
 
 def whitened(problem: HostProblem) -> Reduction:
@@ -67,10 +66,8 @@ def _strong_directions(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     total = np.vdot(sample, sample)
     rest = np.maximum((total - variances.cumsum()) / (rank - 1 - np.arange(most)), 1e-8 * total)
     kept = KEPT * rest * (rank - 1 - np.arange(most)) / np.arange(1, most + 1)
-    count = (
-        np.flatnonzero(variances > np.maximum(STRONG * rest, T("SK", 0.5) * kept)).max(initial=-1)
-        + 1
-    )
+    is_strong = variances > np.maximum(STRONG * rest, kept / 2)
+    count = np.flatnonzero(is_strong).max(initial=-1) + 1
     ratios = variances[:count] / np.maximum(kept, rest)[count - 1 : count]
     return axes[:, :count][:, ratios > 2], ratios[ratios > 2]
 
