@@ -13,6 +13,7 @@ html_theme, html_title = "furo", "hingejax"
 myst_heading_anchors = 3
 default_role = "code"  # docstrings use single backticks, as Markdown does
 highlight_language = "none"
+smartquotes = False  # docstrings quote the strings to pass
 
 autodoc_default_options = {"members": True, "undoc-members": True}
 autodoc_member_order = "bysource"
