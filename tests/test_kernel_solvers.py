@@ -3,6 +3,7 @@
 import functools
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -150,11 +151,15 @@ def large(kind):
 @every_objective
 @pytest.mark.parametrize("kind", ["sparse", "dense", "tall"])
 def test_the_number_of_threads_changes_no_bit(monkeypatch, kind, loss, penalty):
-    started, start = [], threads._start_worker
-    monkeypatch.setattr(threads, "_start_worker", lambda: started.append(1) or start())
+    seen, each = set(), threads.each
+
+    def watched(function, parts):
+        return each(lambda part: seen.add(threading.get_ident()) or function(part), parts)
+
+    monkeypatch.setattr(threads, "each", watched)
     options = {"loss": loss, "penalty": penalty, "C": 1, "max_iter": 12, "seed": 3}
     alone, *others = (hingejax.fit(*large(kind), **options, n_jobs=count) for count in (1, 2, 5))
-    assert len(started) > 2 and alone.nonzero
+    assert len(seen) > 1 and alone.nonzero
     for other in others:
         np.testing.assert_array_equal(other.weights, alone.weights)
         np.testing.assert_array_equal(other.dual, alone.dual)

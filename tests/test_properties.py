@@ -129,3 +129,14 @@ def test_any_residual_gives_a_true_bound(intercept, loss, name):
             along = X.T @ objective.residual(dual) / C
             for weights in along / 10, along / 2, 2 * along, draw(random, SHAPE, False):
                 assert float(bound) <= objective.value(weights) + 1e-12, seed
+
+
+@pytest.mark.parametrize("loss", ["gaussian", "poisson"])
+def test_with_an_intercept_a_regressions_dual_is_centred(loss):
+    random = np.random.default_rng(0)
+    X, y, shares = random.normal(size=(20, 3)), random.poisson(3, 20), random.uniform(1, 2, 20)
+    problem = hingejax.make_problem(X, y, loss=loss, fit_intercept=True, sample_weight=shares)
+    with np.errstate(all="ignore"):
+        given = random.normal(0.5, size=(20, 1)), np.zeros((4, 1)), 1.0
+        _, residual = as_host_problem(problem).dual(*given)
+    assert residual.any() and abs(shares @ residual[:, 0]) < 1e-12
