@@ -53,6 +53,7 @@ class Iterate:
         self.work_per_score = 30 + self.entries_per_score * self._work_per_entry
         self.is_complete, self.rests = True, np.zeros((len(self.labels), 2), np.uint8)
         self.measures = np.zeros((len(self.labels), 2))  # see `Examples` in sweep.hpp
+        self.least_mean_gap = math.inf
         self._start_weights(start)
         self._start_residual(start)
 

@@ -52,6 +52,8 @@ class Sweeps:
         point, is_smooth = self.point, self.point.problem.loss.smooth
         if is_smooth or self.count % 4 == 1:
             mean = point.measures[:, 1].sum() / max(np.count_nonzero(point.measures[:, 1]), 1)
+            if is_smooth and mean:  # a few examples that return from a rest must not raise the bar
+                mean = point.least_mean_gap = min(point.least_mean_gap, mean)
             self.sweeper.negligible = mean * (NEGLIGIBLE_GAP if is_smooth else NEGLIGIBLE_GAIN)
         for part in range(self.parts):
             self.seed += 1
