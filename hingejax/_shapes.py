@@ -9,3 +9,5 @@ Weights = Annotated[Array, "features classes"]
 Labels = Annotated[Array, "examples"]
 PerExample = Annotated[Array, "examples"]
 PerFeature = Annotated[Array, "features 1"]
+
+FEW_COLUMNS = 16  # NumPy is slow along a shorter axis, unless its loops run down the columns

@@ -173,7 +173,11 @@ def test_a_change_of_units_changes_no_optimum(name, scale, loss, penalty):
 @pytest.mark.parametrize(
     ("name", "scale", "loss", "penalty"),
     [
-        *(("standardized", 1e8, *objective) for objective in OBJECTIVES),
+        *(
+            ("standardized", 1e8, *objective)
+            for objective in OBJECTIVES
+            if objective != ("hinge", "l2")
+        ),
         *(("large", scale, "hinge", "l2") for scale in (1e-200, 1e8)),
     ],
 )
@@ -181,6 +185,15 @@ def test_extreme_values_converge(name, scale, loss, penalty):
     X, y = DATA[name]
     solution = hingejax.fit(scale * X, y, loss=loss, penalty=penalty)
     Objective(scale * X, y, loss, penalty, 1).assert_solved(solution, 1e-3)
+
+
+def test_a_dual_too_fine_for_float64_is_not_called_converged():
+    # Separable, so the optimal residual is about 1e-17, which a dual near 1 cannot hold.
+    X, y = DATA["standardized"]
+    with pytest.warns(hingejax.ConvergenceWarning):
+        solution = hingejax.fit(1e8 * X, y, penalty="l2", max_iter=500)
+    assert not solution.converged
+    assert ((X @ solution.weights).argmax(axis=1) == y).all()
 
 
 def read_only(array):

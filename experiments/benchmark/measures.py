@@ -103,7 +103,10 @@ class Measures:
 
         (X, y), trial, near = self.dataset, self.trial, self.trial.setting or NEAR
         if not trial.goals:
-            options = self.options | {"tol": near / 20, "time_limit": trial.cap / len(trial.Cs)}
+            options: dict[str, Any] = self.options | {
+                "tol": near / 20,
+                "time_limit": trial.cap / len(trial.Cs),
+            }
             path = hingejax.fit_path(X, y, Cs=trial.Cs, **options)
             fits = zip(trial.Cs, path, strict=True)
             optima = [_judged(X, y, trial.objective, *fit)[0] for fit in fits]

@@ -56,7 +56,7 @@ def _plot(bench: Bench, file: Path) -> None:
 
 def _draw(axes: Axes, bench: Bench, trial: Trial) -> None:
     """A peer that keeps no log of its progress gets one point for each setting."""
-    optimum, curves = bench.optimum(trial), defaultdict(list)
+    optimum, curves = bench.optimum(trial), defaultdict[str, list](list)
     for other, result in bench.results.items():
         if other.problem == trial.problem and result.objectives:
             last = [] if other.method == OURS else [(result.seconds, result.objectives[0])]

@@ -184,5 +184,5 @@ def _warn_of_missing_kernel() -> None:
         "install a C++ compiler (GCC 11 or Clang 14, or later) and then reinstall hingejax, with "
         "pip's --no-cache-dir; and leave HINGEJAX_NO_KERNEL unset.",
         RuntimeWarning,
-        stacklevel=4,
+        stacklevel=5,
     )

@@ -15,8 +15,7 @@ import scipy.sparse
 from hingejax._core import threads
 from hingejax._core.host_matrices import BLOCK_ENTRIES, dense_rows, sparse
 from hingejax._core.problem import ByExample, ByFeature, Problem
-from hingejax._shapes import Array, PerFeature, Scalar, Scores, Weights
-from hingejax.losses import FEW_COLUMNS
+from hingejax._shapes import FEW_COLUMNS, Array, PerFeature, Scalar, Scores, Weights
 from hingejax.penalties import BasePenalty, SeparablePenalty
 
 
@@ -118,5 +117,4 @@ def _blocks(values: Any) -> list[slice]:
 
 
 def _arranged(block: np.ndarray) -> np.ndarray:
-    """NumPy is slow along a short axis, unless its loops can run down the columns."""
     return np.asfortranarray(block) if block.shape[1] < FEW_COLUMNS else block

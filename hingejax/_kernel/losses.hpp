@@ -183,8 +183,8 @@ struct Logistic : OfMargin<Logistic> {
     measures.gap = divergence(mass, wanted, mass > wanted ? distance : 0) +
                    divergence(1 - mass, 1 - wanted, mass < wanted ? distance : 0);
     const bool crosses_half = (wanted > 0.5) != (mass > 0.5);
-    const double slope =
-        crosses_half ? 0.25 : std::max(odds * larger * larger, std::min(secant, 0.25));
+    const double slope = crosses_half ? 1 / std::max(distance, 4.0)
+                                      : std::max(odds * larger * larger, std::min(secant, 0.25));
     return std::clamp(mass + (wanted - mass) / (1 + curvature * slope), 0.0, 1.0);
   }
 

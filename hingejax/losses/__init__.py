@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 from hingejax._pytree import pytree, static
 from hingejax._shapes import Array, Labels, PerExample, Scores
-from hingejax.losses._base import FEW_COLUMNS, Loss
+from hingejax.losses._base import Loss
 from hingejax.losses._multiclass import Hinge, Log, SimplexLoss
 from hingejax.losses._one_score import (
     BinaryHinge,
@@ -26,7 +26,6 @@ from hingejax.losses._one_score import (
 )
 
 __all__ = [
-    "FEW_COLUMNS",
     "LOSSES",
     "BinaryHinge",
     "BinaryLoss",

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from hingejax._pytree import namespace
-from hingejax._shapes import Array, Labels, PerExample, Scores
+from hingejax._shapes import FEW_COLUMNS, Array, Labels, PerExample, Scores
 
 
 class Loss:
@@ -67,9 +67,6 @@ class Loss:
     def centred(self, residual: Scores, labels: Labels, totals: Array) -> Scores:
         """Makes each column sum to zero, as the dual of a free intercept demands."""
         return cancelling(residual, *totals)
-
-
-FEW_COLUMNS = 16
 
 
 def cancelling(values: Array, rise: Array, fall: Array) -> Array:

@@ -15,12 +15,11 @@ import scipy.sparse
 from hingejax._core import memory
 from hingejax._core.host_matrices import dense
 from hingejax._core.host_problem import HostProblem
-from hingejax._shapes import Array, Scalar, Scores, Weights
+from hingejax._shapes import FEW_COLUMNS, Array, Scalar, Scores, Weights
 from hingejax._solvers.driver import Proposal, Report, Start
 from hingejax._solvers.host.hessian import MAX_UNKNOWNS, Support, cholesky, gram, gram_work, solved
 from hingejax._solvers.host.vertex import first_of_kind
 from hingejax._solvers.interior_point import InteriorPointSolver, State, System
-from hingejax.losses import FEW_COLUMNS
 from hingejax.penalties import ElasticNet
 
 ITERATIONS = 22  # that a solve takes, typically
