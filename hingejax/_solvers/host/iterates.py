@@ -28,10 +28,10 @@ SCREENING = 0.7  # of its threshold. A weight whose correlation cannot reach thi
 
 
 def kind_for(problem: HostProblem) -> type["Iterate"]:
-    if problem.loss.smooth or problem.num_classes <= 3:  # too few rivals to leave any out
+    if problem.loss.smooth or problem.num_classes == 1:
         return Iterate
     if isinstance(problem.features, HostDense):
-        return Pairs
+        return Pairs if problem.num_classes > 3 else Iterate  # too few rivals to leave any out
     return Restricted if isinstance(problem.penalty, SeparablePenalty) else Iterate
 
 

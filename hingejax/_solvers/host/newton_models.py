@@ -22,7 +22,7 @@ from hingejax._solvers.host.expansion import Expansion, product_work
 from hingejax._solvers.host.hessian import Support, definite_factor, solved
 from hingejax.penalties import ElasticNet
 
-MOST_PASSES = 500
+MOST_PASSES = 200
 
 
 class Minimizer:

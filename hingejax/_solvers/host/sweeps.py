@@ -75,13 +75,16 @@ class Sweeps:
             )
             self.work += 2e4 + 5 * self.weights.size
             return
+        before = point.centre
         if share:
             moved = self.weights * self.units[:, None] - self.began
             point.correlation += moved / self.slopes[:, None]
             move = (found := self._best()) - point.average
             point.centre = np.where(found == 0, 0, found + momentum * move) if momentum else found
             point.average += share * move
-        self.began = self._best()
+        # Under a norm, repeating the centre's move is nearly the same as a second prox.
+        repeats = share and point.penalty.is_norm
+        self.began = found + (point.centre - before) if repeats else self._best()
         np.divide(self.began, self.units[:, None], out=self.weights)
         self.work += 2e5 + 60 * self.weights.size
 
