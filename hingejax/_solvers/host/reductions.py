@@ -89,8 +89,8 @@ class Screened(Reduced):
     def reduction(self, problem: HostProblem, C: float) -> Reduction:
         penalty, (squares, counts) = problem.penalty, problem.moments
         most = np.sqrt(squares * counts)  # at least the sum of a column's sizes
+        most[-1] = np.inf  # an intercept stays last
         kept = np.flatnonzero(most > C * getattr(penalty, "threshold", -1.0))
-        kept = np.union1d(kept, [len(most) - 1])  # an intercept stays last
         if len(kept) > 0.8 * len(most) or not problem.loss.on_simplex:
             return Reduction(problem)
         if np.ndim(penalty.strengths):

@@ -14,6 +14,9 @@ from hingejax._core.problem import Problem
 from hingejax._solvers.driver import Proposal, Report, Solver, Start, built
 
 
+FIRST_REVIEW = 3e7  # work; before this, looking for a better method would cost more than it saved
+
+
 @dataclass
 class Attempt:
     state: Any
@@ -29,7 +32,7 @@ class Turns:
     seed: int
     index: int = 0
     start: Start | None = None  # for a method that is about to begin
-    next_review: float = 0.0
+    next_review: float = FIRST_REVIEW
 
 
 @dataclass(frozen=True)
