@@ -2,12 +2,9 @@
 
 import functools
 import math
-import time
 import warnings
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,7 +22,7 @@ from hingejax._core.solution import Progress, Solution
 from hingejax._pytree import loaded_jax, namespace
 from hingejax._solvers import choice
 from hingejax._solvers.driver import Start
-from hingejax._solvers.run import Limits, Run, complement
+from hingejax._solvers.run import Limits, Run, WithoutWeights, complement
 from hingejax.penalties import ElasticNet
 
 
@@ -60,28 +57,6 @@ def runs_on_host(problem: Problem, solver: str, device: Any) -> bool:
     return _suits_kernel(problem, solver, device) and _kernel.available
 
 
-@dataclass
-class WithoutWeights:
-    """A `progress` function that does not read the weights, which so need not be made dense."""
-
-    function: Callable[[Progress], None]
-
-    def __call__(self, progress: Progress) -> None:
-        self.function(progress)
-
-
-def _reporting_no_weights(run: Run) -> Limits:
-    given, fit = run.limits, weakref.proxy(run)  # A cycle would keep its arrays after the fit.
-
-    def check() -> None:
-        given.check()
-        numbers = fit.C, fit.record.iterations, fit.record.objective, fit.record.gap
-        if given.progress:
-            given.progress(Progress(*numbers, time.monotonic() - fit.began, np.empty((0, 0))))
-
-    return given._replace(progress=None, check=check)
-
-
 class Fitter:
     def __init__(
         self,
@@ -103,9 +78,9 @@ class Fitter:
             None if max_iter is None else checks.whole_number("max_iter", max_iter),
             math.inf if unlimited else checks.number("time_limit", time_limit, zero=True),
             progress,
+            shows_weights=not isinstance(progress, WithoutWeights),
         )
         self.problem, self.seed, self.device = problem, checks.whole_number("seed", seed), device
-        self.reports_weights = not isinstance(progress, WithoutWeights)
         self.sparsest = checks.flag("sparsest", sparsest)
         self.on_host = runs_on_host(problem, solver, device)
         self._solved: Problem = problem
@@ -145,8 +120,6 @@ class Fitter:
         """With `certify`, a start that is good enough ends the fit before any iteration."""
         with self._in_jax():
             run = Run(self._solved, C, self.solver, limits or self.limits, began)
-            if not self.reports_weights:
-                run.limits = _reporting_no_weights(run)
             if not self.on_host:
                 start = start and Start(dense(start.weights), dense(start.residual), self.seed)
             if start and certify:

@@ -11,7 +11,7 @@ from hingejax._api.fitter import Fitter, in_float64, working
 from hingejax._api.one_vs_rest import independent_problems
 from hingejax._core.host_problem import HostProblem
 from hingejax._solvers.choice import SMALL_FACTORIZATION, factorization_work
-from hingejax.losses import BinaryLoss, Hinge
+from hingejax.losses import Hinge
 from hingejax.penalties import ElasticNet
 
 
@@ -78,19 +78,9 @@ def _landmarks(problem: HostProblem) -> tuple[float, float]:
         l1, strengths = getattr(penalty, "l1", None), getattr(penalty, "strengths", 1.0)
         penalty = ElasticNet(1.0 if l1 is None else l1, None, strengths)
     with in_float64(problem):
-        residual, (squares, counts) = _empty_residual(problem), problem.moments
+        residual, (squares, counts) = problem.empty_residual(), problem.moments
         correlation = problem.correlation(residual)
         # What an intercept leaves of a constant feature's correlation is only rounding.
         rounding = 1e-12 * np.sqrt(squares * problem.total_of(lambda R, _: R**2, residual).sum())
         top = float(penalty.dual_norm(np.where(abs(correlation) > rounding, correlation, 0)))
     return top, math.sqrt(squares.sum() / max(counts.sum(), 1))
-
-
-def _empty_residual(problem: HostProblem) -> np.ndarray:
-    loss = problem.loss
-    if not isinstance(loss, BinaryLoss):
-        return problem.empty_residual()
-    # At the hinge's kink the residual is not given, so the larger class takes what balances it.
-    constant = problem.best_constant() if loss.smooth else 0.0
-    scores = np.broadcast_to(constant, problem.scores_shape)
-    return problem.balanced(problem.mapped(loss.residual, scores))

@@ -73,7 +73,7 @@ class OneVsRestFitter(Fitter):
         self.problem, self._settings = problem, settings
         self.classes = _solved_classes(problem)
         first = self._fitter(self.classes[0])
-        self.limits, self.reports_weights = first.limits, first.reports_weights
+        self.limits = first.limits
         # Only log loss has a dense dual.
         self.copies = 4 if problem.loss.binary.entropy else min(200 / problem.num_classes, 1)
         checks.size(problem.features.shape, problem.num_classes, self.copies)
@@ -107,7 +107,7 @@ class OneVsRestFitter(Fitter):
         solution = self._joined(side_by_side(first, fit_class, self.classes), first.limits.tol)
         if tally:
             numbers = solution.iterations, solution.objective, solution.gap
-            weights = solution.sparse_weights[: None if self.reports_weights else 0]
+            weights = solution.sparse_weights[: None if self.limits.shows_weights else 0]
             tally.report(C, *numbers, weights.toarray())
         return solution
 
@@ -182,7 +182,7 @@ class _Tally:
         problem, count = fitter.problem, len(fitter.classes)
         self._objectives, self._gaps = fitter.empty_objectives.copy(), np.ones(count)
         features = problem.weights_shape[0] - problem.has_intercept
-        self._weights = np.zeros((features if fitter.reports_weights else 0, count))
+        self._weights = np.zeros((features if fitter.limits.shows_weights else 0, count))
         self._iterations, self._due, self._lock = 0, 0.0, threading.Lock()
 
     def update(self, k: int, now: Progress) -> None:

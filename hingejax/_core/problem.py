@@ -15,7 +15,7 @@ from hingejax._core import free_weights
 from hingejax._core.host_matrices import dense
 from hingejax._pytree import namespace, pytree, static
 from hingejax._shapes import Array, Labels, PerExample, PerFeature, Scalar, Scores, Weights
-from hingejax.losses import Loss, SmoothLoss
+from hingejax.losses import BinaryLoss, Loss, SmoothLoss
 from hingejax.penalties import BasePenalty, SeparablePenalty
 
 ByExample = Callable[[Scores, Labels], Any]
@@ -173,6 +173,10 @@ class Problem:
         if isinstance(self.loss, SmoothLoss):
             scores = free_weights.best_scores(self, free_weights.columns(self), zeros)
             return self.mapped(self.loss.residual, scores)
+        if isinstance(self.loss, BinaryLoss):
+            # At the hinge's kink, the larger class takes the residual that balances the other.
+            scores = zeros + self.best_constant() if self.loss.smooth else zeros
+            return self.balanced(self.mapped(self.loss.residual, scores))
         counts = self.mean_targets()
         if self.loss.smooth:
             return self.targets - counts

@@ -39,6 +39,7 @@ class _Team(NamedTuple):
 
 _ALONE = _Team(None, 1, False)
 _team: ContextVar[_Team | None] = ContextVar("team", default=None)
+_watch: ContextVar[Callable[[], Any] | None] = ContextVar("watch", default=None)
 
 
 def count(n_jobs: int | None) -> int:
@@ -80,18 +81,34 @@ def using(n_jobs: int | None) -> Iterator[None]:
             _hold_blas(-1)
 
 
+@contextmanager
+def between_parts(watch: Callable[[], Any]) -> Iterator[None]:
+    """Has this thread call `watch` before each part that it takes."""
+    token = _watch.set(watch)
+    try:
+        yield
+    finally:
+        _watch.reset(token)
+
+
 def each(function: Callable[[T], R], parts: Sequence[T]) -> Iterator[R]:
     """`map`, on the fit's threads. By default a fit leaves the cores to any that run beside it."""
+
+    def watched(part: T) -> R:
+        if watch := _watch.get():
+            watch()
+        return function(part)
+
     team = _team.get()
     if team is None or team.pool is None or len(parts) < 2 or (team.yields and _running > 1):
-        return map(function, parts)
+        return map(watched, parts)
     waiting, results = deque(enumerate(parts)), dict[int, R]()
 
     def work() -> None:
         token = _team.set(_ALONE)
         try:
             while (job := _next(waiting)) is not None:
-                results[job[0]] = function(job[1])
+                results[job[0]] = watched(job[1])
         finally:
             waiting.clear()
             _team.reset(token)

@@ -1,5 +1,6 @@
 """The driver's loop on the host: when to certify, the limits, progress and the solution."""
 
+import functools
 import math
 import time
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from hingejax._core import threads
 from hingejax._core.host_matrices import dense
 from hingejax._core.host_problem import HostProblem
 from hingejax._core.problem import Problem
@@ -20,12 +22,17 @@ CERTIFY_EVERY = 20
 PROGRESS_SECONDS = 0.2  # within a round, between calls of `progress`
 
 
+class WithoutWeights(functools.partial):
+    """A `progress` function that does not read the weights, which so need not be made dense."""
+
+
 class Limits(NamedTuple):
     tol: float
     max_iter: int | None
     time_limit: float
     progress: Callable[[Progress], None] | None
     check: Callable[[], None] = lambda: None  # called as often, to raise if the fit is not wanted
+    shows_weights: bool = True
 
 
 class Run:
@@ -35,6 +42,7 @@ class Run:
         self.problem, self.C, self.solver, self.limits = problem, C, solver, limits
         self.max_iter = solver.max_iter if limits.max_iter is None else limits.max_iter
         self.began = self.reported = began
+        self.shown = None, np.empty((0, 0))  # the weights last reported: as held, and dense
         self.deadline = began + limits.time_limit
         weights, objective = self._formula("empty_model")()
         floors = map(float, self._formula("floors")(objective))
@@ -66,8 +74,9 @@ class Run:
             report = Report(self.C, self.limits.tol, self.record.objective, budget, self.record.gap)
             if isinstance(self.problem, HostProblem):
                 report = report._replace(must_stop=self._must_stop)
-            state, proposal = self.solver.step(self.problem, state, report)
-            self._offer(proposal)
+            with threads.between_parts(self._must_stop):
+                state, proposal = self.solver.step(self.problem, state, report)
+                self._offer(proposal)
             del proposal
         del state
         return self._solution()
@@ -103,12 +112,12 @@ class Run:
     def _report(self) -> None:
         self.reported, best = time.monotonic(), self.record
         self.limits.check()
-        if self.limits.progress:
-            weights = self._split(best.weights)[0]
-            seconds = self.reported - self.began
-            self.limits.progress(
-                Progress(self.C, best.iterations, best.objective, best.gap, seconds, dense(weights))
-            )
+        if not self.limits.progress:
+            return
+        if self.limits.shows_weights and self.shown[0] is not best.weights:
+            self.shown = best.weights, dense(self._split(best.weights)[0])
+        numbers = self.C, best.iterations, best.objective, best.gap, self.reported - self.began
+        self.limits.progress(Progress(*numbers, self.shown[1]))
 
     def _split(self, weights: Any) -> tuple[Any, np.ndarray]:
         """The weights proper, and the intercept."""

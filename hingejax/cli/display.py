@@ -60,7 +60,7 @@ def describe_gap(outcome: Mapping[str, Any]) -> str:
 @contextmanager
 def showing_progress(title: str) -> Iterator[Callable[["Progress"], None]]:
     """A callback for `fit` that shows the gap: live on a terminal, and now and then in a log."""
-    from hingejax._api.fitter import WithoutWeights  # `predict` must not wait for the solvers.
+    from hingejax._solvers.run import WithoutWeights  # `predict` must not wait for the solvers.
 
     console = Console(stderr=True)
     logged = time.monotonic()

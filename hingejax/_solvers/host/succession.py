@@ -13,7 +13,6 @@ from typing import Any
 from hingejax._core.problem import Problem
 from hingejax._solvers.driver import Proposal, Report, Solver, Start, built
 
-
 FIRST_REVIEW = 3e7  # work; before this, looking for a better method would cost more than it saved
 
 
