@@ -69,9 +69,18 @@ def test_the_default_grid_starts_just_where_the_model_becomes_empty(loss):
     assert [solution.nonzero for solution in path] == [0, 1]
 
 
+def test_the_hinge_optimum_is_that_of_scikit_learns_liblinear():
+    # LIBLINEAR's own `-s 3` gives up after 300 sweeps, and has no option for more.
+    svm = LinearSVC(loss="hinge", C=1 / 4, fit_intercept=False, tol=1e-9, max_iter=10**7)
+    weights = svm.set_params(random_state=0).fit(X, y).coef_.T
+    ours = hingejax.fit(X, y, loss="hinge", penalty="l2", C=2, multi_class="ovr", tol=1e-8)
+    theirs = objective(X, np.eye(3)[y], weights, 0, "hinge", "l2", 2)
+    assert ours.objective == pytest.approx(theirs, rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("loss", "penalty", "solver"),
-    [("hinge", "l2", 3), ("squared_hinge", "l2", 2), ("squared_hinge", "l1", 5), ("log", "l1", 6)],
+    [("squared_hinge", "l2", 2), ("squared_hinge", "l1", 5), ("log", "l1", 6)],
 )
 def test_the_optimum_is_liblinears(loss, penalty, solver):
     c = 1 / 4 if penalty == "l2" else 1 / 2

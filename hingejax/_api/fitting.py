@@ -67,6 +67,7 @@ def fit(
         time_limit: in seconds. A fit then stops, and certifies the point that it has reached.
         seed: of the order in which examples are visited.
         progress: called with a `Progress` after each round, and a few times a second within one.
+            The fit then certifies more points, so it takes longer, and may end at another.
         n_jobs: the number of threads, which changes no result. By default, all the cores.
 
     Returns:

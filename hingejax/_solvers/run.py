@@ -17,8 +17,9 @@ from hingejax._core.solution import Progress, Solution, Status
 from hingejax._pytree import loaded_jax
 from hingejax._solvers.driver import Proposal, Record, Report, Solver, Start, built
 
-# A proposal that is unlikely to end the run is certified only after this many certificates' work.
-CERTIFY_EVERY = 20
+# A proposal that is unlikely to end the run is certified only after this many certificates' work,
+# or after the second many if someone is watching the weights.
+CERTIFY_EVERY, CERTIFY_WATCHED = 20, 1
 PROGRESS_SECONDS = 0.2  # within a round, between calls of `progress`
 
 
@@ -87,7 +88,9 @@ class Run:
         self.work, self.exhausted = self.work + float(proposal.work), bool(proposal.exhausted)
         guess = float(proposal.gap)
         hopeful = guess <= min(self.limits.tol, 0.8 * self.last_guess)
-        if hopeful or self.work > CERTIFY_EVERY * self.certificate_work or not self.unfinished:
+        is_watched = self.limits.progress and self.limits.shows_weights
+        wait = (CERTIFY_WATCHED if is_watched else CERTIFY_EVERY) * self.certificate_work
+        if hopeful or self.work > wait or not self.unfinished:
             self.certify(built(proposal.weights), built(proposal.residual))
             self.last_guess, self.work = guess if hopeful else math.inf, 0.0
         self._report()
