@@ -36,10 +36,10 @@ def test_weighted_paths_are_certified(name, loss, penalty, fit_intercept):
         assert 0 < solution.nonzero < solution.weights.size
         if penalty == "group":
             dropped = ~solution.weights.any(axis=1)
-            pull = np.linalg.norm(
+            correlation = np.linalg.norm(
                 X.T @ Objective(X, y, loss, penalty, C, shares).residual(solution.dual), axis=1
             )
-            assert dropped.any() and dropped[pull < 0.8 * C].all()
+            assert dropped.any() and dropped[correlation < 0.8 * C].all()
 
 
 @both_losses

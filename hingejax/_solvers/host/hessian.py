@@ -88,9 +88,9 @@ def gram(problem: HostProblem, support: Support, a: Scores) -> np.ndarray:
 
     def squared(columns: Any, factors: np.ndarray, rows: slice) -> np.ndarray:
         if sparse:
-            owners = np.arange(rows.start, rows.stop).repeat(np.diff(columns.indptr))
+            examples = np.arange(rows.start, rows.stop).repeat(np.diff(columns.indptr))
             scaled = columns.copy()
-            scaled.data *= factors[owners, support.classes[columns.indices]]
+            scaled.data *= factors[examples, support.classes[columns.indices]]
             return (scaled.T.tocsr() @ scaled).toarray()
         scaled = columns * (
             factors[rows] if factors.shape[1] == 1 else factors[rows].repeat(np.diff(starts), 1)

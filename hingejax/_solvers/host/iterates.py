@@ -228,7 +228,7 @@ class Restricted(Pairs):
     def _start_weights(self, start: Start) -> None:
         weights = self.problem.weights_shape if start.weights is None else start.weights
         given = scipy.sparse.csc_array(weights).tocoo()
-        self.features, self.owners = given.row.astype(np.int32), given.col.astype(np.int32)
+        self.features, self.weight_classes = given.row.astype(np.int32), given.col.astype(np.int32)
         self.centre, self.average = given.data[:, None].copy(), given.data[:, None].copy()
         self.movement = 1.0 if start.weights is None else 0.2
         self.residual_before = None
@@ -256,7 +256,7 @@ class Restricted(Pairs):
             self.residual,
             problem.example_weights,
             self.features,
-            self.owners,
+            self.weight_classes,
             needed,
             thresholds,
             self.movement,
@@ -266,7 +266,9 @@ class Restricted(Pairs):
         cuts = np.searchsorted(pairs, [span.start for span in self._spans()[1:]]).tolist()
         spans = list(itertools.pairwise([0, *cuts, problem.num_classes]))
         parts = threads.each(lambda span: self.matrix.fill(*span, *given), spans)
-        self.features, self.owners, origins, *sums = map(np.concatenate, zip(*parts, strict=True))
+        self.features, self.weight_classes, origins, *sums = map(
+            np.concatenate, zip(*parts, strict=True)
+        )
         self.correlation, self.squares, self.counts = (part[:, None] for part in sums)
         # A weight that no pair touches fades as if one typical entry did.
         untouched = np.flatnonzero(self.counts == 0)
@@ -308,7 +310,7 @@ class Restricted(Pairs):
 
     def weights(self, values: Weights) -> Weights:
         kept = np.flatnonzero(values)
-        starts = np.searchsorted(self.owners[kept], np.arange(self.problem.num_classes + 1))
+        starts = np.searchsorted(self.weight_classes[kept], np.arange(self.problem.num_classes + 1))
         parts = values[kept, 0], self.features[kept], starts.astype(np.int32)
         return scipy.sparse.csc_array(parts, shape=self.problem.weights_shape).tocsr()
 

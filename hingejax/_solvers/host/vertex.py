@@ -85,10 +85,10 @@ def _simplex(
 
     columns = scipy.sparse.csr_array(problem.features.values[:, support.features])
     labels, examples = problem.labels.astype(int), len(problem.labels)
-    owners = np.ones_like(support.classes) if problem.num_classes == 1 else support.classes
+    classes = np.ones_like(support.classes) if problem.num_classes == 1 else support.classes
     rivals, found = np.zeros((examples, max(problem.num_classes, 2)), bool), weights
     for slack in [0.1, *[1e-9] * 20]:
-        scores = (columns * found) @ scipy.sparse.eye_array(rivals.shape[1], format="csr")[owners]
+        scores = (columns * found) @ scipy.sparse.eye_array(rivals.shape[1], format="csr")[classes]
         lines = 1 + scores.toarray() - scores.toarray()[np.arange(examples), labels][:, None]
         lines[np.arange(examples), labels] = 0
         level = np.where(rivals, lines, 0).max(axis=1, keepdims=True)
@@ -105,7 +105,7 @@ def _simplex(
         if np.diff(columns.indptr)[example].sum() > MOST_ENTRIES * rivals.shape[1] / 2:
             break
         leads = columns[example].tocoo()
-        own = owners[leads.col]
+        own = classes[leads.col]
         leads.data *= 1.0 * (own == rival[leads.row]) - (own == labels[example][leads.row])
         leads.eliminate_zeros()
         losses = scipy.sparse.eye_array(examples, format="csr")[example]

@@ -19,6 +19,11 @@ from hingejax._shapes import Array, PerFeature, Weights
 from hingejax._solvers.driver import Proposal, Report, Solver, Start
 from hingejax.penalties import SeparablePenalty
 
+# jaxopt warns that it is no longer maintained. The filter is lifted at once, and set only here.
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore", DeprecationWarning)
+    import jaxopt
+
 STEPS_PER_ROUND = 10
 
 
@@ -58,10 +63,6 @@ class ProximalGradient(Solver):
 
 
 def _fista(problem: Problem, C: Any, scale: Array) -> Any:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # jaxopt is no longer maintained
-        import jaxopt
-
     # Other penalties take one step for all the weights, and get one scale for all the features.
     unit = scale if isinstance(problem.penalty, SeparablePenalty) else scale[0, 0]
 
