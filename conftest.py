@@ -1,5 +1,6 @@
 """Shared by the tests and by the examples in docstrings and docs."""
 
+import importlib.metadata
 import os
 
 import jax
@@ -19,8 +20,18 @@ os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS))
 
 
 @pytest.fixture(autouse=True)
-def _example_names(doctest_namespace):
+def _example_names(doctest_namespace, request):
+    if request.path.name == "serving.md":
+        request.getfixturevalue("skl2onnx")
     doctest_namespace.update(hingejax=hingejax, jax=jax, jnp=jnp, np=np)
+
+
+@pytest.fixture
+def skl2onnx():
+    """Its release 1.20 imports a class that scikit-learn 1.10 no longer has."""
+    if importlib.metadata.version("scikit-learn").startswith(("1.8", "1.9")):
+        return importlib.import_module("skl2onnx")
+    return pytest.importorskip("skl2onnx", exc_type=ImportError)
 
 
 @pytest.fixture

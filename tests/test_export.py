@@ -9,7 +9,6 @@ import onnxruntime
 import pytest
 import scipy.special
 from liblinear import liblinearutil
-from skl2onnx import to_onnx
 from sklearn.datasets import load_iris
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -130,18 +129,20 @@ def test_what_no_such_file_can_hold_is_refused():
     ],
     ids=["texts", "two classes", "hinge"],
 )
-def test_skl2onnx_converts_a_pipeline(estimator, names, dtype):
+def test_skl2onnx_converts_a_pipeline(skl2onnx, estimator, names, dtype):
     register_skl2onnx()
     rows, y = load_iris(return_X_y=True)
     rows = rows.astype(dtype)
     pipeline = make_pipeline(StandardScaler(), estimator).fit(rows, np.array(names)[y])
-    converted = to_onnx(pipeline, rows[:1], options={"zipmap": False})
+    converted = skl2onnx.to_onnx(pipeline, rows[:1], options={"zipmap": False})
     labels, values = session(converted.SerializeToString()).run(None, {"X": rows})
     assert labels.tolist() == pipeline.predict(rows).tolist()
     ours = pipeline.predict_proba if estimator.loss == "log" else pipeline.decision_function
     np.testing.assert_allclose(values, ours(rows), atol=1e-4)
     if dtype == np.float32:  # ONNX has no map to float64.
-        _, maps = session(to_onnx(pipeline, rows[:1]).SerializeToString()).run(None, {"X": rows})
+        _, maps = session(skl2onnx.to_onnx(pipeline, rows[:1]).SerializeToString()).run(
+            None, {"X": rows}
+        )
         assert list(maps[0]) == names
 
 
@@ -154,16 +155,18 @@ def test_a_model_that_does_not_know_its_first_index_must_be_told():
 
 
 @pytest.mark.parametrize("loss", ["gaussian", "poisson"])
-def test_skl2onnx_converts_a_sparsified_regressor_of_whole_numbers(loss):
+def test_skl2onnx_converts_a_sparsified_regressor_of_whole_numbers(skl2onnx, loss):
     register_skl2onnx()
     rows = (3 * X).astype(np.int64)
     regressor = SparseLinearRegressor(loss=loss).fit(rows, abs(rows[:, 0] + 3)).sparsify()
-    [values] = session(to_onnx(regressor, rows[:1]).SerializeToString()).run(None, {"X": rows})
+    [values] = session(skl2onnx.to_onnx(regressor, rows[:1]).SerializeToString()).run(
+        None, {"X": rows}
+    )
     np.testing.assert_allclose(values.ravel(), regressor.predict(rows), atol=1e-4)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_one_class_against_the_rest_keeps_its_probabilities(tmp_path, classes):
+def test_one_class_against_the_rest_keeps_its_probabilities(skl2onnx, tmp_path, classes):
     y = X[:, :classes].argmax(axis=1)
     classifier = SparseLinearClassifier(loss="log", multi_class="ovr").fit(X, y)
     expected = classifier.predict_proba(X)
@@ -173,5 +176,5 @@ def test_one_class_against_the_rest_keeps_its_probabilities(tmp_path, classes):
     theirs = by_liblinear(model, used, tmp_path, "-b 1")[1]
     np.testing.assert_allclose(theirs[:, ::-1] if classes == 2 else theirs, expected)
     register_skl2onnx()
-    converted = to_onnx(classifier, X[:1], options={"zipmap": False}).SerializeToString()
+    converted = skl2onnx.to_onnx(classifier, X[:1], options={"zipmap": False}).SerializeToString()
     np.testing.assert_allclose(session(converted).run(None, {"X": X})[1], expected)

@@ -35,7 +35,7 @@ SAVED = {
     "all quoted, after a byte-order mark": "\ufeff" + as_csv(ROWS, quoting=csv.QUOTE_ALL),
     "Windows": as_csv(ROWS, lineterminator="\r\n"),
     "empty rows": f"\n{HEADER}\n,,\n  \n{BODY},,\n\n",
-    "trailing commas": as_csv(ROWS, lineterminator=",\n"),
+    "trailing commas": as_csv(ROWS, lineterminator="\r\n").replace("\r\n", ",\n"),
     "a trailing comma in the header only": f"{HEADER},\n{BODY}",
     "other case and spacing": f"TEXT , Size, LABEL\n{BODY}",
     "a repeated header": f"{CLEAN}\ufeff{HEADER}\n",
