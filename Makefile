@@ -32,7 +32,8 @@ test-sanitized:
 	HINGEJAX_SANITIZE=ON $(MAKE) install VENV=.venv-sanitized EXTRAS=test
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 .venv-sanitized/bin/pytest -n 2 --capture=sys \
-		tests/test_kernel_binding.py tests/test_kernel_solvers.py -k "not jax"
+		tests/test_kernel_binding.py tests/test_kernel_loops.py tests/test_kernel_solvers.py \
+		-k "not jax"
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""The kernel's functions refuse malformed arrays, and compute what SciPy and the formulas do."""
+"""The kernel's functions refuse malformed arrays, and take sound ones in any form."""
 
 import ast
 from pathlib import Path
@@ -6,11 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse
-import scipy.special
 
 import hingejax
 from hingejax._kernel import loops
-from hingejax.losses import LOSSES
 
 pytestmark = pytest.mark.kernel
 
@@ -119,7 +117,6 @@ def coordinate_pass(layout, classes):
         "example_weights": ONES,
         "second": np.full((classes, EXAMPLES), 0.25),
         "responses": output(1 if classes == 1 else classes + 3, EXAMPLES),
-        **{"first": 0, "last": classes, "seed": 1},
     }
 
 
@@ -336,68 +333,3 @@ def test_matrices_take_any_form_of_values(form):
         loops.add_moments(matrix, weights, squares, counts)
         np.testing.assert_array_equal(squares, weights @ given**2)
         np.testing.assert_array_equal(counts, weights @ (given != 0))
-
-
-# Each width takes another mix of vector registers.
-@pytest.mark.parametrize("classes", [1, 2, 4, 7, 16, 21, 48, 71, 117])
-@pytest.mark.parametrize("density", [0, 0.1, 0.9])
-def test_products_equal_scipys(classes, density):
-    matrix, random = random_sparse(40, 30, density), np.random.default_rng(classes)
-    # From empty rows to full ones, which `SparseWeights` lays out differently.
-    weights = random_sparse(30, classes, np.linspace(0, 1, 30)[:, None] ** 2, seed=1)
-    residual, shares = random.normal(size=(40, classes + 2)), random.integers(3, size=40) / 2
-    for first, last in (0, 40), (3, 4), (7, 29), (40, 40):
-        for given in weights.toarray(), loops.SparseWeights(sparse(weights)):
-            scores = np.full((last - first, classes), np.nan)
-            loops.times(sparse(matrix), given, first, last, scores)
-            np.testing.assert_allclose(scores, (matrix @ weights).toarray()[first:last], atol=1e-13)
-        sums = np.ones((30, classes))
-        loops.add_transposed_times(sparse(matrix), residual, shares, first, last, 1, sums)
-        expected = 1 + matrix[first:last].T @ (shares[:, None] * residual)[first:last, 1:-1]
-        np.testing.assert_allclose(sums, expected, atol=1e-13)
-
-
-@pytest.mark.parametrize(
-    ("name", "classes"), [("log", 3), ("log", 21), ("logistic", 1), ("gaussian", 1), ("poisson", 1)]
-)
-def test_derivatives_equal_the_formulas(name, classes):
-    loss, random = LOSSES[name], np.random.default_rng(0)
-    scores = random.normal(size=(50, classes)) * np.geomspace(0.01, 8, 50)[:, None]
-    labels, shares = random.integers(max(classes, 2), size=50), random.random(50)
-    residual, second = np.empty((2, 50, classes))
-    total = loops.derivatives(loss.in_kernel, scores, 1.0 * labels, shares, residual, second)
-    assert total == pytest.approx(shares @ loss.value(scores, labels), rel=1e-12)
-    np.testing.assert_allclose(residual, loss.residual(scores, labels), rtol=1e-12)
-    if classes > 1:
-        expected = scipy.special.softmax(scores, axis=1)
-    else:
-        expected = (
-            loss.residual(scores - 1e-5, labels) - loss.residual(scores + 1e-5, labels)
-        ) / 2e-5
-    np.testing.assert_allclose(second, expected, rtol=1e-7, atol=1e-10)
-
-
-@pytest.mark.parametrize(("linear", "quadratic"), [(0, 0), (2, 0), (0, 0.5), (1, 3), (99, 0)])
-def test_the_best_multiple_beats_every_breakpoint_and_its_neighbours(linear, quadratic):
-    for seed in range(20):
-        random = np.random.default_rng(seed)
-        margins, shares = (
-            np.round(random.normal(1, size=25), seed % 3),
-            random.integers(3, size=25) / 2,
-        )
-        best = loops.best_multiple(margins, shares, linear, quadratic)
-        ts = np.r_[best, 0, 1 / margins[margins > 0], best * 0.999, best + 1e-3]
-        values = np.maximum(1 - np.outer(ts, margins), 0) @ shares + linear * ts + quadratic * ts**2
-        assert best >= 0 and values[0] <= values.min() + 1e-12, seed
-
-
-@pytest.mark.parametrize("rank", [1, 4])
-def test_the_coupled_prox_is_optimal(rank):
-    random = np.random.default_rng(rank)
-    factor, (threshold, curvature) = 3 * random.normal(size=(30, rank)), random.random((2, 30))
-    given, found = random.normal(size=(2, 8, 30))
-    loops.coupled_prox(loops.Dense(factor), threshold, 1 / (1 + curvature), given, found)
-    descent = (given - found) @ (np.eye(30) + factor @ factor.T) - curvature * found
-    live = found != 0
-    assert live.any() and not live.all() and (abs(descent) <= threshold + 1e-8).all()
-    np.testing.assert_allclose(descent[live], (threshold * np.sign(found))[live], atol=1e-8)

@@ -15,7 +15,7 @@ from hingejax._core import threads
 from hingejax._solvers import choice
 from hingejax._solvers.host import interior_point
 from hingejax._solvers.host.dual_ascent import DualAscent
-from tests.core_cases import DATA, OBJECTIVES, TIGHT
+from tests.core_cases import DATA, OBJECTIVES, TIGHT, indicators
 from tests.numpy_certificate import Objective
 
 pytestmark = pytest.mark.kernel
@@ -134,6 +134,16 @@ def test_auto_hands_slow_sweeps_to_the_finish(monkeypatch, systems):
     solution = hingejax.fit(*DATA["large"], C=0.5, tol=1e-10)
     Objective(*DATA["large"], "hinge", "l1", 0.5).assert_solved(solution, 1e-10)
     assert sweeps and systems
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sweeps_alone_take_log_loss_with_l1_to_six_digits_on_near_twins(seed):
+    """The loss is almost flat along the difference of two such features."""
+    X, y = indicators(1500, 60, 6, seed)
+    twins = X.multiply(np.random.default_rng(seed).random(X.shape) < 0.98)
+    X = scipy.sparse.hstack([X, twins], format="csr")
+    objective = Objective(X, y, "log", "l1", 0.5, np.ones(len(y)))
+    certified(objective, TIGHT, solver="dual_ascent", max_iter=10_000)
 
 
 @functools.cache

@@ -72,7 +72,11 @@ def side_by_side(fitter: Fitter, job: Callable[[Any, Limits], T], parts: Sequenc
 def follow(fitter: Fitter, Cs: np.ndarray, keep: Keeper, alone: bool = True) -> None:
     """Fits each of `Cs`. A path that has others beside it is one run."""
     count = math.ceil(len(Cs) / RUN_LENGTH) if alone and at_once(fitter) > 1 else 1
-    runs = np.array_split(np.argsort(-Cs, kind="stable"), count)
+    # Runs of about equal work. Under a norm, the last fit takes some four times the first's.
+    work = np.geomspace(1, 4 if fitter.problem.penalty.is_norm else 1, len(Cs))
+    middles = work.cumsum() - work / 2
+    cuts = np.searchsorted(middles, np.arange(1, count) * work.sum() / count)
+    runs = np.split(np.argsort(-Cs, kind="stable"), cuts)
 
     def fit_run(run: np.ndarray, limits: Limits) -> None:
         recent = list[tuple[float, Solution]]()

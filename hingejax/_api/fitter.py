@@ -136,7 +136,7 @@ class Fitter:
         else:
             weights = problem.stacked(weights, intercept).copy()
         if dual is not None:
-            residual = problem.mapped(problem.loss.feasible, complement(problem, dual))
+            residual = problem.feasible(complement(problem, dual))
         return Start(weights, residual, self.seed)
 
 
@@ -145,7 +145,7 @@ def _copies(problem: HostProblem, solver: str) -> float:
     if solver == "interior_point":
         return 30
     compact = isinstance(problem.features, HostSparse) and isinstance(problem.penalty, ElasticNet)
-    if problem.loss.smooth or not compact or problem.unpenalized:
+    if not (problem.loss.has_sparse_dual and compact) or problem.unpenalized:
         return 6
     return min(200 / problem.num_classes, 1)
 

@@ -91,7 +91,10 @@ class HostDense(HostMatrix):
 
     def scorer(self, weights: Weights) -> Callable[[slice], Scores]:
         weights = dense(weights)
-        return lambda rows: self.values[rows] @ weights
+        used = np.flatnonzero(weights.any(axis=1))
+        if 16 * len(used) > len(weights):  # gathering a column costs about a line of the cache
+            return lambda rows: self.values[rows] @ weights
+        return lambda rows: self.values[rows].take(used, axis=1) @ weights[used]
 
     def transposed_times(self, residual: Scores, example_weights: PerExample) -> Weights:
         def part(rows: slice) -> Weights:

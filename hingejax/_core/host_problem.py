@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from hingejax._core import threads
+from hingejax._core import sparse_residuals, threads
 from hingejax._core.host_matrices import BLOCK_ENTRIES, dense_rows, sparse
 from hingejax._core.problem import ByExample, ByFeature, Problem
 from hingejax._shapes import FEW_COLUMNS, Array, PerFeature, Scalar, Scores, Weights
@@ -53,6 +53,25 @@ class HostProblem(Problem):
         result = np.empty(values.shape)
         threads.do(lambda rows: np.copyto(result[rows], part(rows)), _blocks(values))
         return result
+
+    def _packs(self, residual: Scores) -> bool:
+        return self.loss.per_class and scipy.sparse.issparse(residual)
+
+    def feasible(self, residual: Scores) -> Scores:
+        if not self._packs(residual):
+            return super().feasible(residual)
+        return sparse_residuals.mapped(self.loss.feasible, residual, self.labels)
+
+    def dual_loss(self, residual: Scores) -> Scalar:
+        if not self._packs(residual):
+            return super().dual_loss(residual)
+        values = sparse_residuals.by_example(self.loss.dual_value, residual, self.labels)
+        return self.example_weights @ values
+
+    def balanced(self, residual: Scores) -> Scores:
+        if not (self.has_intercept and self._packs(residual)):
+            return super().balanced(residual)
+        return self.feasible(sparse_residuals.balanced(residual, self.labels, self.example_weights))
 
     def of_penalty(self, formula: ByFeature, values: Weights, combine: Any = sum) -> Scalar:
         return in_blocks(self.penalty, formula, values, combine)

@@ -82,7 +82,7 @@ class Problem:
         """The weighted sum over examples."""
         return self.features.total(self.example_weights @ values)
 
-    # A HostProblem does these four in blocks.
+    # A HostProblem does these in blocks, and keeps what is sparse so.
 
     def loss_at(self, weights: Weights) -> Scalar:
         return self.total_of(self.loss.value, self.features.times(weights))
@@ -92,6 +92,12 @@ class Problem:
 
     def mapped(self, formula: ByExample, values: Scores) -> Scores:
         return formula(values, self.labels)
+
+    def feasible(self, residual: Scores) -> Scores:
+        return self.mapped(self.loss.feasible, residual)
+
+    def dual_loss(self, residual: Scores) -> Scalar:
+        return self.total_of(self.loss.dual_value, residual)
 
     def of_penalty(self, formula: ByFeature, values: Weights, combine: Any = sum) -> Scalar:
         return formula(self.penalty, values)
@@ -122,7 +128,7 @@ class Problem:
             residual = loss.residual(scores, self.labels)
         else:
             residual = self.residual_at(weights) if residual is None else residual
-            residual = self.balanced(self.mapped(loss.feasible, residual))
+            residual = self.balanced(self.feasible(residual))
             residual = free_weights.projected(self, free, dense(residual)) if has_free else residual
         if has_free:
             is_valid = free_weights.is_met(self, free, residual)
@@ -139,7 +145,7 @@ class Problem:
             values = shrink * (losses + xp.sum(residual * scores, axis=1))
             return self.total(xp.where(losses < -1e-12, -np.inf, values)) - cost, shrink * residual
         residual *= shrink
-        return self.total_of(loss.dual_value, residual) - cost, residual
+        return self.dual_loss(residual) - cost, residual
 
     def balanced(self, residual: Scores) -> Scores:
         """A feasible residual near this one that has no correlation with the intercept."""
@@ -194,7 +200,7 @@ class Problem:
             for shift in (-half, half)
         )
         given = flow / xp.where(counts > 0, counts, 1)[:, None]
-        return self.mapped(self.loss.feasible, -given[self.labels])
+        return self.feasible(-given[self.labels])
 
     def floors(self, empty_objective: Scalar) -> tuple[Scalar, Scalar]:
         """What the gap's denominator never goes under, and how far rounding can move a sum.

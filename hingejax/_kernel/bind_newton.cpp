@@ -41,11 +41,10 @@ std::pair<double, double> coordinate_pass(const Matrix& matrix, const Input& sta
                                           const Input& threshold, const Input& curvature,
                                           const Output& diagonal, const Output& weights,
                                           const Input& example_weights, const Input& second,
-                                          const Output& responses, Index first, Index last,
-                                          Seed seed) {
+                                          const Output& responses) {
   const auto& columns = matrix.view;
   const Index classes = size_of(starts) - 1, count = size_of(features), examples = columns.columns;
-  require_span(first, last, classes);
+  require(classes > 0, "there is no class");
   const Coordinates at{ascending(data<Index>(starts, classes + 1), classes, count),
                        indices_in(features, count, columns.rows),
                        data(correlation, count),
@@ -56,16 +55,14 @@ std::pair<double, double> coordinate_pass(const Matrix& matrix, const Input& sta
   const double *weight = data(example_weights, examples), *p = data(second, classes * examples);
   double* state = data(responses, (classes == 1 ? 1 : classes + 3) * examples);
   return run([&] {
-    Random random{seed};
     double worst = 0, gain = 0;
-    if (classes == 1)
-      worst = descend(columns, at, at.starts[first], at.starts[last], p, state, random, gain);
-    for (Index k = first; classes > 1 && k < last; ++k) {
+    if (classes == 1) worst = descend(columns, at, at.starts[0], at.starts[1], p, state, gain);
+    for (Index k = 0; classes > 1 && k < classes; ++k) {
       double* mean = state + classes * examples;
       if (at.starts[k] == at.starts[k + 1]) continue;
       worst = std::max(worst, descend_class(columns, at, at.starts[k], at.starts[k + 1], weight,
                                             p + k * examples, state + k * examples, mean,
-                                            mean + examples, random, gain));
+                                            mean + examples, gain));
     }
     return std::pair{worst, gain};
   });

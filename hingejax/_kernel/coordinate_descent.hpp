@@ -22,12 +22,9 @@ struct Coordinates {
 // Returns the largest violation of optimality that it met, and adds the model's fall to `gain`.
 template <class Matrix>
 double descend(const Matrix& columns, const Coordinates& at, Index first, Index last,
-               const double* second, double* response, Random& random, double& gain) {
-  std::vector<Index> order(last - first);
-  for (Index c = first; c < last; ++c) order[c - first] = c;
-  if (random.state != 0) random.shuffle(std::span(order));
+               const double* second, double* response, double& gain) {
   double worst = 0;
-  for (const Index c : order) {
+  for (Index c = first; c < last; ++c) {
     const auto column = columns.row(at.features[c]);
     if (at.diagonal[c] < 0) at.diagonal[c] = column.squared_norm(second);
     const double stiffness = at.diagonal[c] + at.curvature[c], old = at.weights[c];
@@ -49,15 +46,14 @@ double descend(const Matrix& columns, const Coordinates& at, Index first, Index 
 template <class Matrix>
 double descend_class(const Matrix& columns, const Coordinates& at, Index first, Index last,
                      const double* example_weights, const double* p, double* __restrict share,
-                     double* __restrict mean, double* __restrict scratch, Random& random,
-                     double& gain) {
+                     double* __restrict mean, double* __restrict scratch, double& gain) {
   const Index examples = columns.columns;
   double *second = scratch, *response = scratch + examples;
   const auto rest = [&](Index i) { return example_weights[i] * std::max(1 - p[i], 1e-10); };
   const auto before = [&](Index i) { return example_weights[i] * (share[i] - p[i] * mean[i]); };
 #pragma omp simd
   for (Index i = 0; i < examples; ++i) second[i] = p[i] * rest(i), response[i] = before(i);
-  const double worst = descend(columns, at, first, last, second, response, random, gain);
+  const double worst = descend(columns, at, first, last, second, response, gain);
 #pragma omp simd
   for (Index i = 0; i < examples; ++i) {
     const double change = (response[i] - before(i)) / (rest(i) + 1e-300);

@@ -132,7 +132,8 @@ def choose_pairs(
     """The next pairs: each example's count, and then each pair's class and residual.
 
     It keeps the pairs that have mass, and adds the best rivals within `slack` of gaining some:
-    `most_new`, and one more for every two that it kept. It fills `margins`, and spoils `scores`.
+    `most_new`, and one more for every two that it kept. Of the `most_new`, all but two must beat
+    what it kept by `slack`. It fills `margins`, and spoils `scores`.
     """
 
 class Restriction:
@@ -230,17 +231,14 @@ def coordinate_pass(
     example_weights: _Floats,
     second: _Floats,
     responses: _Floats,
-    first: int,
-    last: int,
-    seed: int,
     /,
 ) -> tuple[float, float]:
-    """A pass of coordinate descent on Newton's model, over the classes from `first` to `last`.
+    """A pass of coordinate descent on Newton's model.
 
     `columns` is `X.T`. Class `k` has the coordinates from `starts[k]` to `starts[k + 1]`, and the
     next six arrays have an entry for each. `diagonal` is filled in where it is negative. `second`
     is classes by examples. `responses` starts at zero and carries the state, in a row of examples
-    for one class, or else three rows more than the classes. A seed of zero keeps the order.
+    for one class, or else three rows more than the classes.
 
     Returns the worst violation of optimality that it met, and the model's fall.
     """

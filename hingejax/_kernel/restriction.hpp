@@ -135,7 +135,7 @@ class Restriction {
   // Multiplies each column by its unit. With `sqrt(slope)` as that, a sweep needs no slopes.
   void scale(Index first, Index last, const double* units) {
     for (Extent& extent : std::span(extents.get() + first, last - first)) {
-      const double* own = units + bases[extent.owner];
+      const double* own = units + bases[extent.pair_class];
       double sum = 0;
       for (Index e = extent.first; e < extent.first + extent.size; ++e)
         values[e] *= own[indices[e]], sum += values[e] * values[e];
@@ -145,12 +145,12 @@ class Restriction {
 
   // Its columns count from the first weight of the pair's class, which is at `base`.
   SparseRow row(Index pair) const { return row(pair, extents[pair].size); }
-  Index base(Index pair) const { return bases[extents[pair].owner]; }
+  Index base(Index pair) const { return bases[extents[pair].pair_class]; }
   Index classes() const { return std::ssize(widths); }
 
   struct Extent {
     Index first;
-    std::int32_t size, owner;
+    std::int32_t size, pair_class;
     double squared_norm;
   };
   Sparse X;

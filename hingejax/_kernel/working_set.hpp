@@ -13,13 +13,29 @@ struct Pairs {
   std::vector<double> residual;
 };
 
+// Keeps in `best`, in descending order, the `wanted` classes of highest score above `least`. Of
+// classes that tie, the first from `start` wins.
+inline void highest(const double* scores, Index classes, Index start, double least, Index wanted,
+                    std::vector<std::int32_t>& best) {
+  best.clear();
+  for (const auto& [first, last] : {std::pair{start, classes}, std::pair{Index{0}, start}})
+    for (Index k = first; k < last; ++k) {
+      if (!(scores[k] > least)) continue;
+      const auto lower = std::ranges::find_if(best, [&](Index b) { return scores[b] < scores[k]; });
+      best.insert(lower, static_cast<std::int32_t>(k));
+      if (std::ssize(best) > wanted) best.pop_back();
+      if (std::ssize(best) == wanted && wanted > 0) least = scores[best.back()];
+    }
+}
+
 // Lists each example's label, the rivals that have mass, and the closest few others: those within
-// `slack` of the gain that its mass now earns. Also writes its margin. Overwrites `scores`.
+// `slack` of the gain that its mass now earns. Past the first two, they must exceed that gain by
+// `slack`. Also writes its margin. Overwrites `scores`.
 inline Pairs choose_pairs(double* scores, Index examples, Index classes, const std::int32_t* labels,
                           ListedClasses old, const double* residual, double slack, Index most_new,
                           Random random, double* margins) {
   Pairs pairs;
-  std::vector<std::int32_t> near(classes);
+  std::vector<std::int32_t> near;
   for (Index i = 0; i < examples; ++i, scores += classes) {
     const double own = std::exchange(scores[labels[i]], -INFINITY);
     double best = -INFINITY;
@@ -40,18 +56,11 @@ inline Pairs choose_pairs(double* scores, Index examples, Index classes, const s
       level += mass * (std::exchange(scores[k], -INFINITY) - (own - 1));
       list(k, -mass), pairs.residual[first] += mass;
     }
-    if (best >= level - slack) {
-      Index found = 0;
-      for (Index k = 0; k < classes; ++k)
-        near[found] = static_cast<std::int32_t>(k), found += scores[k] >= level - slack;
-      const Index wanted = std::min(found, most_new + (std::ssize(pairs.classes) - first) / 2);
-      if (wanted < found) random.shuffle(std::span(near).first(found));  // to break ties fairly
-      const auto closer = [&](Index a, Index b) { return scores[a] < scores[b]; };
-      for (Index taken = 0; taken < wanted; ++taken) {
-        std::iter_swap(near.begin() + taken,
-                       std::max_element(near.begin() + taken, near.begin() + found, closer));
-        list(near[taken], 0);
-      }
+    if (best > level - slack) {
+      const Index extra = (std::ssize(pairs.classes) - first) / 2;
+      highest(scores, classes, random.below(classes), level - slack, most_new + extra, near);
+      for (Index at = 0; at < std::ssize(near); ++at)
+        if (at < 2 + extra || scores[near[at]] > level + slack) list(near[at], 0);
     }
     if (std::ssize(pairs.classes) == first + 1) pairs.classes.pop_back(), pairs.residual.pop_back();
     pairs.sizes.push_back(std::ssize(pairs.classes) - first);

@@ -17,6 +17,7 @@ from hingejax._solvers.host.newton import Newton
 from hingejax._solvers.host.reductions import Reduced, Screened
 from hingejax._solvers.host.succession import Succession
 from hingejax._solvers.host.whitening import whitened
+from hingejax.losses import Gaussian
 from hingejax.penalties import ElasticNet
 
 _ON_HOST = {"interior_point": InteriorPoint(), "dual_ascent": DualAscent(), "newton": Newton()}
@@ -32,6 +33,7 @@ NAMES = ("auto", *{**_ON_HOST, **_TRACED})
 SMALL_FACTORIZATION = 3e9  # operations, up to which JAX's "auto" is the interior-point method
 TINY_FACTORIZATION = 5e6  # and up to which `vmap` beats a loop of calls to the kernel
 MOST_DENSIFIED = 2e7  # entries
+MOST_COMPRESSED = 500  # features. With more, their products cost more than one fit saves.
 _COLD = Start(None, None, 0)
 
 
@@ -69,6 +71,13 @@ def _automatic(problem: HostProblem) -> Solver:
             return Succession([InteriorPoint(), sweeps[-1]])
         return Succession([*sweeps, *finish])
 
+    examples, is_dense = problem.scores_shape[0], isinstance(problem.features, HostDense)
+    is_lasso = getattr(penalty, "l1", None) is not None
+    is_tall = is_dense and 4 * unknowns < examples and unknowns <= MOST_COMPRESSED
+    if is_lasso and is_tall and isinstance(loss, Gaussian):
+        # Squaring the data loses half their digits, so the whole problem stays in reserve.
+        methods = [Reduced(Newton(), reductions.compressed), Newton()]
+        return Reduced(Succession(methods), reductions.centred)
     by_matrix = gram_work(problem, unknowns, sample_size(problem, unknowns))
     if elastic and by_matrix < 3e6 + 3 * sweep_work:
         return Succession([Newton(), *finish])
@@ -77,8 +86,8 @@ def _automatic(problem: HostProblem) -> Solver:
     if DualAscent().refusal(problem):
         return newton
     # Coordinate descent suits L1 on dense data, unless many classes each need weights of their own.
-    is_lasso = getattr(penalty, "l1", None) is not None and problem.num_classes == 1
-    if penalty.constraint or (is_lasso and isinstance(problem.features, HostDense)):
+    has_few_weights = problem.num_classes == 1 or examples < problem.weights_shape[0]
+    if penalty.constraint or (is_lasso and is_dense and has_few_weights):
         return Succession([newton, sweeps[0], *finish])
     return Succession([*sweeps, newton, *finish])
 

@@ -31,15 +31,11 @@ FIRST_OMEGA = 0.4
 COLDEST = 1e-5  # the most frequent features, whose `sigma` is largest, need it this low
 
 
-def next_omega(problem: Problem, omega: Any, dual_size: Any, size: Any, share: Any) -> Scalar:
-    """Balances the squared sizes of the dual and the weights, each in its own metric.
-
-    `share` is the penalty's in the best objective. Any of it above 1 is overshoot, not size.
-    """
-    xp, is_norm = namespace(dual_size), problem.penalty.is_norm
-    size = size / xp.maximum(share, 1) ** (2 if is_norm else 1)
-    # Under hinge loss the weights lag the dual, and more damping helps them.
-    bias = 0.7 if problem.loss.smooth else 1.1 if is_norm else 2.8
+def next_omega(problem: Problem, omega: Any, dual_size: Any, size: Any) -> Scalar:
+    """Balances the squared sizes of the dual and the weights, each in its own metric."""
+    xp = namespace(dual_size)
+    # Under hinge loss and L2 the weights lag the dual, and more damping helps them.
+    bias = 1.0 if problem.loss.smooth or problem.penalty.is_norm else 2.8
     factor = xp.sqrt(xp.divide(bias * dual_size, size))
     return xp.clip(omega * xp.where(xp.isfinite(factor), xp.clip(factor, 0.25, 4), 1), 1e-12, 1e12)
 

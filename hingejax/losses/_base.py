@@ -28,6 +28,11 @@ class Loss:
         """Whether labels are class indices, with one score for each class."""
         return False
 
+    @property
+    def has_sparse_dual(self) -> bool:
+        """Whether an example gives dual mass to only a few of many classes."""
+        return self.per_class and bool(self.margin)
+
     def value(self, scores: Scores, labels: Labels) -> PerExample:
         raise NotImplementedError
 

@@ -71,10 +71,8 @@ class Descent:
         """Returns the worst violation that it met, and the model's fall."""
         by_weight = self.correlation, self.threshold, self.curvature, self.diagonal, self.weights
         by_example = self.example_weights, self.second, self.responses
-        matrix, classes = self.columns.in_kernel, len(self.starts) - 1
-        return loops.coordinate_pass(
-            matrix, self.starts, self.places, *by_weight, *by_example, 0, classes, 0
-        )
+        matrix = self.columns.in_kernel
+        return loops.coordinate_pass(matrix, self.starts, self.places, *by_weight, *by_example)
 
     def accelerate(self, passes: int) -> None:
         raise NotImplementedError

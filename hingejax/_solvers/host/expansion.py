@@ -20,7 +20,6 @@ class Expansion(NamedTuple):
     correlation: Weights
     second: Scores  # the second derivative; for log loss with several scores, the probabilities
     damping: float  # Levenberg and Marquardt's, for where the loss has next to no curvature
-    oversampling: float
 
     def hessian_times(self, change: Weights) -> Weights:
         scores = self.problem.features.times(change)
@@ -39,7 +38,7 @@ class Expansion(NamedTuple):
     def hessian(self, support: Support) -> np.ndarray:
         """From a sample, drawn in proportion to curvature, if the examples are many."""
         problem = self.problem
-        count = sample_size(problem, len(support.classes), self.oversampling)
+        count = sample_size(problem, len(support.classes))
         if count == len(self.second) or not (total := (shares := self.curvatures).sum()) > 0:
             return gram(problem, support, self.second)
         # The golden ratio spreads the draws evenly, and is out of step with any period in the data.
@@ -52,16 +51,14 @@ class Expansion(NamedTuple):
         return gram(sample, support, self.second[rows])
 
     def hessian_work(self, unknowns: int) -> float:
-        return gram_work(
-            self.problem, unknowns, sample_size(self.problem, unknowns, self.oversampling)
-        )
+        return gram_work(self.problem, unknowns, sample_size(self.problem, unknowns))
 
 
-def sample_size(problem: HostProblem, unknowns: int, oversampling: float = 1.0) -> int:
+def sample_size(problem: HostProblem, unknowns: int) -> int:
     """A sample can miss a rare feature, so sparse data gives none."""
-    wanted = oversampling * max(FEWEST_SAMPLED, 50 * min(unknowns, problem.weights_shape[0]))
+    wanted = max(FEWEST_SAMPLED, 50 * min(unknowns, problem.weights_shape[0]))
     is_worthwhile = isinstance(problem.features, HostDense) and 2 * wanted < problem.scores_shape[0]
-    return int(wanted) if is_worthwhile else problem.scores_shape[0]
+    return wanted if is_worthwhile else problem.scores_shape[0]
 
 
 def product_work(problem: HostProblem) -> float:

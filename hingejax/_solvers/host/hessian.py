@@ -61,7 +61,10 @@ def gram_work(problem: HostProblem, unknowns: int, sample: int | None = None) ->
             problem.features.entries / examples * min(3 * unknowns / features, problem.num_classes)
         )
         forming = (
-            5e5 * problem.num_classes + examples * in_row * (40 + 6 * in_row) + 10 * unknowns**2
+            5e5 * problem.num_classes
+            + 15 * problem.features.entries
+            + examples * in_row * (40 + 6 * in_row)
+            + 10 * unknowns**2
         )
     else:
         forming = (sample or examples) * unknowns * (5 + unknowns / FLOPS)

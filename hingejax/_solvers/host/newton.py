@@ -41,7 +41,6 @@ class State:
     gap: float = 1.0
     idle_steps: int = 0
     damping: float = 0.0
-    oversampling: float = 1.0
 
 
 class Newton(Solver):
@@ -66,9 +65,7 @@ class Newton(Solver):
     def step(self, problem: HostProblem, state: State, report: Report) -> tuple[State, Proposal]:
         C, loss, weights = report.C, state.loss, state.weights
         value = C * float(problem.penalty.value(weights))
-        model = Expansion(
-            problem, C, weights, state.correlation, loss.second, state.damping, state.oversampling
-        )
+        model = Expansion(problem, C, weights, state.correlation, loss.second, state.damping)
         target, work = state.minimizer.minimize(model, report)
         work += 2 * product_work(problem) + 30 * loss.scores.size
 
@@ -91,8 +88,6 @@ class Newton(Solver):
             state.damping /= 10
         elif length < 0.3:
             state.damping = max(10 * state.damping, 1e-4 / length**0.5)
-        if fall < 0.35 * promised:  # a true model would gain half
-            state.oversampling *= 4
         gap = _likely_gap(problem, C, state)
         state.idle_steps = 0 if fall > rounding or gap < 0.9 * state.gap else state.idle_steps + 1
         state.gap = gap

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse
 
 from hingejax._core import threads
-from hingejax._core.host_matrices import HostDense, HostSparse, dense, sparse
+from hingejax._core.host_matrices import HostDense, HostMatrix, HostSparse, dense, sparse
 from hingejax._core.host_problem import HostProblem
 from hingejax._shapes import Scores, Weights
 from hingejax._solvers.driver import Proposal, Report, Solver, Start, built
@@ -29,8 +29,8 @@ class Reduction(NamedTuple):
     problem: HostProblem
     weights_in: Callable[[Weights], Weights] = _same
     weights_out: Callable[[Weights, Any], Weights] = lambda weights, residual: weights
-    residual_in: Callable[[Scores], Scores] = _same
-    residual_out: Callable[[Scores], Scores] = _same
+    residual_in: Callable[[Scores], Any] = _same
+    residual_out: Callable[[Scores], Any] = _same
 
 
 class _Once:
@@ -145,6 +145,29 @@ def centred(problem: HostProblem) -> Reduction:
         weights_in=lambda values: shifted(values, 1),
         weights_out=lambda values, _: shifted(values, -1),
     )
+
+
+def compressed(problem: HostProblem) -> Reduction:
+    """Least squares depends on its data only through `[X y]^T [X y]`, whose root has few rows."""
+    X, y, roots = problem.features.values, problem.labels, np.sqrt(problem.example_weights)
+
+    def part(rows: slice) -> np.ndarray:
+        block = np.column_stack([X[rows], y[rows]]) * roots[rows, None]
+        return block.T @ block
+
+    products: Any = sum(threads.each(part, threads.spans(len(X), max(2**17 / X.shape[1], 1_000))))
+    norms = np.sqrt(products.diagonal())
+    variances, axes = np.linalg.eigh(np.nan_to_num(products / norms / norms[:, None]))
+    root = np.sqrt(np.maximum(variances, 0))[:, None] * axes.T * norms
+    few = HostProblem(
+        HostMatrix.of(root[:, :-1]),
+        root[:, -1],
+        np.ones(len(root)),
+        problem.loss,
+        problem.penalty,
+        1,
+    )
+    return Reduction(few, residual_in=lambda _: None, residual_out=lambda _: None)
 
 
 def rotation_work(problem: HostProblem) -> float:

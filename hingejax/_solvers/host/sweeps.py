@@ -6,7 +6,7 @@ import numpy as np
 
 from hingejax._kernel import loops
 from hingejax._solvers.driver import Report
-from hingejax._solvers.host.iterates import Iterate
+from hingejax._solvers.host.iterate import Iterate
 from hingejax.penalties import ElasticNet, SeparablePenalty
 
 PART_WORK = 1e8  # between two looks at the clock

@@ -66,12 +66,14 @@ class DualAscent(Solver):
         C = jnp.where(cooling, method.cooling_C(report), report.C)
         point, curvature = _sweeps(problem, state, C, sigma, count)
 
-        dual_loss = problem.total_of(problem.loss.dual_value, point.residual)
+        dual_loss = problem.dual_loss(point.residual)
         value, sweeps = C * penalty.value(point.centre), state.sweeps + count
         lagrangian = dual_loss + value - jnp.vdot(point.correlation, point.centre)
         moved = jnp.sum(sigma * (point.centre - state.point.centre) ** 2)
         dual_size = problem.total(jnp.sum(curvature * point.residual**2, axis=1))
-        sizes = dual_size, jnp.sum(sigma * point.centre**2), value / report.objective
+        # A penalty above the best objective is overshoot, and not the weights' size.
+        overshoot = jnp.maximum(value / report.objective, 1) ** (2 if penalty.is_norm else 1)
+        sizes = dual_size, jnp.sum(sigma * point.centre**2) / overshoot
         proposed = (
             point.centre
             if problem.loss.smooth
