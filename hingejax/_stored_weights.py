@@ -54,6 +54,17 @@ class WeightsField:
         return vars(model)["weights"]
 
 
+def dense_rows(model: Any, rows: np.ndarray) -> np.ndarray:
+    """`model.weights[rows].toarray()`, without SciPy. A row of -1 is empty."""
+    held = vars(model)["weights"]
+    firsts = held.indptr[rows]
+    sizes = (held.indptr[rows + 1] - firsts) * (rows >= 0)
+    starts = np.append(0, sizes.cumsum())
+    entries = np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], sizes)
+    shape = len(rows), held.shape[1]
+    return StoredWeights(held.data[entries], held.indices[entries], starts, shape).toarray()
+
+
 def dense_weights(model: Any) -> np.ndarray:
     """`model.weights.toarray()`, without SciPy."""
     return vars(model)["weights"].toarray()

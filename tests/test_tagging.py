@@ -100,7 +100,9 @@ def with_column(words, tags):
         {"window": 2, "extra_features": by_position},
     ],
 )
-def test_the_tagger_agrees_with_the_feature_matrix(options, tmp_path):
+@pytest.mark.parametrize("dense_entries", [0, 2**24])
+def test_the_tagger_agrees_with_the_feature_matrix(options, dense_entries, tmp_path, monkeypatch):
+    monkeypatch.setattr("hingejax.tagging.tagger._DENSE_ENTRIES", dense_entries)
     featurizer = Featurizer.fit([with_column(*sentence) for sentence in TRAIN], **options)
     random_model(featurizer).save(tmp_path / "tagger")
     tagger = Tagger.load(tmp_path / "tagger", extra_features=options.get("extra_features"))

@@ -1,5 +1,6 @@
 """A trained tagger: words in, tags out."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import islice
@@ -8,13 +9,14 @@ from typing import Any, Self
 import numpy as np
 
 from hingejax import _ranking
-from hingejax._stored_weights import dense_weights
+from hingejax._stored_weights import dense_rows, dense_weights
 from hingejax.formats.sentence import Columns
 from hingejax.model import FilePath, Model
 from hingejax.tagging.features import recipe_of
 from hingejax.tagging.properties import EXTRA, ExtraFeatures, Lexicon, Token
 
 _CACHED_WORDS = 2**16
+_DENSE_ENTRIES = 2**24  # that the cache holds at most, and the weights if they are made dense
 _BLOCK_WORDS = 2**10  # Scores are held for this many words at a time, however long the sentence.
 
 
@@ -41,9 +43,16 @@ class Tagger:
         places = self._recipe.positions + [EXTRA] * self._recipe.has_extra_features
         parts = [name.split(".", 1) for name in model.features]
         rows = [self._row_of.setdefault(name, len(self._row_of)) for _, name in parts]
-        self._weights = np.zeros((len(self._row_of), len(places), len(model.labels)))
-        self._weights[rows, [places.index(at) for at, _ in parts]] = dense_weights(model)
-        self._shares = lru_cache(_CACHED_WORDS)(self._shares_of)
+        where = rows, [places.index(at) for at, _ in parts]
+        self._shape = len(places), len(model.labels)  # of a word's share
+        self._features = np.full((len(self._row_of), len(places)), -1)
+        self._features[where] = np.arange(len(rows))
+        self._weights = None
+        if self._features.size * len(model.labels) <= _DENSE_ENTRIES:
+            self._weights = np.zeros((len(self._row_of), *self._shape))
+            self._weights[where] = dense_weights(model)
+        words = min(_CACHED_WORDS, _DENSE_ENTRIES // math.prod(self._shape))
+        self._shares = lru_cache(words)(self._shares_of)
 
     @classmethod
     def load(cls, path: FilePath, *, extra_features: ExtraFeatures | None = None) -> Self:
@@ -89,7 +98,7 @@ class Tagger:
         for start in range(0, len(words), _BLOCK_WORDS):
             block = tokens[start : start + _BLOCK_WORDS + reach]
             joined, count = b"".join(map(self._shares, block)), len(block) - reach
-            shares = np.ndarray((len(block), *self._weights.shape[1:]), buffer=joined)
+            shares = np.ndarray((len(block), *self._shape), buffer=joined)
             scores = shares[:count, 0]
             for place in range(1, reach + 1):
                 scores = scores + shares[place : place + count, place]
@@ -107,4 +116,7 @@ class Tagger:
 
     def _sum(self, properties: Iterable[str]) -> np.ndarray:
         rows = [row for row in map(self._row_of.get, properties) if row is not None]
-        return np.add.reduce(self._weights.take(rows, axis=0))
+        if self._weights is not None:
+            return np.add.reduce(self._weights.take(rows, axis=0))
+        weights = dense_rows(self.model, self._features[rows].ravel())
+        return np.add.reduce(weights.reshape(-1, *self._shape))
