@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,9 @@ Row = dict[str, Any]
 Results = dict[str, list[Row]]
 
 
-def run_parts(parts: Mapping[str, Callable[[], Iterator[Row]]], out: Path) -> None:
+def run_parts(
+    parts: Mapping[str, Callable[[], Iterator[Row]]], out: Path, at_once: int = 1
+) -> None:
     """Runs the chosen parts. A part's file is rewritten after each row, so a cut loses little."""
     chosen = list(parts) if PARTS.value is None else PARTS.value
     if unknown := set(chosen) - set(parts):
@@ -30,7 +33,8 @@ def run_parts(parts: Mapping[str, Callable[[], Iterator[Row]]], out: Path) -> No
     out.mkdir(parents=True, exist_ok=True)
     logging.set_verbosity(logging.WARNING)  # or JAX lists the accelerators that it lacks
     log = Console(stderr=True, soft_wrap=True, markup=False, highlight=False)
-    for name in filter(chosen.__contains__, parts):
+
+    def run(name: str) -> None:
         began, rows = time.monotonic(), []
         for row in parts[name]():
             rows.append(row)
@@ -39,6 +43,10 @@ def run_parts(parts: Mapping[str, Callable[[], Iterator[Row]]], out: Path) -> No
             draft.write_text(json.dumps(saved))
             draft.replace(out / f"{name}.json")
             log.print(f"{name} {time.monotonic() - began:5.0f} s  {_headline(row)}")
+
+    with ThreadPool(at_once) as pool:  # whose threads, unlike an executor's, let Ctrl-C end the run
+        for _ in pool.imap_unordered(run, filter(chosen.__contains__, parts)):
+            pass
 
 
 def _headline(row: Row) -> str:

@@ -6,11 +6,14 @@ The parts are hinge_l1, hinge_l2, gap, log_l1, log_l2, control and search.
 """
 
 import math
+import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 from absl import app, flags
 
+import hingejax
 from experiments import running
 from experiments.moore_denero import figures, measures, tables
 from experiments.moore_denero.task import Task, sample
@@ -28,6 +31,7 @@ SUBSAMPLE = flags.DEFINE_integer(
 flags.adopt_module_key_flags(running)
 
 QUICK_TOKENS = 500
+_reading = threading.Lock()
 
 
 @cache
@@ -41,9 +45,14 @@ def corpora() -> tuple[Corpus, Corpus, Corpus]:
     return train, dev, test
 
 
-@cache
 def task(tokens: int | None = None) -> Task:
     """The whole training set, or a sample of it. Nothing is read until a part needs it."""
+    with _reading:
+        return _task(tokens)
+
+
+@cache
+def _task(tokens: int | None) -> Task:
     try:
         train, dev, test = (corpus.sentences for corpus in corpora())
     except (OSError, ValueError) as error:
@@ -79,16 +88,18 @@ def path(objective: str) -> Callable[[], Iterator[running.Row]]:
 
 def main(argv: Sequence[str]) -> None:
     out, seed = running.out_folder(argv), running.SEED.value
-    parts = {
+    parts = {  # the longest first
         "hinge_l1": path("hinge_l1"),
-        "hinge_l2": path("hinge_l2"),
-        "gap": lambda: measures.traces(task(), ["auto"]),
         "log_l1": path("log_l1"),
+        "gap": lambda: measures.traces(task(), ["auto"]),
+        "hinge_l2": path("hinge_l2"),
+        "search": lambda: measures.traces(task(SUBSAMPLE.value), ["auto", "coordinate_search"]),
         "log_l2": path("log_l2"),
         "control": lambda: measures.control(task(SUBSAMPLE.value), grid("hinge_l1"), seed),
-        "search": lambda: measures.traces(task(SUBSAMPLE.value), ["auto", "coordinate_search"]),
     }
-    running.run_parts(parts, out)
+    # The report counts and marks the fits that fall short.
+    warnings.simplefilter("ignore", hingejax.ConvergenceWarning)
+    running.run_parts(parts, out, at_once=2)  # a sweep keeps to one core
     results = running.load(parts, out)
     figures.draw(results, out)
     tables.summarize(results)

@@ -1,8 +1,7 @@
 """The paper's task: tagging by independent classifiers, on a corpus or a sample of one."""
 
 import math
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -40,16 +39,11 @@ class Task:
         return replace(self, X=X, held_out={})
 
     def fit(self, loss: str, penalty: str, C: float, **options: Any) -> hingejax.Solution:
-        return self._quietly(hingejax.fit, loss=loss, penalty=penalty, C=C, **options)
+        options = self.options | options
+        return hingejax.fit(self.X, self.y, loss=loss, penalty=penalty, C=C, **options)
 
     def fit_path(self, loss: str, penalty: str, Cs: Sequence[float]) -> hingejax.Path:
-        return self._quietly(hingejax.fit_path, loss=loss, penalty=penalty, Cs=Cs)
-
-    def _quietly(self, fit: Callable[..., Any], **options: Any) -> Any:
-        with warnings.catch_warnings():
-            # The report counts and marks the fits that fall short.
-            warnings.simplefilter("ignore", hingejax.ConvergenceWarning)
-            return fit(self.X, self.y, **self.options | options)
+        return hingejax.fit_path(self.X, self.y, loss=loss, penalty=penalty, Cs=Cs, **self.options)
 
     @cached_property
     def _merge(self) -> scipy.sparse.csr_array:

@@ -1,5 +1,7 @@
 """The largest problems: thousands of classes, the paper's corpus, and several processes."""
 
+from dataclasses import replace
+
 from experiments.benchmark import cells
 from experiments.benchmark.bench import Bench
 from experiments.benchmark.cells import ABSENT, Rows
@@ -9,7 +11,7 @@ from experiments.benchmark.trial import NEAR, Result, Trial
 
 def classes(bench: Bench) -> Rows:
     """EWT labelled with XPOS, FEATS and DEPREL. LIBLINEAR has to reach our hinge + L2 objective."""
-    trials = [fit("ewt-fine", objective, C=1.0) for objective in ("hinge+l2", "hinge+l1")]
+    trials = [replace(fit("ewt-fine", f"hinge+{name}", C=1.0), cap=300) for name in ("l2", "l1")]
     results, theirs = [bench.result(trial) for trial in trials], None
     if results[0] and cells.certified(results[0]):
         cap = 3.3 * max(result.seconds for result in results if result and cells.certified(result))

@@ -1,6 +1,6 @@
 """Accuracy against file size on short texts, beside quantized fastText and scikit-learn.
 
-    python -m experiments.intents --data=banking77 --out=out/intents
+    python -m experiments.benchmark.file_sizes --data=banking77 --out=out/file_sizes
 
 Each setting of each tool is trained twice. Without a fifth of the training rows, it gives the
 held-out accuracy by which settings are chosen. With all of them, it gives the file that is
@@ -63,7 +63,7 @@ def hingejax_trials(train: Examples, test: Examples, folder: Path) -> Iterator[T
         out = folder / objective
         command = [sys.executable, "-m", "hingejax", "sweep", "--text=text", "--label=category"]
         command += [f"--train={folder}/train.csv", f"--dev={folder}/test.csv", f"--out={out}"]
-        command += [f"--objectives={objective}", f"--Cs={Cs}", "--tol=1e-2", f"--seed={SEED.value}"]
+        command += [f"--objectives={objective}", f"--Cs={Cs}", f"--seed={SEED.value}"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         for fit in json.loads((out / "results.json").read_text()):
             size = (out / "fits" / f"{objective}-C{fit['C']}.model").stat().st_size
@@ -152,7 +152,7 @@ def report(results: Results, out: Path) -> None:
         axes.plot(*zip(*points, strict=True), label=_NAMES[tool], **plotting.style(index))
     axes.set(xscale="log", xlabel="Model file (kB)", ylabel="Test accuracy (%)")
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    plotting.save(figure, out / "intents")
+    plotting.save(figure, out / "file_sizes")
 
 
 def read(path: Path) -> Examples:

@@ -1,6 +1,6 @@
 """The comparison of file sizes chooses its settings without seeing the test set."""
 
-from experiments.intents import chosen
+from experiments.benchmark.file_sizes import chosen
 
 
 def test_a_budget_gets_the_best_held_out_setting_that_fits():
