@@ -80,7 +80,7 @@ def penalties(bench: Bench) -> Rows:
     lasso = bench.result(fit("ewt", "hinge+l1"))
     for penalty in ("l1", "elastic_net", "group"):
         trial = fit("ewt", f"hinge+{penalty}", PAPER_C["hinge+l1"])
-        result = bench.result(replace(trial, cap=60))
+        result = bench.result(trial)
         slowdown = cells.ratio(result, lasso) if cells.certified(result) else ABSENT
         yield case(trial) | cells.summary(result) | {"Time / L1's": slowdown}
 

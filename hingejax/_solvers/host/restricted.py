@@ -81,7 +81,7 @@ class Restricted(Pairs):
         )
         self.scale = metric(self.squares, self.counts).ravel()
         if isinstance(self.penalty, Group):  # a feature's weights share one step size
-            self.penalty = _ListedGroup(self.penalty.strengths, self.features)
+            self.penalty = _ListedGroup(self.penalty.strengths, self.features.astype(np.intp))
             self.scale = metric(*map(self.penalty.totals, (self.squares, self.counts))).ravel()
         return self.entries_per_score * (
             40 * len(self.classes) + len(self.labels) * problem.num_classes / 2
@@ -130,6 +130,12 @@ class _ListedGroup(Group):
 
     def norms(self, weights: Weights) -> Weights:
         return np.sqrt(self.totals(weights**2))
+
+    def prox(self, weights: Weights, step: Any) -> Weights:
+        norms = np.sqrt(np.bincount(self.features, weights[:, 0] ** 2))
+        cuts = np.zeros_like(norms)
+        cuts[self.features] = (step * self.strengths)[:, 0]
+        return weights * np.where(norms > cuts, 1 - cuts / norms, 0).take(self.features)[:, None]
 
     def value(self, weights: Weights) -> Any:
         return (self.strengths * weights**2 / (self.norms(weights) + 1e-300)).sum()

@@ -92,7 +92,11 @@ class Rounds:
         lags = is_norm or (gap > 10 * error and self.rate * self.sweeps < 1)
         self.gap, is_ready = gap, self.sweeps >= self.next_cooling
         self.cooling_due = lags and is_ready and method.is_time_to_cool(error, report)
-        return min(gap, max(error, 1.1 * report.tol)) if is_norm else gap
+        if not is_norm:
+            return gap
+        # A cooling that just missed has left a bound that better weights can still meet.
+        by_record = 1 - report.objective * (1 - report.gap) / max(self.objective, 1e-300)
+        return min(gap, abs(by_record), max(error, 1.1 * report.tol))
 
     def _balance(self) -> None:
         point = self.point

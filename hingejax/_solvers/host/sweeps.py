@@ -77,14 +77,15 @@ class Sweeps:
             return
         before = point.centre
         if share:
-            moved = self.weights * self.units[:, None] - self.began
-            point.correlation += moved / self.slopes[:, None]
+            moved = np.multiply(self.weights, self.units[:, None], out=self.weights)
+            moved -= self.began
+            point.correlation += np.divide(moved, self.slopes[:, None], out=moved)
             move = (found := self._best()) - point.average
             point.centre = np.where(found == 0, 0, found + momentum * move) if momentum else found
             point.average += share * move
         # Under a norm, repeating the centre's move is nearly the same as a second prox.
         repeats = share and point.penalty.is_norm
-        self.began = found + (point.centre - before) if repeats else self._best()
+        self.began = point.centre - before + found if repeats else self._best()
         np.divide(self.began, self.units[:, None], out=self.weights)
         self.work += 2e5 + 60 * self.weights.size
 
