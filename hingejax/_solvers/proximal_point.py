@@ -77,7 +77,7 @@ def is_time_to_cool(error: Any, report: Report) -> Any:
 
 def cooling_length(loss: Loss, sweeps: Any) -> Any:
     """Longer coolings lose less of the dual's value."""
-    fewest, share = (32, 1.0) if loss.smooth else (45, 0.3)
+    fewest, share = (24, 1.0) if loss.smooth else (45, 0.3)
     return namespace(sweeps).maximum(fewest, share * sweeps)
 
 

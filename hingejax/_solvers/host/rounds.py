@@ -26,6 +26,8 @@ class Estimates(NamedTuple):
 
 
 class Rounds:
+    cooling_momentum = 0.0
+
     def __init__(self, point: Iterate, start: Start, C: float, omega: float) -> None:
         self.point, self.problem, self.C = point, point.problem, C
         self.random, self.is_warm = np.random.default_rng(start.seed), start.weights is not None
@@ -129,7 +131,7 @@ class Rounds:
         dual_loss, stage = self.objective + quadratic, max(int(length / COOLING_STAGES), 1)
         for index in range(1, int(min(2.5 * length, report.budget)) + 1):
             sweeps.set(method.COLDEST ** (index / length), method.cooling_C(report))
-            if sweeps.one(1.0, 0):
+            if sweeps.one(1.0, self.cooling_momentum):
                 break
             if index % stage:
                 continue
@@ -179,6 +181,7 @@ class SmoothRounds(Rounds):
     """Under a norm the weights creep along the loss's flat directions, and so get momentum."""
 
     momentum, most_momentum, loss_gap = 0.0, 0.8, math.inf
+    cooling_momentum = 0.7  # shortens a cooling by a fifth; more overshoots
 
     def _sweep(self, sweeps: Sweeps, index: int) -> bool:
         if not self.point.penalty.is_norm:
