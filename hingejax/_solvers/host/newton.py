@@ -96,9 +96,9 @@ class Newton(Solver):
         )
 
     def expected_work(self, problem: HostProblem, start: Start) -> float:
-        """Of some hundreds of products with the Hessian, or passes of coordinate descent."""
+        """Of products with the Hessian, or passes of coordinate descent, which classes slow."""
         if getattr(problem.penalty, "l1", None) is not None and start.weights is not None:
-            passes = 400 if problem.num_classes == 1 else 3_000
+            passes = 400 if problem.num_classes == 1 else 15_000
             return passes * coordinate_work(problem, start.weights.nonzero()[0])
         return 300 * product_work(problem)
 
