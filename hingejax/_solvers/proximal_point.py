@@ -63,12 +63,17 @@ def unused(
     return (centre == 0) | (idle & (decay > 0.3))
 
 
-def primal_error(objective: Any, lagrangian: Any, moved: Any, sweeps: Any, so_far: Any) -> Any:
-    """A guess at the objective's relative error, from the squared length of a round's move.
+def gain_to_come(moved: Any, sweeps: Any, so_far: Any) -> Any:
+    """A guess at how far the objective has yet to fall, from the squared length of a round's move.
 
     A sweep gains about the squared length of its step, and such gains fade as a power of time.
     """
-    return abs(objective - lagrangian + moved / sweeps**2 * so_far / 3) / (objective + 1e-300)
+    return moved / sweeps**2 * so_far / 3
+
+
+def primal_error(objective: Any, lagrangian: Any, moved: Any, sweeps: Any, so_far: Any) -> Any:
+    """A guess at the objective's relative error."""
+    return abs(objective - lagrangian + gain_to_come(moved, sweeps, so_far)) / (objective + 1e-300)
 
 
 def is_time_to_cool(error: Any, report: Report) -> Any:

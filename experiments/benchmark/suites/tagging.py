@@ -86,11 +86,11 @@ def penalties(bench: Bench) -> Rows:
 
 
 def digits6(bench: Bench) -> Rows:
-    """EWT to a gap of 1e-6, given 60 times as long as 1e-3 took."""
+    """EWT to a gap of 1e-6, given 25 times as long as 1e-3 took."""
     for objective in PAPER_C:
         if not (loose := bench.result(trial := fit("ewt", objective))):
             continue
-        tight = bench.result(replace(trial, setting=1e-6, cap=60 * loose.seconds))
+        tight = bench.result(replace(trial, setting=1e-6, cap=25 * loose.seconds))
         yield case(trial) | {
             "Seconds to 1e-3": cells.seconds(loose),
             "To 1e-6": cells.seconds(tight),

@@ -15,6 +15,7 @@ from hingejax._solvers.host.sweeps import Sweeps
 
 FEWEST_SWEEPS = 3  # in a round; a restricted matrix takes longer to build, and gets two more
 COOLING_STAGES = 15  # after each, the bound is looked at
+JITTER_RATIO = 80  # with less the objective falls sooner, but can freeze short of six digits
 
 
 class Estimates(NamedTuple):
@@ -26,7 +27,7 @@ class Estimates(NamedTuple):
 
 
 class Rounds:
-    cooling_momentum = 0.0
+    cooling_momentum, extra_damping = 0.0, 1.0
 
     def __init__(self, point: Iterate, start: Start, C: float, omega: float) -> None:
         self.point, self.problem, self.C = point, point.problem, C
@@ -90,6 +91,8 @@ class Rounds:
         gap = 1 - self._bound(dual_loss) / max(self.objective, 1e-300)
         self.rate = math.log(self.gap / gap) / sweeps.count if 0 < gap < self.gap < 0.5 else 0.0
         error = method.primal_error(self.objective, lagrangian, length, sweeps.count, self.sweeps)
+        if is_norm and not self.problem.loss.smooth:
+            self._adapt_damping(self.objective - lagrangian, length, sweeps.count)
         # Until it cools, a lagging bound says little about its progress.
         lags = is_norm or (gap > 10 * error and self.rate * self.sweeps < 1)
         self.gap, is_ready = gap, self.sweeps >= self.next_cooling
@@ -100,12 +103,18 @@ class Rounds:
         by_record = 1 - report.objective * (1 - report.gap) / max(self.objective, 1e-300)
         return min(gap, abs(by_record), max(error, 1.1 * report.tol))
 
+    def _adapt_damping(self, jitter: float, length: float, count: int) -> None:
+        """Shorter steps jitter less, as in stochastic descent, but must not stop the progress."""
+        can_slow = jitter > JITTER_RATIO * method.gain_to_come(length, count, self.sweeps)
+        factor = (1 + count / self.sweeps) ** (3 if can_slow else -3)
+        self.extra_damping = max(self.extra_damping * factor, 1)
+
     def _balance(self) -> None:
         point = self.point
         curvature = point.by_row(self.C * point.penalty.curvature)
         unit = point.squares[:, 0] @ (1 / (self.omega * point.scale + curvature))
         sizes = (
-            unit * point.mean_square(point.residual),
+            unit * point.mean_square(point.residual) * self.extra_damping**2,
             self.omega * _size(point.centre, point.scale),
         )
         self.omega = float(method.next_omega(self.problem, self.omega, *sizes))
