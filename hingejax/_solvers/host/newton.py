@@ -96,10 +96,11 @@ class Newton(Solver):
         )
 
     def expected_work(self, problem: HostProblem, start: Start) -> float:
-        """Of products with the Hessian, or passes of coordinate descent, which classes slow."""
+        """Of products with the Hessian, or passes of coordinate descent: more for more weights."""
         if getattr(problem.penalty, "l1", None) is not None and start.weights is not None:
-            passes = 400 if problem.num_classes == 1 else 15_000
-            return passes * coordinate_work(problem, start.weights.nonzero()[0])
+            features = start.weights.nonzero()[0]
+            passes = 400 if problem.num_classes == 1 else max(3_000, len(features))
+            return passes * coordinate_work(problem, features)
         return 300 * product_work(problem)
 
 

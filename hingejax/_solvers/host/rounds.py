@@ -190,7 +190,7 @@ class SmoothRounds(Rounds):
     """Under a norm the weights creep along the loss's flat directions, and so get momentum."""
 
     momentum, most_momentum, loss_gap = 0.0, 0.8, math.inf
-    cooling_momentum = 0.7  # shortens a cooling by a fifth; more overshoots
+    cooling_momentum = 0.5  # shortens a cooling; more overshoots where features are near twins
 
     def _sweep(self, sweeps: Sweeps, index: int) -> bool:
         if not self.point.penalty.is_norm:
