@@ -234,7 +234,9 @@ def test_when_one_process_dies_the_other_says_so(pair, port, tmp_path, victim):
     processes[victim].kill()
     _, log = processes[1 - victim].communicate(timeout=300)
     assert processes[1 - victim].returncode != 0
-    assert log.splitlines()[-1].startswith("hingejax: another process of the cluster died")
+    # A fit that was under way may still report, but none of JAX's own last words may follow.
+    said = [line for line in log.splitlines() if not line.startswith("[")]
+    assert said[-1].startswith("hingejax: another process of the cluster died"), log[-2000:]
 
 
 def test_cluster_mistakes_are_refused_before_joining(flags, port, tmp_path):
