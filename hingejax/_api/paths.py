@@ -11,10 +11,11 @@ import scipy.sparse
 from hingejax._api import checks
 from hingejax._api.building import ClassWeight, GivenLoss, build
 from hingejax._api.continuation import follow
-from hingejax._api.fitter import device_of, working
+from hingejax._api.fitter import Fitter, device_of, working
 from hingejax._api.fitting import warn_if_short
 from hingejax._api.grid import grid_for
 from hingejax._api.one_vs_rest import fitter_for
+from hingejax._core.host_problem import HostProblem
 from hingejax._core.solution import Progress, Solution, held, with_fields
 from hingejax.penalties import BasePenalty
 
@@ -114,20 +115,27 @@ def fit_path(
         fitter = fitter_for(
             problem, solver=solver, seed=seed, device=device_of(X), sparsest=sparsest, **limits
         )
-        Cs = grid_for(problem, 12) if Cs is None else _checked_Cs(Cs)
-        stored: list[Any] = [None] * len(Cs)
-        seconds = np.zeros(len(Cs))
-
-        def keep(index: int, solution: Solution, took: float) -> None:
-            stored[index], seconds[index] = compacted(solution), took
-
-        follow(fitter, Cs, keep)
-    for C, solution in zip(Cs, stored, strict=True):
+        path = path_of(fitter, grid(problem, Cs))
+    for C, solution in zip(path.Cs, path._stored, strict=True):
         warn_if_short(solution, C, tol)
+    return path
+
+
+def path_of(fitter: Fitter, Cs: np.ndarray) -> Path:
+    stored: list[Any] = [None] * len(Cs)
+    seconds = np.zeros(len(Cs))
+
+    def keep(index: int, solution: Solution, took: float) -> None:
+        stored[index], seconds[index] = compacted(solution), took
+
+    follow(fitter, Cs, keep)
     return Path(Cs, seconds, stored)
 
 
-def _checked_Cs(Cs: Any) -> np.ndarray:
+def grid(problem: HostProblem, Cs: Any) -> np.ndarray:
+    """The user's values of C, checked, or else the default ones."""
+    if Cs is None:
+        return grid_for(problem, 12)
     if np.ndim(Cs) != 1 or len(Cs) == 0:
         raise ValueError(f"Cs must be a list of at least one value of C, not {Cs!r}")
     return np.array([checks.number("C", C) for C in np.asarray(Cs).tolist()])

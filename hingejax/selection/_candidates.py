@@ -1,5 +1,7 @@
 """The models to choose among, the rule that picks one, and the reasons to doubt the pick."""
 
+import copy
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral
@@ -8,6 +10,12 @@ from typing import Any
 import numpy as np
 
 import hingejax
+from hingejax._api.fitter import device_of
+from hingejax._api.fitting import warn_if_short
+from hingejax._api.one_vs_rest import fitter_for
+from hingejax._api.paths import Path, grid, path_of
+from hingejax._core.host_problem import HostProblem
+from hingejax._solvers.run import Limits
 
 Size = Callable[["hingejax.Solution"], int]
 
@@ -38,7 +46,7 @@ class Candidates:
 
     def __init__(
         self,
-        problem: "hingejax.Problem",
+        problem: HostProblem,
         Cs: Any,
         options: Mapping[str, Any],
         max_nonzero: int | None,
@@ -49,17 +57,32 @@ class Candidates:
             raise ValueError(f"max_nonzero must be a whole number, 0 or more, not {max_nonzero!r}")
         self._budget = math.inf if max_nonzero is None else max_nonzero
         self._default_grid = default_grid or Cs is None
-        self._path = hingejax.fit_path(problem, Cs=Cs, **options)
+        self._fitter = fitter_for(problem, device=device_of(problem), **options)
+        self._options, self._size = options, size
+        self._path: Path | None = None
         self._added: dict[float, hingejax.Solution] = {}
-        self.Cs = np.asarray(self._path.Cs, dtype=float)
-        self.nonzeros = np.array([size(solution) for solution in self._path])
+        self.Cs = grid(problem, Cs)
         self.has_classes = problem.num_classes > 1
 
+    def fit_path(self, limits: Limits) -> None:
+        """The part of `fit` that may run on another thread."""
+        fitter = copy.copy(self._fitter)
+        fitter.limits = limits
+        self._path = path_of(fitter, self.Cs)
+
+    def fit(self) -> None:
+        problem, limits = self._fitter.problem, self._fitter.limits
+        if self._path is None:
+            self.fit_path(limits)
+        self.nonzeros = np.zeros(len(self.Cs), int)
+        for index, solution in enumerate(self):
+            warn_if_short(solution, self.Cs[index], limits.tol)
+            self.nonzeros[index] = self._size(solution)
         if self._default_grid and not self._affordable.all():
-            self._fill_budget(lambda **changes: hingejax.fit(problem, **options, **changes), size)
+            self._fill_budget(functools.partial(hingejax.fit, problem, **self._options), self._size)
         if not self._affordable.any():
             raise ValueError(
-                f"no model has at most {max_nonzero:,} nonzero weights: the smallest has "
+                f"no model has at most {self._budget:,} nonzero weights: the smallest has "
                 f"{self.nonzeros.min():,}; use an L1 or group penalty, or a stronger one"
             )
 
@@ -67,6 +90,7 @@ class Candidates:
         C = self.Cs[index]
         if C in self._added:
             return self._added[C]
+        assert self._path is not None
         return self._path[int(np.argmax(np.asarray(self._path.Cs) == C))]
 
     def __iter__(self) -> Iterator["hingejax.Solution"]:

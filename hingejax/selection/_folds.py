@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -46,11 +47,13 @@ def cross_validate(
     splits: Sequence[Split],
     Cs: np.ndarray,
     look: Callable[[int, Solution], T],
+    beside: Sequence[Callable[[Limits], Any]],
     **settings: Any,
 ) -> list[list[T]]:
     """`look(fold, solution)` for each fold and each C, on the fit's threads.
 
-    `class_weight` is yet to be applied, since "balanced" depends on the fold.
+    `class_weight` is yet to be applied, since "balanced" depends on the fold. The jobs `beside`
+    share the threads with the folds.
     """
     short = list[tuple[int, float, Solution]]()
 
@@ -69,7 +72,8 @@ def cross_validate(
         return seen
 
     whole = fitter_for(problem, **settings)
-    results = side_by_side(whole, fit_fold, range(len(splits)))
+    jobs = [*beside, *(partial(fit_fold, fold) for fold in range(len(splits)))]
+    results = side_by_side(whole, lambda job, limits: job(limits), jobs)[len(beside) :]
     for _, C, solution in sorted(short, key=lambda entry: entry[:2]):
         warn_if_short(solution, C, whole.limits.tol)
     return results

@@ -48,6 +48,9 @@ def search(
             )
         whole = with_class_weights(problem, class_weight)
         candidates = Candidates(whole, Cs, settings, max_nonzero, default_grid, size)
+        # A budget can add a value of C, or rule out all of them, so then the folds must wait.
+        if comes_first := dev is not None or max_nonzero is not None:
+            candidates.fit()
         if dev is None:
             weights = whole.example_weights
             parts = [
@@ -58,8 +61,10 @@ def search(
                 # A user's function need not be safe in threads, so it waits for the caller's.
                 return compacted(solution) if callable(metric) else parts[fold].verdict(solution)
 
-            settings["device"] = device_of(X)
-            seen = cross_validate(problem, class_weight, splits, candidates.Cs, look, **settings)
+            given = splits, candidates.Cs, look, [] if comes_first else [candidates.fit_path]
+            seen = cross_validate(problem, class_weight, *given, device=device_of(X), **settings)
+        if not comes_first:
+            candidates.fit()
 
     if dev is not None:
         weights = np.ones(len(dev_y))
