@@ -152,7 +152,7 @@ class HostSparse(HostMatrix):
             return sums
 
         products = max(self.entries, 1) * classes
-        width = 32 if products > 4 * PART_PRODUCTS else classes
+        width = 32 if products > 4 * PART_PRODUCTS and not threads.is_alone() else classes
         parts = list(threads.each(part, threads.spans(classes, width)))
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 

@@ -23,7 +23,7 @@ R = TypeVar("R")
 
 # glibc recycles only blocks smaller than one that it has seen freed. Without that, every temporary
 # array is fresh memory, whose page faults take longer than its arithmetic.
-RECYCLED_BYTES = 2**24
+RECYCLED_BYTES = 31 * 2**20  # it goes no higher than 32 MiB
 
 _BLAS = ThreadpoolController().select(user_api="blas")
 _lock = threading.Lock()
@@ -91,6 +91,12 @@ def between_parts(watch: Callable[[], Any]) -> Iterator[None]:
         _watch.reset(token)
 
 
+def is_alone() -> bool:
+    """Whether `each` would keep to this thread."""
+    team = _team.get()
+    return team is None or team.pool is None or (team.yields and _running > 1)
+
+
 def each(function: Callable[[T], R], parts: Sequence[T]) -> Iterator[R]:
     """`map`, on the fit's threads. By default a fit leaves the cores to any that run beside it."""
 
@@ -99,9 +105,9 @@ def each(function: Callable[[T], R], parts: Sequence[T]) -> Iterator[R]:
             watch()
         return function(part)
 
-    team = _team.get()
-    if team is None or team.pool is None or len(parts) < 2 or (team.yields and _running > 1):
+    if len(parts) < 2 or is_alone():
         return map(watched, parts)
+    team: Any = _team.get()
     waiting, results = deque(enumerate(parts)), dict[int, R]()
 
     def work() -> None:
