@@ -64,6 +64,11 @@ def sweep_all(layout, loss, classes):
     return sweep("all_classes", FEATURES, classes, EXAMPLES * classes, **given)
 
 
+def sweep_by_weight():
+    given = {"X": sparse(X), "loss": "log", "labels": LABELS}
+    return sweep("all_classes", FEATURES * CLASSES, 1, EXAMPLES * CLASSES, **given)
+
+
 def restriction():
     return loops.Restriction(sparse(X), *PAIRS.values(), CLASSES)
 
@@ -133,6 +138,7 @@ CALLS = {
     "add_moments sparse": lambda: moments(sparse),
     "Sweeper dense": lambda: sweep_all(dense, "hinge", CLASSES),
     "Sweeper sparse": lambda: sweep_all(sparse, "log", CLASSES),
+    "Sweeper sparse by weight": sweep_by_weight,
     "Sweeper dense vector": lambda: sweep_all(dense, "log", 1),
     "Sweeper sparse vector": lambda: sweep_all(sparse, "hinge", 1),
     "Sweeper pairs": lambda: sweep("pairs", FEATURES, CLASSES, len(MASSES), X=dense(X), **PAIRS),

@@ -91,3 +91,19 @@ def test_new_pairs_are_the_best_rivals(seed):
         wanted = ranked[ranked - (row[0] - 1) > np.where(np.arange(most) < 2, -slack, slack)]
         np.testing.assert_array_equal(row[listed[1:]], wanted)
         assert len(set(listed)) == len(listed)
+
+
+@pytest.mark.parametrize("classes", [2, 5, 21, 71])
+def test_a_sweep_with_a_slope_for_each_weight_keeps_the_weights_in_step(classes):
+    random, X = np.random.default_rng(classes), random_sparse(40, 9, 0.4)
+    labels, shares = random.integers(classes, size=40, dtype=np.int32), random.random(40)
+    slopes = random.lognormal(size=(9, classes))
+    residual, weights = np.zeros((40, classes)), np.zeros((9 * classes, 1))
+    rests, measures = np.zeros((40, 2), np.uint8), np.zeros((40, 2))
+    sweeper = loops.Sweeper(shares, slopes.ravel(), residual, rests, measures, weights)
+    for seed in range(300):
+        sweeper.all_classes(sparse(X), "log", labels, 0, 1, seed)
+    weights = weights.reshape(9, classes)
+    np.testing.assert_allclose(weights, slopes * (X.T @ (shares[:, None] * residual)), atol=1e-12)
+    # Those are the conditions for the optimum under the penalty `sum w^2 / (2 slope)`.
+    np.testing.assert_allclose(residual, LOSSES["log"].residual(X @ weights, labels), atol=1e-6)

@@ -61,7 +61,11 @@ template <class Matrix>
 Index sweep_all(const Sweeper& sweeper, const Matrix& matrix, Name loss, const Input& labels,
                 Index part, Index parts, Seed seed) {
   const auto& X = matrix.view;
-  const Index classes = width_of(sweeper.weights);
+  constexpr bool is_sparse = std::is_same_v<Matrix, SparseMatrix>;
+  // Weights that stand in one column have a slope each.
+  const Index slope_count = size_of(sweeper.slopes);
+  const bool by_weight = is_sparse && loss == "log" && 0 < X.columns && X.columns < slope_count;
+  const Index classes = by_weight ? slope_count / X.columns : width_of(sweeper.weights);
   const AllClasses all{indices_in(labels, X.rows, std::max<Index>(classes, 2)), classes};
   const auto with = [&](auto step, const auto& layout) {
     return sweeper(step, layout, X.rows, X.rows * classes, classes, part, parts, seed);
@@ -69,7 +73,7 @@ Index sweep_all(const Sweeper& sweeper, const Matrix& matrix, Name loss, const I
   require(loss == "hinge" || loss == "log" || (loss == "squared_hinge" && classes == 1),
           "this loss has no dual step");
   double* weights = data(sweeper.weights, X.columns * classes);
-  const double* slopes = data(sweeper.slopes, X.columns);
+  const double* slopes = data(sweeper.slopes, X.columns * (by_weight ? classes : 1));
   if (classes == 1) {
     const VectorLayout<decltype(matrix.view)> layout{all, X, weights, slopes};
     if (loss == "squared_hinge") return with(SquaredHinge{}, layout);
@@ -78,10 +82,12 @@ Index sweep_all(const Sweeper& sweeper, const Matrix& matrix, Name loss, const I
   const auto visit = [&](const auto& layout) {
     return loss == "hinge" ? with(Hinge{}, layout) : with(Log{}, layout);
   };
-  if constexpr (std::is_same_v<Matrix, DenseMatrix>)
+  if constexpr (is_sparse) {
+    const SparseLayout layout{all, X, weights, slopes};
+    return by_weight ? with(Log{}, SparseLayoutByWeight{layout}) : visit(layout);
+  } else {
     return with_dense_layout(X, sweeper, all, visit);
-  else
-    return visit(SparseLayout{all, X, weights, slopes});
+  }
 }
 
 Index sweep_pairs(const Sweeper& sweeper, const DenseMatrix& matrix, const Input& starts,

@@ -95,7 +95,7 @@ struct Log {
   // much mass must fall in proportion to the logarithm of its excess.
   static Measures step(const Example& example, double* __restrict next) {
     const auto [size, own, scores, reach, residual] = example;
-    const double curvature = reach[0], normalizer = softmax(scores, size, next);
+    const double normalizer = softmax(scores, size, next);
     double loss = normalizer - scores[own], gap = 0;
 #pragma omp simd reduction(+ : gap)
     for (Index k = 0; k < size; ++k) {
@@ -104,7 +104,7 @@ struct Log {
       const double excess = std::max(ratio, 1.0);
       gap += divergence(dual, next[k], ratio);
       const double softness = std::max(next[k] * excess, dual);  // times `excess`
-      const double damping = 1 / (excess + curvature * softness);
+      const double damping = 1 / (excess + reach[k] * softness);
       scores[k] = (next[k] - dual) * excess * damping, reach[k] = softness * damping;
     }
     const auto total = [&](const double* of) {

@@ -1,6 +1,8 @@
 // A sparse matrix, in compressed rows.
 #pragma once
 
+#include <functional>
+
 #include "vectors.hpp"
 
 namespace hingejax {
@@ -44,7 +46,8 @@ struct SparseRow {
   }
 
   // `scores = x W`, for `count` of the columns of a matrix whose rows are `stride` long.
-  void times(const double* matrix, Index stride, Index count, double* scores) const {
+  template <class Map = std::identity>
+  void times(const double* matrix, Index stride, Index count, double* scores, Map map = {}) const {
     in_pieces(count, [&]<class Lanes>(Index offset, auto registers, Lanes) {
       constexpr Index width = sizeof(Lanes) / sizeof(double);
       constexpr int held = decltype(registers)::value;
@@ -54,7 +57,7 @@ struct SparseRow {
       for (Index e = 0; e < size; ++e) {
         const double* from = matrix + indices[e] * stride + offset;
 #pragma GCC unroll 12
-        for (int r = 0; r < held; ++r) sums[r] += values[e] * load<Lanes>(from + r * width);
+        for (int r = 0; r < held; ++r) sums[r] += map(values[e]) * load<Lanes>(from + r * width);
       }
 #pragma GCC unroll 12
       for (int r = 0; r < held; ++r) store(scores + offset + r * width, sums[r]);
@@ -77,6 +80,25 @@ struct SparseRow {
 #pragma GCC unroll 12
         for (int r = 0; r < held; ++r)
           store(to + r * width, load<Lanes>(to + r * width) + factor * part[r]);
+      }
+    });
+  }
+
+  // `W += scales * (x^T change)`, with a scale for each weight.
+  void add_outer(double* matrix, Index count, const double* change, const double* scales) const {
+    in_pieces(count, [&]<class Lanes>(Index offset, auto registers, Lanes) {
+      constexpr Index width = sizeof(Lanes) / sizeof(double);
+      constexpr int held = decltype(registers)::value;
+      Lanes part[held];
+#pragma GCC unroll 12
+      for (int r = 0; r < held; ++r) part[r] = load<Lanes>(change + offset + r * width);
+      for (Index e = 0; e < size; ++e) {
+        double* to = matrix + indices[e] * count + offset;
+        const double *by = scales + indices[e] * count + offset, value = values[e];
+#pragma GCC unroll 12
+        for (int r = 0; r < held; ++r)
+          store(to + r * width,
+                load<Lanes>(to + r * width) + value * load<Lanes>(by + r * width) * part[r]);
       }
     });
   }

@@ -87,6 +87,20 @@ struct SparseLayout : AllClasses {
   }
 };
 
+// The same with a slope for each weight, so that those at zero need not shorten the others' steps.
+struct SparseLayoutByWeight : SparseLayout {
+  void prefetch(Index far, Index near, Index) const {
+    AllClasses::prefetch(far), X.prefetch_start(far), X.row(near).prefetch();
+  }
+  void prefetch_weights(Index i) const {
+    X.row(i).prefetch_rows(weights, classes), X.row(i).prefetch_rows(slopes, classes);
+  }
+  void curvatures(Index i, double* out) const {
+    X.row(i).times(slopes, classes, classes, out, [](double x) { return x * x; });
+  }
+  void add(Index i, const double* change) { X.row(i).add_outer(weights, classes, change, slopes); }
+};
+
 // One weight vector, on either kind of matrix.
 template <class Matrix>
 struct VectorLayout : AllClasses {

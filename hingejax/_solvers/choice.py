@@ -13,8 +13,9 @@ from hingejax._solvers.host.dual_ascent import DualAscent
 from hingejax._solvers.host.expansion import sample_size
 from hingejax._solvers.host.hessian import gram_work
 from hingejax._solvers.host.interior_point import InteriorPoint
+from hingejax._solvers.host.live_features import LiveFeatures
 from hingejax._solvers.host.newton import Newton
-from hingejax._solvers.host.reductions import Reduced, Screened
+from hingejax._solvers.host.reductions import Reduced, Reduction, Screened
 from hingejax._solvers.host.succession import Succession
 from hingejax._solvers.host.whitening import whitened
 from hingejax.losses import Gaussian
@@ -103,7 +104,7 @@ def _conditioned(problem: HostProblem, sweep_work: float) -> list[Reduced]:
         return [Reduced(ascent, whitened), *[rotated] * (rotation < math.inf)]
     # Sparse data must become dense for it, so it comes second, at the price of dense sweeps.
     plain, dense_sweeps = (
-        Screened(ascent),
+        Reduced(ascent, Reduction) if LiveFeatures.suits(problem) else Screened(ascent),
         100 * entries * max(problem.num_classes / 2, 2),
     )
     if entries > MOST_DENSIFIED:

@@ -34,6 +34,7 @@ class Proposal(NamedTuple):
     gap: Any = 0.0  # the solver's own guess, which decides only when the true one is worked out
     work: float = 0.0  # roughly in nanoseconds, but counted, so that no result depends on a clock
     exhausted: bool = False  # whether the method can do no better
+    has_bound: bool = False  # whether its residual is one to keep, even if the gap is still wide
 
 
 def built(part: Any) -> Any:
@@ -50,6 +51,10 @@ class Report(NamedTuple):
     gap: Any = 1.0  # as last certified
     # A host solver calls this a few times a second, and ends its round if the answer is true.
     must_stop: Callable[[], bool] = None  # type: ignore[assignment]
+
+    @property
+    def bound(self) -> Any:
+        return self.objective * (1 - self.gap)
 
 
 class Solver:

@@ -93,4 +93,4 @@ def temperature(loss: Loss, progress: Any) -> Any:
 
 def cooling_C(report: Report) -> Any:
     """Aiming a hair inside the constraint lets cooling end on the right side of it."""
-    return report.C * (1 - 0.2 * namespace(report.tol).minimum(report.tol, 0.1))
+    return report.C * (1 - 0.1 * namespace(report.tol).minimum(report.tol, 0.1))

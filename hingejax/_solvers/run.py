@@ -90,16 +90,17 @@ class Run:
         hopeful = guess <= min(self.limits.tol, 0.8 * self.last_guess)
         is_watched = self.limits.progress and self.limits.shows_weights
         wait = (CERTIFY_WATCHED if is_watched else CERTIFY_EVERY) * self.certificate_work
-        if hopeful or self.work > wait or not self.unfinished:
-            self.certify(built(proposal.weights), built(proposal.residual))
+        if hopeful or proposal.has_bound or self.work > wait or not self.unfinished:
+            self.certify(built(proposal.weights), proposal.residual)
             self.last_guess, self.work = guess if hopeful else math.inf, 0.0
         self._report()
 
     def certify(self, weights: Any, residual: Any) -> None:
         objective = self._formula("primal")(weights, self.C)
         self.record = self.record.with_weights(weights, float(objective))
-        bound, residual = self._formula("dual")(residual, weights, self.C)
-        self.record = self.record.with_bound(float(bound), residual)
+        if self.record.residual is None or self.record.gap > self.limits.tol:
+            bound, residual = self._formula("dual")(built(residual), weights, self.C)
+            self.record = self.record.with_bound(float(bound), residual)
         if self.record.disproved:
             raise ValueError(
                 f"the bound {self.record.bound:.9g} exceeds the objective "

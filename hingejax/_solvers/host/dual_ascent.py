@@ -8,11 +8,16 @@ from hingejax._core.problem import Problem
 from hingejax._solvers import proximal_point as method
 from hingejax._solvers.driver import Proposal, Report, Solver, Start
 from hingejax._solvers.host import cold_start
+from hingejax._solvers.host.annealing import AnnealedRounds
 from hingejax._solvers.host.iterate import Iterate
+from hingejax._solvers.host.live_features import LiveFeatures
 from hingejax._solvers.host.pairs import Pairs
 from hingejax._solvers.host.restricted import Restricted
 from hingejax._solvers.host.rounds import HingeRounds, Rounds, SmoothRounds
 from hingejax.penalties import SeparablePenalty
+
+# The sweeps that a hinge fit is taken to have had if it is given a dual, and so a working set.
+HEAD_START = 20
 
 
 class DualAscent(Solver):
@@ -45,16 +50,18 @@ class DualAscent(Solver):
 
 def _rounds_from(problem: HostProblem, start: Start, report: Report) -> Rounds:
     kind, omega = _iterate_for(problem), method.FIRST_OMEGA
+    age = 0 if start.residual is None or problem.loss.smooth else HEAD_START
     if kind is Restricted and start.weights is None:
         start = cold_start.first_sweep(problem, start.seed, report)
         omega = cold_start.OMEGA if start.weights is None else omega
-    rounds = SmoothRounds if problem.loss.smooth else HingeRounds
-    return rounds(kind(problem, start), start, report.C, omega)
+    for_hinge = AnnealedRounds if problem.penalty.is_norm else HingeRounds
+    rounds = SmoothRounds if problem.loss.smooth else for_hinge
+    return rounds(kind(problem, start), start, report.C, omega, age)
 
 
 def _iterate_for(problem: HostProblem) -> type[Iterate]:
     if not problem.loss.has_sparse_dual:
-        return Iterate
+        return LiveFeatures if LiveFeatures.suits(problem) else Iterate
     if isinstance(problem.features, HostDense):
         return Pairs if problem.num_classes > 3 else Iterate  # too few rivals to leave any out
     return Restricted if isinstance(problem.penalty, SeparablePenalty) else Iterate

@@ -26,7 +26,7 @@ class Iterate:
     counts: np.ndarray
 
     def __init__(self, problem: HostProblem, start: Start) -> None:
-        self.problem, self.penalty = problem, problem.penalty
+        self.problem, self.features, self.penalty = problem, problem.features, problem.penalty
         self.labels = problem.labels.astype(np.int32, copy=False)
         self.entries_per_score = problem.features.entries / problem.scores_shape[0]
         self.work_per_score = 30 + self.entries_per_score * self._work_per_entry
@@ -44,11 +44,11 @@ class Iterate:
         return 10.0 if is_vector else 1.2
 
     def _start_weights(self, start: Start) -> None:
-        self.centre = _own_copy(start.weights, self.problem.weights_shape)
-        self.average = _own_copy(start.weights, self.problem.weights_shape)
+        self.centre = own_copy(start.weights, self.problem.weights_shape)
+        self.average = own_copy(start.weights, self.problem.weights_shape)
 
     def _start_residual(self, start: Start) -> None:
-        self.residual = _own_copy(start.residual, self.problem.scores_shape)
+        self.residual = own_copy(start.residual, self.problem.scores_shape)
         self.squares, self.counts = self.problem.moments
         self.correlation = np.zeros(self.problem.weights_shape)
         if start.residual is not None:
@@ -85,7 +85,7 @@ class Iterate:
         return np.ones_like(slopes)
 
     def sweep(self, sweeper: Any, slope: float, *part: int) -> int:
-        matrix, loss = self.problem.features.in_kernel, self.problem.loss.in_kernel
+        matrix, loss = self.features.in_kernel, self.problem.loss.in_kernel
         return sweeper.all_classes(matrix, loss, self.labels, *part)
 
     def weights(self, values: Weights) -> Weights:
@@ -113,5 +113,5 @@ class Iterate:
         return margins - scores.max(axis=1)
 
 
-def _own_copy(array: Any, shape: tuple[int, int]) -> np.ndarray:
+def own_copy(array: Any, shape: tuple[int, int]) -> np.ndarray:
     return np.zeros(shape) if array is None else np.array(dense(array), order="C")

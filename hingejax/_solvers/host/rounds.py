@@ -15,7 +15,6 @@ from hingejax._solvers.host.sweeps import Sweeps
 
 FEWEST_SWEEPS = 3  # in a round; a restricted matrix takes longer to build, and gets two more
 COOLING_STAGES = 15  # after each, the bound is looked at
-JITTER_RATIO = 80  # with less the objective falls sooner, but can freeze short of six digits
 
 
 class Estimates(NamedTuple):
@@ -29,14 +28,19 @@ class Estimates(NamedTuple):
 class Rounds:
     cooling_momentum, extra_damping = 0.0, 1.0
 
-    def __init__(self, point: Iterate, start: Start, C: float, omega: float) -> None:
-        self.point, self.problem, self.C = point, point.problem, C
+    def __init__(self, point: Iterate, start: Start, C: float, omega: float, age: int) -> None:
+        self.point, self.problem, self.C, self.head_start = point, point.problem, C, age
         self.random, self.is_warm = np.random.default_rng(start.seed), start.weights is not None
         self.omega, self.sweeps, self.sweep_work = omega, 0, 1.0
         self.best: Weights | None = None  # of the weights so far, where their objective is known
         self.objective = math.inf
-        self.gap, self.rate = 1.0, 0.0  # by this solver's own reckoning; and its fall in a sweep
+        self.gap = 0.3 if age else 1.0  # by this solver's own reckoning
+        self.rate = 0.0  # at which it falls, in a sweep
         self.next_cooling, self.cooling_due = 0, False
+
+    @property
+    def age(self) -> int:
+        return self.sweeps + self.head_start
 
     def round(self, report: Report) -> Proposal:
         point, overhead = self.point, 3e5 + self.point.prepare(self.C, self.cooling_due)
@@ -44,12 +48,12 @@ class Rounds:
             self._balance()
         is_informed, seed = self.is_warm or self.sweeps > 0, int(self.random.integers(2**62))
         sweeps = Sweeps(point, self.omega, is_informed, seed, report)
-        if self.cooling_due:
+        if cools := self.cooling_due:
             guess = self._cool(sweeps, report)
         else:
             guess = self._advance(sweeps, self._round_length(overhead, report), report)
-        work = overhead + sweeps.work
-        return Proposal(self._weights, point.whole_residual, sweeps.count, guess, work)
+        work, residual = overhead + sweeps.work, point.whole_residual
+        return Proposal(self._weights, residual, sweeps.count, guess, work, has_bound=cools)
 
     def _sweep(self, sweeps: Sweeps, index: int) -> bool:
         """Returns whether the round must end."""
@@ -64,7 +68,7 @@ class Rounds:
 
     def _round_length(self, overhead: float, report: Report) -> int:
         """Long enough to be worth its overhead, and short enough to keep the working set fresh."""
-        count = min(self.sweeps / 2, 1.5 * overhead / self.sweep_work + self.sweeps / 10)
+        count = min(self.age / 2, 1.5 * overhead / self.sweep_work + self.age / 10)
         count = max(count, FEWEST_SWEEPS + 2 * isinstance(self.point, Restricted))
         if self.rate > 0 and not self.point.penalty.is_norm:
             needed = 1.3 * math.log(max(self.gap / report.tol, 1)) / self.rate + 1
@@ -73,7 +77,7 @@ class Rounds:
 
     def _advance(self, sweeps: Sweeps, count: int, report: Report) -> float:
         """Returns a guess at the gap."""
-        point, is_norm = self.point, self.point.penalty.is_norm
+        point = self.point
         moved = point.begin_round()
         for index in range(count):
             self.sweeps += 1
@@ -90,24 +94,23 @@ class Rounds:
         self._propose()
         gap = 1 - self._bound(dual_loss) / max(self.objective, 1e-300)
         self.rate = math.log(self.gap / gap) / sweeps.count if 0 < gap < self.gap < 0.5 else 0.0
-        error = method.primal_error(self.objective, lagrangian, length, sweeps.count, self.sweeps)
-        if is_norm and not self.problem.loss.smooth:
-            self._adapt_damping(self.objective - lagrangian, length, sweeps.count)
+        self.gap = gap
+        return self._steer(Estimates(lagrangian, dual_loss, length), sweeps.count, report)
+
+    def _steer(self, estimates: Estimates, count: int, report: Report) -> float:
+        """Decides whether to cool next. Returns a guess at the gap."""
+        lagrangian, _, length = estimates
+        gap, is_norm = self.gap, self.point.penalty.is_norm
+        error = method.primal_error(self.objective, lagrangian, length, count, self.sweeps)
         # Until it cools, a lagging bound says little about its progress.
         lags = is_norm or (gap > 10 * error and self.rate * self.sweeps < 1)
-        self.gap, is_ready = gap, self.sweeps >= self.next_cooling
+        is_ready = self.sweeps >= self.next_cooling
         self.cooling_due = lags and is_ready and method.is_time_to_cool(error, report)
         if not is_norm:
             return gap
         # A cooling that just missed has left a bound that better weights can still meet.
-        by_record = 1 - report.objective * (1 - report.gap) / max(self.objective, 1e-300)
+        by_record = 1 - report.bound / max(self.objective, 1e-300)
         return min(gap, abs(by_record), max(error, 1.1 * report.tol))
-
-    def _adapt_damping(self, jitter: float, length: float, count: int) -> None:
-        """Shorter steps jitter less, as in stochastic descent, but must not stop the progress."""
-        can_slow = jitter > JITTER_RATIO * method.gain_to_come(length, count, self.sweeps)
-        factor = (1 + count / self.sweeps) ** (3 if can_slow else -3)
-        self.extra_damping = max(self.extra_damping * factor, 1)
 
     def _balance(self) -> None:
         point = self.point
@@ -132,24 +135,28 @@ class Rounds:
         return dual_loss - C * point.of_penalty(lambda r, G: r.conjugate(G / C), point.correlation)
 
     def _cool(self, sweeps: Sweeps, report: Report) -> float:
+        length = method.cooling_length(self.problem.loss, self.sweeps)
+        return self._cool_towards(self.objective, length, sweeps, report)
+
+    def _cool_towards(self, optimum: float, length: float, sweeps: Sweeps, report: Report) -> float:
         """Goes on until the bound is good, can get no better, or has lost too much of its value."""
         point, tol = self.point, report.tol
         kept = point.centre.copy(), point.average.copy()
-        length = method.cooling_length(self.problem.loss, self.sweeps)
         quadratic = self.C * (point.penalty.along_ray(point.centre) or (0, 0))[1]
-        dual_loss, stage = self.objective + quadratic, max(int(length / COOLING_STAGES), 1)
+        dual_loss, stage = optimum + quadratic, max(int(length / COOLING_STAGES), 1)
+
+        def is_done() -> bool:
+            bound = self._bound(dual_loss)
+            self.gap = 1 - bound / self.objective
+            return self.gap <= tol or bound >= (1 - 0.05 * tol) * dual_loss
+
         for index in range(1, int(min(2.5 * length, report.budget)) + 1):
             sweeps.set(method.COLDEST ** (index / length), method.cooling_C(report))
             if sweeps.one(1.0, self.cooling_momentum):
                 break
-            if index % stage:
-                continue
-            self.gap = 1 - self._bound(dual_loss) / self.objective
-            if self.gap <= tol or index % (5 * stage) == 0:  # the dual's value takes longer to find
-                bound = self._bound(dual_loss := point.dual_loss())
-                self.gap = 1 - bound / self.objective
-                is_spent = dual_loss - quadratic < (1 - 4 * tol) * self.objective
-                if self.gap <= tol or bound == dual_loss or is_spent:
+            if index % stage == 0 and (is_done() or index % (5 * stage) == 0):
+                dual_loss = point.dual_loss()  # which takes longer to find
+                if is_done() or dual_loss - quadratic < (1 - 4 * tol) * optimum:
                     break
         point.centre, point.average = kept
         self.cooling_due, self.next_cooling = False, self.sweeps + sweeps.count
@@ -207,6 +214,13 @@ class SmoothRounds(Rounds):
                 self._adapt_momentum(length / count**2, loss_gap > self.loss_gap)
             length, self.loss_gap = length * (1 - self.momentum) / 2, loss_gap
         return Estimates(self.objective - loss_gap, self.objective - loss_gap - terms, length)
+
+    def _steer(self, estimates: Estimates, count: int, report: Report) -> float:
+        drift = method.gain_to_come(estimates.length, count, self.sweeps)
+        # Once the weights have all but arrived, momentum only feeds their jitter.
+        if drift < min(report.tol * self.objective, self.loss_gap):
+            self.most_momentum = min(self.most_momentum, max(2 * self.momentum - 1, 0.3))
+        return super()._steer(estimates, count, report)
 
     def _adapt_momentum(self, mean_step: float, is_worse: bool) -> None:
         """More while the weights keep to a straight line, and less if they may be circling."""

@@ -21,7 +21,7 @@ class Sweeps:
         if is_informed and isinstance(point.penalty, SeparablePenalty) and point.penalty.is_norm:
             # Weights that the penalty holds at zero need not shorten everyone's steps.
             shares = point.penalty.share_of_threshold(point.correlation / report.C)
-            self.damping[point.throughout_group((point.centre == 0) & (shares < 0.8))] *= 10
+            self.damping[point.throughout_group((point.centre == 0) & (shares < 0.9))] *= 10
         self.slopes = np.empty_like(self.damping)
         point.rests[:, 1] = 0
         if not point.problem.loss.smooth:

@@ -1,0 +1,73 @@
+"""Sweeps on some of the features, and annealed sweeps, reach the optimum of the whole problem."""
+
+import numpy as np
+import pytest
+
+import hingejax
+from hingejax._solvers.host import annealing, live_features
+from hingejax._solvers.host.live_features import LiveFeatures
+from tests.core_cases import indicators
+from tests.numpy_certificate import Objective
+
+pytestmark = pytest.mark.kernel
+X, Y = indicators(1500, 900, 6)
+ONES = np.ones(len(Y))
+
+
+@pytest.fixture
+def kept(monkeypatch):
+    """The size of each working set, with its C."""
+    sizes, choose = [], LiveFeatures._choose
+
+    def watched(point, C, movement):
+        choose(point, C, movement)
+        sizes.append((C, len(point.kept)))
+
+    monkeypatch.setattr(LiveFeatures, "_choose", watched)
+    return sizes
+
+
+def test_a_path_screens_features_before_the_first_sweep_of_each_warm_fit(kept):
+    Cs = [3, 2.5, 2]
+    path = hingejax.fit_path(X, Y, loss="log", penalty="l1", Cs=Cs, solver="dual_ascent")
+    for C, solution in zip(Cs, path, strict=True):
+        Objective(X, Y, "log", "l1", C, ONES).assert_solved(solution, 1e-3)
+    often_enough = np.count_nonzero(X.sum(axis=0) > 2)
+    first_at_2 = next(size for C, size in kept if C == 2)
+    assert path[2].weights.any(axis=1).sum() <= first_at_2 < often_enough / 2
+
+
+@pytest.mark.parametrize("classes", [2, 6])
+@pytest.mark.parametrize("penalty", ["l1", "group"])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_screened_sweeps_find_newtons_optimum_with_uneven_strengths(
+    kept, classes, penalty, fit_intercept
+):
+    strengths = np.random.default_rng(0).lognormal(size=X.shape[1])
+    strengths[5] = 0
+    options = {"loss": "log", "penalty": penalty, "C": 2, "tol": 1e-4}
+    options |= {"feature_strengths": strengths, "fit_intercept": fit_intercept}
+    swept = hingejax.fit(X, Y % classes, solver="dual_ascent", **options)
+    newton = hingejax.fit(X, Y % classes, solver="newton", **options)
+    assert swept.converged and kept[-1][1] < X.shape[1] / 2
+    assert swept.objective == pytest.approx(newton.objective, rel=1e-4)
+
+
+def test_a_working_set_that_is_too_narrow_is_caught_and_widened(monkeypatch):
+    """It admits only features that are far past their threshold, so its own bound is false."""
+    monkeypatch.setattr(live_features, "NEAR", 2.0)
+    solution = hingejax.fit(X, Y, loss="log", penalty="l1", C=1, solver="dual_ascent")
+    Objective(X, Y, "log", "l1", 1, ONES).assert_solved(solution, 1e-3)
+
+
+def test_heating_spares_sweeps_of_hinge_loss_with_l1(monkeypatch):
+    def sweeps():
+        options = {"loss": "hinge", "penalty": "l1", "C": 0.2, "solver": "dual_ascent"}
+        solutions = [hingejax.fit(X, Y, seed=seed, **options) for seed in range(3)]
+        for solution in solutions:
+            Objective(X, Y, "hinge", "l1", 0.2, ONES).assert_solved(solution, 1e-3)
+        return sum(solution.iterations for solution in solutions)
+
+    heated = sweeps()
+    monkeypatch.setattr(annealing, "HEATING", 1)
+    assert heated < 0.8 * sweeps()
