@@ -20,7 +20,6 @@ from hingejax._core.problem import Problem
 from hingejax._core.solution import Progress, Solution, held
 from hingejax._solvers.run import Limits
 
-RUN_LENGTH = 6  # longer runs have more warm starts, and shorter ones share the cores more evenly
 SHARED_BYTES = 2**30  # fits run side by side only while together they need no more than this
 THREAD_WORK = 3e5  # products in a pass, under which threads would only wait for each other's GIL
 
@@ -71,7 +70,8 @@ def side_by_side(fitter: Fitter, job: Callable[[Any, Limits], T], parts: Sequenc
 
 def follow(fitter: Fitter, Cs: np.ndarray, keep: Keeper, alone: bool = True) -> None:
     """Fits each of `Cs`. A path that has others beside it is one run."""
-    count = math.ceil(len(Cs) / RUN_LENGTH) if alone and at_once(fitter) > 1 else 1
+    # Each run costs a cold start, and can use another core: 2 for 12 values, and 4 for 50.
+    count = round(math.sqrt(len(Cs) / 3)) if alone and at_once(fitter) > 1 else 1
     # Runs of about equal work. Under a norm, the last fit takes some four times the first's.
     work = np.geomspace(1, 4 if fitter.problem.penalty.is_norm else 1, len(Cs))
     middles = work.cumsum() - work / 2

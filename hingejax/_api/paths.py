@@ -15,6 +15,7 @@ from hingejax._api.fitter import Fitter, device_of, working
 from hingejax._api.fitting import warn_if_short
 from hingejax._api.grid import grid_for
 from hingejax._api.one_vs_rest import fitter_for
+from hingejax._core.host_matrices import sparse
 from hingejax._core.host_problem import HostProblem
 from hingejax._core.solution import Progress, Solution, held, with_fields
 from hingejax.penalties import BasePenalty
@@ -59,8 +60,10 @@ def restored(solution: Solution) -> Solution:
 
 
 def _compact(array: Any) -> Any:
-    if scipy.sparse.issparse(array) or 4 * np.count_nonzero(array) < array.size:
+    if scipy.sparse.issparse(array):
         return scipy.sparse.csr_array(array)
+    if 4 * np.count_nonzero(array) < array.size:
+        return sparse(array)
     if array.nbytes <= MAX_BYTES_IN_MEMORY:
         return array
     with tempfile.TemporaryFile() as file:
