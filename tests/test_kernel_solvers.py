@@ -161,7 +161,7 @@ def large(kind):
         X = scipy.sparse.random_array((8000, 2000), density=0.03, format="csr", random_state=random)
     else:
         X = random.normal(size=(20_000, 120) if kind == "tall" else (4000, 300))
-    scores = X @ random.normal(size=(X.shape[1], {"sparse": 40, "tall": 2, "dense": 6}[kind]))
+    scores = X @ random.normal(size=(X.shape[1], {"sparse": 45, "tall": 2, "dense": 6}[kind]))
     return X, np.argmax(scores + random.gumbel(size=scores.shape), axis=1)
 
 

@@ -53,11 +53,31 @@ def test_screened_sweeps_find_newtons_optimum_with_uneven_strengths(
     assert swept.objective == pytest.approx(newton.objective, rel=1e-4)
 
 
-def test_a_working_set_that_is_too_narrow_is_caught_and_widened(monkeypatch):
-    """It admits only features that are far past their threshold, so its own bound is false."""
+def test_a_working_set_that_is_too_narrow_is_caught_and_widened(monkeypatch, kept):
+    """At first it readmits only features far past their threshold, so its own bound is false."""
     monkeypatch.setattr(live_features, "NEAR", 2.0)
     solution = hingejax.fit(X, Y, loss="log", penalty="l1", C=1, solver="dual_ascent")
     Objective(X, Y, "log", "l1", 1, ONES).assert_solved(solution, 1e-3)
+    sizes = [size for _, size in kept]
+    assert min(sizes) < solution.weights.any(axis=1).sum() <= sizes[-1]
+
+
+@pytest.mark.parametrize("few_weights", [0, live_features.FEW_WEIGHTS])
+def test_screened_sweeps_start_from_weights_alone_and_skip_examples(monkeypatch, kept, few_weights):
+    """With no weights counted as few, this set is too large for a step size each."""
+    monkeypatch.setattr(live_features, "FEW_WEIGHTS", few_weights)
+    shares = np.random.default_rng(0).choice([0, 1, 3], len(Y))
+    objective = Objective(X, Y, "log", "l1", 0.05, shares)
+    start = np.random.default_rng(0).normal(size=(X.shape[1], 6))
+    solution = hingejax.fit(**vars(objective), solver="dual_ascent", warm_start=start)
+    objective.assert_solved(solution, 1e-3)
+    assert kept[-1][1] > sum(X.shape) / 4
+
+
+def test_screened_sweeps_find_newtons_optimum_under_the_squared_hinge(kept):
+    options = {"loss": "squared_hinge", "penalty": "l1", "C": 3, "tol": 1e-4}
+    swept, newton = (hingejax.fit(X, Y, solver=s, **options) for s in ("dual_ascent", "newton"))
+    assert kept and swept.objective == pytest.approx(newton.objective, rel=1e-4)
 
 
 def test_heating_spares_sweeps_of_hinge_loss_with_l1(monkeypatch):

@@ -142,8 +142,10 @@ class HostSparse(HostMatrix):
             return product.T.tocsr() if scipy.sparse.issparse(product) else product.T
         residual, classes = np.ascontiguousarray(residual), residual.shape[1]
 
-        # Each class's sums run down the rows in order, whichever classes share a thread.
-        def part(span: slice) -> Weights:
+        # Each class's sums run down the rows in order, whichever classes share a thread. Parts
+        # are whole vectors of four, so a class meets the same instructions too.
+        def part(vectors: slice) -> Weights:
+            span = slice(4 * vectors.start, min(4 * vectors.stop, classes))
             sums = np.zeros((self.shape[1], span.stop - span.start))
             for rows in threads.spans(self.shape[0], self.shape[0] * 3e8 / products):
                 loops.add_transposed_times(
@@ -152,8 +154,8 @@ class HostSparse(HostMatrix):
             return sums
 
         products = max(self.entries, 1) * classes
-        width = 32 if products > 4 * PART_PRODUCTS and not threads.is_alone() else classes
-        parts = list(threads.each(part, threads.spans(classes, width)))
+        width = 8 if products > 4 * PART_PRODUCTS and not threads.is_alone() else classes
+        parts = list(threads.each(part, threads.spans(-(-classes // 4), width)))
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     @cached_property

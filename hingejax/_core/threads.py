@@ -1,6 +1,6 @@
 """The threads of a fit.
 
-Work is cut into parts by the size of the data alone, and threads only take parts, so no result
+A sum is cut into parts by the size of the data alone, and threads only take parts, so no result
 depends on their number. BLAS would cut its own work by the number of threads, and so is held to
 one while any fit runs.
 """

@@ -1,7 +1,6 @@
 """The models to choose among, the rule that picks one, and the reasons to doubt the pick."""
 
-import copy
-import functools
+import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral
@@ -57,29 +56,28 @@ class Candidates:
             raise ValueError(f"max_nonzero must be a whole number, 0 or more, not {max_nonzero!r}")
         self._budget = math.inf if max_nonzero is None else max_nonzero
         self._default_grid = default_grid or Cs is None
-        self._fitter = fitter_for(problem, device=device_of(problem), **options)
-        self._options, self._size = options, size
+        inspect.signature(hingejax.fit_path).bind(problem, **options)  # names a mistyped option
+        self._problem, self._options, self._size = problem, options, size
         self._path: Path | None = None
         self._added: dict[float, hingejax.Solution] = {}
         self.Cs = grid(problem, Cs)
         self.has_classes = problem.num_classes > 1
 
-    def fit_path(self, limits: Limits) -> None:
-        """The part of `fit` that may run on another thread."""
-        fitter = copy.copy(self._fitter)
-        fitter.limits = limits
-        self._path = path_of(fitter, self.Cs)
+    def fit_path(self, limits: Limits | None = None) -> None:
+        """The part of `fit` that may run beside other jobs, under their `limits`."""
+        fitter = fitter_for(self._problem, device=device_of(self._problem), **self._options)
+        fitter.limits = limits or fitter.limits
+        self._path, self._tol = path_of(fitter, self.Cs), fitter.limits.tol
 
     def fit(self) -> None:
-        problem, limits = self._fitter.problem, self._fitter.limits
         if self._path is None:
-            self.fit_path(limits)
+            self.fit_path()
         self.nonzeros = np.zeros(len(self.Cs), int)
         for index, solution in enumerate(self):
-            warn_if_short(solution, self.Cs[index], limits.tol)
+            warn_if_short(solution, self.Cs[index], self._tol)
             self.nonzeros[index] = self._size(solution)
         if self._default_grid and not self._affordable.all():
-            self._fill_budget(functools.partial(hingejax.fit, problem, **self._options), self._size)
+            self._fill_budget()
         if not self._affordable.any():
             raise ValueError(
                 f"no model has at most {self._budget:,} nonzero weights: the smallest has "
@@ -131,7 +129,7 @@ class Candidates:
     def _largest_affordable(self) -> int:
         return int(self.nonzeros[self._affordable].max(initial=0))
 
-    def _fill_budget(self, fit: Callable[..., "hingejax.Solution"], size: Size) -> None:
+    def _fill_budget(self) -> None:
         """Bisects between the C's that straddle the budget, or climbs above a grid that is over."""
         within = self.Cs[self._affordable].min(initial=math.inf)
         below = np.flatnonzero(self.Cs < within)
@@ -145,8 +143,8 @@ class Candidates:
             C = float(f"{C:.3g}")  # so that the C in a table can be typed back in
             if largest >= _FULL * self._budget or not over < C < within:
                 break
-            solution = fit(C=C, warm_start=solution)
-            nonzero = size(solution)
+            solution = hingejax.fit(self._problem, C=C, warm_start=solution, **self._options)
+            nonzero = self._size(solution)
             if nonzero <= self._budget:
                 within = C
                 if nonzero > largest:

@@ -26,7 +26,8 @@ class Iterate:
     counts: np.ndarray
 
     def __init__(self, problem: HostProblem, start: Start) -> None:
-        self.problem, self.features, self.penalty = problem, problem.features, problem.penalty
+        self.problem, self.penalty = problem, problem.penalty
+        self.swept = problem.features  # or its columns for the rows of the weights
         self.labels = problem.labels.astype(np.int32, copy=False)
         self.entries_per_score = problem.features.entries / problem.scores_shape[0]
         self.work_per_score = 30 + self.entries_per_score * self._work_per_entry
@@ -85,7 +86,7 @@ class Iterate:
         return np.ones_like(slopes)
 
     def sweep(self, sweeper: Any, slope: float, *part: int) -> int:
-        matrix, loss = self.features.in_kernel, self.problem.loss.in_kernel
+        matrix, loss = self.swept.in_kernel, self.problem.loss.in_kernel
         return sweeper.all_classes(matrix, loss, self.labels, *part)
 
     def weights(self, values: Weights) -> Weights:

@@ -21,13 +21,15 @@ from hingejax.penalties import SeparablePenalty
 # A feature is kept if moving each residual this far could take it to this share of its threshold.
 MOVEMENT, NEAR = 0.02, 0.8
 FREE_SHARE = 0.4  # of an example's weights: the rest are held at zero, and take no long steps
+FEW_WEIGHTS = 2**21  # whose memory is no concern
 LONGEST_KEPT = 4  # rounds, between two choices of the set
 
 
 class LiveFeatures(Iterate):
     """Some features' weights, and a residual for every class of every example.
 
-    Under L1 the weights stand in one column, so that each has its own step size.
+    Under L1, once a dual tells them apart, the weights stand in one column, so that each has its
+    own step size. That triples their memory, so a set that stays large goes without.
     """
 
     @staticmethod
@@ -40,7 +42,7 @@ class LiveFeatures(Iterate):
         weights = scipy.sparse.csr_array(given)
         self.kept = np.flatnonzero(np.diff(weights.indptr))
         self.centre = self.average = dense(weights[self.kept])
-        self.rounds = self.next_choice = self.coolings = 0
+        self.rounds, self.next_choice, self.movement = 0, 0, MOVEMENT
 
     def _start_residual(self, start: Start) -> None:
         self.residual = own_copy(start.residual, self.problem.scores_shape)
@@ -49,10 +51,9 @@ class LiveFeatures(Iterate):
 
     def prepare(self, C: float, cooling: bool) -> float:
         if cooling or self.rounds >= self.next_choice:
-            self._choose(
-                C, MOVEMENT * 2**self.coolings
-            )  # in case the last cooling's was too narrow
-            self.coolings += cooling
+            self._choose(C, self.movement)
+            if cooling:  # If another is needed, this set may have been too narrow.
+                self.movement = min(2 * self.movement, 2)
             self.next_choice = self.rounds + self.period
             self.period = min(self.period + self.is_informed, LONGEST_KEPT)
         self.rounds, self.is_informed = self.rounds + 1, True
@@ -65,16 +66,17 @@ class LiveFeatures(Iterate):
             correlation = problem.correlation(self.residual)
             shares = in_blocks(penalty, _nearest_share, correlation, np.concatenate)
             chosen = shares + _nearest_share(penalty, movement * np.sqrt(squares)) >= NEAR * C
-        else:  # No residual exceeds 1, so a feature that is too rare can have no weight.
+        else:  # A feature that is too rare can have no weight.
+            largest_residual = 1 if problem.loss.on_simplex and penalty.elementwise else 2
             correlation = np.broadcast_to(0.0, problem.weights_shape)
-            chosen = _nearest_share(penalty, np.sqrt(squares * counts)) > C
+            chosen = _nearest_share(penalty, largest_residual * np.sqrt(squares * counts)) > C
         centre, average = (part.reshape(-1, classes) for part in (self.centre, self.average))
         chosen[self.kept[centre.any(axis=1)]] = True
         chosen[[-1, *problem.unpenalized]] = True  # the last is an intercept, if there is one
         kept, stays = np.flatnonzero(chosen), chosen[self.kept]
         places = np.searchsorted(kept, self.kept[stays])
-        # At a cold start nothing tells a feature's weights apart, and there are many.
-        copies = classes if penalty.elementwise and self.is_informed else 1
+        is_small = len(kept) <= max(sum(problem.features.shape) / 4, FEW_WEIGHTS / classes)
+        copies = classes if penalty.elementwise and self.is_informed and is_small else 1
 
         def carried(values: Weights) -> Weights:
             result = np.zeros((len(kept), classes))
@@ -87,16 +89,14 @@ class LiveFeatures(Iterate):
         self.scale = metric(squares[kept], counts[kept]).repeat(copies)
         if np.ndim(penalty.strengths):
             self.penalty = penalty.with_strengths(penalty.strengths[kept].repeat(copies, 0))
-        self.kept, self.features = kept, problem.features  # so that two copies are never held
+        self.kept, self.swept = kept, problem.features  # so that two copies are never held
         if len(kept) < len(chosen):
-            self.features = HostSparse(problem.features.values[:, kept])
+            self.swept = HostSparse(problem.features.values[:, kept])
 
     def weights(self, values: Weights) -> Weights:
-        rows = sparse(values.reshape(len(self.kept), -1))
-        starts = rows.indptr[
-            np.searchsorted(self.kept, np.arange(self.problem.weights_shape[0] + 1))
-        ]
-        return scipy.sparse.csr_array((rows.data, rows.indices, starts), self.problem.weights_shape)
+        rows, shape = sparse(values.reshape(len(self.kept), -1)), self.problem.weights_shape
+        starts = rows.indptr[np.searchsorted(self.kept, np.arange(shape[0] + 1))]
+        return scipy.sparse.csr_array((rows.data, rows.indices, starts), shape)
 
 
 def _nearest_share(penalty: Any, correlation: Weights) -> np.ndarray:
