@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import hingejax
-from hingejax._solvers.host import annealing, live_features
+from hingejax._solvers.host import annealing, live_features, sweeps
 from hingejax._solvers.host.live_features import LiveFeatures
 from tests.core_cases import indicators
 from tests.numpy_certificate import Objective
@@ -81,13 +82,24 @@ def test_screened_sweeps_find_newtons_optimum_under_the_squared_hinge(kept):
 
 
 def test_heating_spares_sweeps_of_hinge_loss_with_l1(monkeypatch):
-    def sweeps():
+    def iterations():
         options = {"loss": "hinge", "penalty": "l1", "C": 0.2, "solver": "dual_ascent"}
         solutions = [hingejax.fit(X, Y, seed=seed, **options) for seed in range(3)]
         for solution in solutions:
             Objective(X, Y, "hinge", "l1", 0.2, ONES).assert_solved(solution, 1e-3)
         return sum(solution.iterations for solution in solutions)
 
-    heated = sweeps()
+    heated = iterations()
     monkeypatch.setattr(annealing, "HEATING", 1)
-    assert heated < 0.8 * sweeps()
+    assert heated < 0.8 * iterations()
+
+
+def test_a_sweep_in_many_parts_is_about_as_good_as_one(monkeypatch):
+    """Parts in a fixed order would make it cyclic, which takes over 50 times the sweeps here."""
+    features, labels = indicators(6000, 300, 6)
+    features = scipy.sparse.hstack([features, np.ones((len(labels), 3))], format="csr")
+    options = {"loss": "log", "penalty": "l2", "C": 0.1, "tol": 1e-5, "solver": "dual_ascent"}
+    whole = hingejax.fit(features, labels, **options)
+    monkeypatch.setattr(sweeps, "PART_WORK", 2e4)
+    in_parts = hingejax.fit(features, labels, **options)
+    assert in_parts.converged and in_parts.iterations <= 1.5 * whole.iterations

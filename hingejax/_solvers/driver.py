@@ -34,7 +34,8 @@ class Proposal(NamedTuple):
     gap: Any = 0.0  # the solver's own guess, which decides only when the true one is worked out
     work: float = 0.0  # roughly in nanoseconds, but counted, so that no result depends on a clock
     exhausted: bool = False  # whether the method can do no better
-    has_bound: bool = False  # whether its residual is one to keep, even if the gap is still wide
+    # Whether the residual is one to keep though the gap is still wide, or not worth judging at all.
+    has_bound: bool | None = None
 
 
 def built(part: Any) -> Any:

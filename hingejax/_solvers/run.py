@@ -91,14 +91,16 @@ class Run:
         is_watched = self.limits.progress and self.limits.shows_weights
         wait = (CERTIFY_WATCHED if is_watched else CERTIFY_EVERY) * self.certificate_work
         if hopeful or proposal.has_bound or self.work > wait or not self.unfinished:
-            self.certify(built(proposal.weights), proposal.residual)
+            self.certify(
+                built(proposal.weights), proposal.residual, proposal.has_bound is not False
+            )
             self.last_guess, self.work = guess if hopeful else math.inf, 0.0
         self._report()
 
-    def certify(self, weights: Any, residual: Any) -> None:
+    def certify(self, weights: Any, residual: Any, with_bound: bool = True) -> None:
         objective = self._formula("primal")(weights, self.C)
         self.record = self.record.with_weights(weights, float(objective))
-        if self.record.residual is None or self.record.gap > self.limits.tol:
+        if self.record.residual is None or (with_bound and self.record.gap > self.limits.tol):
             bound, residual = self._formula("dual")(built(residual), weights, self.C)
             self.record = self.record.with_bound(float(bound), residual)
         if self.record.disproved:

@@ -54,10 +54,14 @@ class LiveFeatures(Iterate):
             self._choose(C, self.movement)
             if cooling:  # If another is needed, this set may have been too narrow.
                 self.movement = min(2 * self.movement, 2)
-            self.next_choice = self.rounds + self.period
+            self.next_choice = self.rounds + (1 if cooling else self.period)
             self.period = min(self.period + self.is_informed, LONGEST_KEPT)
         self.rounds, self.is_informed = self.rounds + 1, True
         return super().prepare(C, cooling)
+
+    def end_round(self) -> None:
+        if self.rounds >= self.next_choice:
+            self.swept = self.problem.features
 
     def _choose(self, C: float, movement: float) -> None:
         problem, (squares, counts) = self.problem, self.problem.moments

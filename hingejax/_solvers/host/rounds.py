@@ -48,12 +48,15 @@ class Rounds:
             self._balance()
         is_informed, seed = self.is_warm or self.sweeps > 0, int(self.random.integers(2**62))
         sweeps = Sweeps(point, self.omega, is_informed, seed, report)
-        if cools := self.cooling_due:
-            guess = self._cool(sweeps, report)
+        has_bound: bool | None
+        if self.cooling_due:
+            guess, has_bound = self._cool(sweeps, report), True
         else:
             guess = self._advance(sweeps, self._round_length(overhead, report), report)
+            has_bound = False if point.penalty.is_norm and self.gap > 10 * report.gap else None
+        point.end_round()
         work, residual = overhead + sweeps.work, point.whole_residual
-        return Proposal(self._weights, residual, sweeps.count, guess, work, has_bound=cools)
+        return Proposal(self._weights, residual, sweeps.count, guess, work, has_bound=has_bound)
 
     def _sweep(self, sweeps: Sweeps, index: int) -> bool:
         """Returns whether the round must end."""

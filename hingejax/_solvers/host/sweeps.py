@@ -55,15 +55,23 @@ class Sweeps:
             if is_smooth and mean:  # a few examples that return from a rest must not raise the bar
                 mean = point.least_mean_gap = min(point.least_mean_gap, mean)
             self.sweeper.negligible = mean * (NEGLIGIBLE_GAP if is_smooth else NEGLIGIBLE_GAIN)
-        for part in range(self.parts):
+        for part, parts in self._parts():
             self.seed += 1
-            scored = point.sweep(self.sweeper, self.speed, part, self.parts, self.seed)
+            scored = point.sweep(self.sweeper, self.speed, part, parts, self.seed)
             self.work += scored * point.work_per_score
             if must_stop := self.report.must_stop():
                 break
         self._recentre(share, momentum)
         self.count += 1
         return must_stop
+
+    def _parts(self) -> list[tuple[int, int]]:
+        """Cut and ordered anew for each sweep: dual ascent is far slower in a repeating order."""
+        if self.parts == 1:
+            return [(0, 1)]
+        random = np.random.default_rng(self.seed)
+        parts = int(random.integers(self.parts, 2 * self.parts))
+        return [(int(part), parts) for part in random.permutation(parts)]
 
     def _recentre(self, share: float, momentum: float) -> None:
         """With a share of zero, it only sets the weights that the next sweep starts from."""
