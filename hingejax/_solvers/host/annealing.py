@@ -46,6 +46,7 @@ class AnnealedRounds(HingeRounds):
 
     def _heat(self, bound: float, tol: float) -> None:
         """Goes on while the bound is near enough for calmer weights to meet it."""
-        is_near = self.lagrangian - bound < 0.9 * tol * self.objective
+        # The Lagrangian is above the optimum by the drift, which heating goes on to gain.
+        is_near = self.lagrangian - bound < 1.2 * tol * self.objective
         goes_on = is_near and self.temperature < HOTTEST
         self.temperature = self.temperature * HEATING if goes_on else 1.0
