@@ -64,7 +64,8 @@ struct SparseRow {
     });
   }
 
-  // `W += (scale(j) x_j)^T change`, for the same shape of `W`.
+  // `W += (scale(j) x_j)^T change`, for the same shape of `W`. A feature's scale is one number, or
+  // points to one for each column.
   template <class Scale>
   void add_outer(double* matrix, Index stride, Index count, const double* change,
                  const Scale& scale) const {
@@ -76,29 +77,15 @@ struct SparseRow {
       for (int r = 0; r < held; ++r) part[r] = load<Lanes>(change + offset + r * width);
       for (Index e = 0; e < size; ++e) {
         double* to = matrix + indices[e] * stride + offset;
-        const double factor = values[e] * scale(indices[e]);
+        const auto factor = [value = values[e], by = scale(indices[e])]([[maybe_unused]] Index at) {
+          if constexpr (std::is_pointer_v<decltype(by)>)
+            return value * load<Lanes>(by + at);
+          else
+            return value * by;
+        };
 #pragma GCC unroll 12
         for (int r = 0; r < held; ++r)
-          store(to + r * width, load<Lanes>(to + r * width) + factor * part[r]);
-      }
-    });
-  }
-
-  // `W += scales * (x^T change)`, with a scale for each weight.
-  void add_outer(double* matrix, Index count, const double* change, const double* scales) const {
-    in_pieces(count, [&]<class Lanes>(Index offset, auto registers, Lanes) {
-      constexpr Index width = sizeof(Lanes) / sizeof(double);
-      constexpr int held = decltype(registers)::value;
-      Lanes part[held];
-#pragma GCC unroll 12
-      for (int r = 0; r < held; ++r) part[r] = load<Lanes>(change + offset + r * width);
-      for (Index e = 0; e < size; ++e) {
-        double* to = matrix + indices[e] * count + offset;
-        const double *by = scales + indices[e] * count + offset, value = values[e];
-#pragma GCC unroll 12
-        for (int r = 0; r < held; ++r)
-          store(to + r * width,
-                load<Lanes>(to + r * width) + value * load<Lanes>(by + r * width) * part[r]);
+          store(to + r * width, load<Lanes>(to + r * width) + factor(offset + r * width) * part[r]);
       }
     });
   }

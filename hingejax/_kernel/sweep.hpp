@@ -98,7 +98,10 @@ struct SparseLayoutByWeight : SparseLayout {
   void curvatures(Index i, double* out) const {
     X.row(i).times(slopes, classes, classes, out, [](double x) { return x * x; });
   }
-  void add(Index i, const double* change) { X.row(i).add_outer(weights, classes, change, slopes); }
+  void add(Index i, const double* change) {
+    X.row(i).add_outer(weights, classes, classes, change,
+                       [&](Index j) { return slopes + j * classes; });
+  }
 };
 
 // One weight vector, on either kind of matrix.
