@@ -94,6 +94,17 @@ def test_heating_spares_sweeps_of_hinge_loss_with_l1(monkeypatch):
     assert heated < 0.8 * iterations()
 
 
+def test_heating_keeps_tiny_weights_out(monkeypatch):
+    def nonzero():
+        solution = hingejax.fit(X, Y, loss="hinge", penalty="l1", C=0.2, solver="dual_ascent")
+        Objective(X, Y, "hinge", "l1", 0.2, ONES).assert_solved(solution, 1e-3)
+        return solution.nonzero
+
+    guarded = nonzero()
+    monkeypatch.setattr(annealing, "ENTRY_FACTOR", 1)
+    assert guarded < 0.99 * nonzero()
+
+
 def test_a_sweep_in_many_parts_is_about_as_good_as_one(monkeypatch):
     """Parts in a fixed order would make it cyclic, which takes over 50 times the sweeps here."""
     features, labels = indicators(6000, 300, 6)

@@ -12,6 +12,8 @@ from hingejax._solvers.host.sweeps import Sweeps
 
 HEATING, HOTTEST = 4, 256  # the factor on `sigma` from one round to the next, and where it ends
 JITTER_RATIO = 80  # to the drift, past which a long fit slows for good. With less it can freeze.
+# On a zero weight's threshold while hot. Short steps let in tiny weights, and clear them slowly.
+ENTRY_FACTOR = 1.1
 
 
 class AnnealedRounds(HingeRounds):
@@ -19,6 +21,7 @@ class AnnealedRounds(HingeRounds):
 
     def _sweep(self, sweeps: Sweeps, index: int) -> bool:
         if index == 0 and self.temperature > 1:
+            sweeps.threshold[self.point.throughout_group(self.point.centre == 0)] *= ENTRY_FACTOR
             sweeps.set(self.temperature, self.C)
         return super()._sweep(sweeps, index)
 
