@@ -105,6 +105,19 @@ def test_heating_keeps_tiny_weights_out(monkeypatch):
     assert guarded < 0.99 * nonzero()
 
 
+def test_an_intercept_that_indicators_add_up_to_costs_few_sweeps():
+    """Damped like the other features, it takes nearly four times the sweeps here."""
+    random = np.random.default_rng(0)
+    words = random.zipf(1.5, (4000, 8)) % 500  # one word in each of eight places
+    labels = np.minimum(random.geometric(0.3, 500) - 1, 11)[words[:, 0]]
+    places = np.arange(4000).repeat(8), (words + 500 * np.arange(8)).ravel()
+    features = scipy.sparse.csr_array((np.ones(words.size), places))
+    options = {"loss": "log", "penalty": "l2", "C": 0.5, "solver": "dual_ascent"}
+    plain = hingejax.fit(features, labels, **options)
+    shifted = hingejax.fit(features, labels, fit_intercept=True, **options)
+    assert shifted.converged and shifted.iterations < 2 * plain.iterations
+
+
 def test_a_sweep_in_many_parts_is_about_as_good_as_one(monkeypatch):
     """Parts in a fixed order would make it cyclic, which takes over 50 times the sweeps here."""
     features, labels = indicators(6000, 300, 6)

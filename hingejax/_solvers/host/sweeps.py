@@ -12,6 +12,7 @@ from hingejax.penalties import ElasticNet, SeparablePenalty
 PART_WORK = 1e8  # between two looks at the clock
 # An example rests if its gap, or under hinge loss its step's gain, is this share of the mean.
 NEGLIGIBLE_GAP, NEGLIGIBLE_GAIN = 0.1, 0.02
+INTERCEPT_SHARE = 0.08  # of an example's curvature, at least. More would shorten the other steps.
 
 
 class Sweeps:
@@ -22,6 +23,8 @@ class Sweeps:
             # Weights that the penalty holds at zero need not shorten everyone's steps.
             shares = point.penalty.share_of_threshold(point.correlation / report.C)
             self.damping[point.throughout_group((point.centre == 0) & (shares < 0.9))] *= 10
+        if point.problem.has_intercept and isinstance(point.penalty, SeparablePenalty):
+            self._hasten_intercept()
         self.slopes = np.empty_like(self.damping)
         point.rests[:, 1] = 0
         if not point.problem.loss.smooth:
@@ -33,6 +36,15 @@ class Sweeps:
         self.parts = 1 + int(point.residual.size * (point.entries_per_score + 10) / PART_WORK)
         self.C, self.began = math.nan, self.weights
         self.set(1.0, report.C)
+
+    def _hasten_intercept(self) -> None:
+        """Damped like any frequent feature, it creeps where indicators add up to a constant."""
+        point = self.point
+        is_free = point.by_row(point.penalty.strengths) == 0
+        curvature = point.by_row(self.report.C * point.penalty.curvature)
+        parts = point.squares[:, 0] / (self.damping + curvature)
+        if free_part := parts[is_free].sum():
+            self.damping[is_free] /= max(INTERCEPT_SHARE * parts.sum() / free_part, 1)
 
     def set(self, temperature: float, C: float) -> None:
         point = self.point
