@@ -94,7 +94,9 @@ class Run:
             self.certify(
                 built(proposal.weights), proposal.residual, proposal.has_bound is not False
             )
-            self.last_guess, self.work = guess if hopeful else math.inf, 0.0
+            # A guess that was tiny by chance must not put off the next certificate.
+            self.last_guess = max(guess, self.limits.tol / 10) if hopeful else math.inf
+            self.work = 0.0
         self._report()
 
     def certify(self, weights: Any, residual: Any, with_bound: bool = True) -> None:

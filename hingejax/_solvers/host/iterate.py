@@ -80,6 +80,12 @@ class Iterate:
         """A number, or a column with one for each row of the weights, as a new vector."""
         return np.full((len(self.centre), 1), values, float).ravel()
 
+    def free_rows(self) -> np.ndarray:
+        """Of the weights: those without a penalty, if an intercept is among them."""
+        if self.problem.has_intercept and isinstance(self.penalty, SeparablePenalty):
+            return np.flatnonzero(self.by_row(self.penalty.strengths) == 0)
+        return np.zeros(0, int)
+
     def throughout_group(self, holds: np.ndarray) -> np.ndarray:
         """For each row, whether something holds for all the weights that share its step size."""
         return np.asarray(holds.all(axis=1))

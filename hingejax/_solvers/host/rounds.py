@@ -95,7 +95,7 @@ class Rounds:
         lagrangian, dual_loss, length = self._review(length, sweeps.count, value, terms)
         self._balance()
         self._propose()
-        gap = 1 - self._bound(dual_loss) / max(self.objective, 1e-300)
+        gap = abs(1 - self._bound(dual_loss) / max(self.objective, 1e-300))
         self.rate = math.log(self.gap / gap) / sweeps.count if 0 < gap < self.gap < 0.5 else 0.0
         self.gap = gap
         return self._steer(Estimates(lagrangian, dual_loss, length), sweeps.count, report)
@@ -135,6 +135,8 @@ class Rounds:
         if point.penalty.is_norm:
             norm = point.of_penalty(lambda r, G: r.dual_norm(G), point.correlation, max)
             return dual_loss / max(norm / C, 1)
+        free = point.free_rows()  # whose correlation the certificate removes, at about this cost
+        dual_loss -= float(np.vdot(point.correlation[free], point.centre[free]))
         return dual_loss - C * point.of_penalty(lambda r, G: r.conjugate(G / C), point.correlation)
 
     def _cool(self, sweeps: Sweeps, report: Report) -> float:

@@ -23,8 +23,8 @@ class Sweeps:
             # Weights that the penalty holds at zero need not shorten everyone's steps.
             shares = point.penalty.share_of_threshold(point.correlation / report.C)
             self.damping[point.throughout_group((point.centre == 0) & (shares < 0.9))] *= 10
-        if point.problem.has_intercept and isinstance(point.penalty, SeparablePenalty):
-            self._hasten_intercept()
+        if len(free := point.free_rows()):
+            self._hasten_intercept(free)
         self.slopes = np.empty_like(self.damping)
         point.rests[:, 1] = 0
         if not point.problem.loss.smooth:
@@ -37,14 +37,13 @@ class Sweeps:
         self.C, self.began = math.nan, self.weights
         self.set(1.0, report.C)
 
-    def _hasten_intercept(self) -> None:
+    def _hasten_intercept(self, free: np.ndarray) -> None:
         """Damped like any frequent feature, it creeps where indicators add up to a constant."""
         point = self.point
-        is_free = point.by_row(point.penalty.strengths) == 0
         curvature = point.by_row(self.report.C * point.penalty.curvature)
         parts = point.squares[:, 0] / (self.damping + curvature)
-        if free_part := parts[is_free].sum():
-            self.damping[is_free] /= max(INTERCEPT_SHARE * parts.sum() / free_part, 1)
+        if free_part := parts[free].sum():
+            self.damping[free] /= max(INTERCEPT_SHARE * parts.sum() / free_part, 1)
 
     def set(self, temperature: float, C: float) -> None:
         point = self.point
