@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
-from core_cases import DATA
+from core_cases import DATA, indicators
 from liblinear import liblinearutil
 from scipy.special import entr
 from sklearn.linear_model import LogisticRegression
@@ -11,7 +11,8 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 
 import hingejax
-from hingejax._api import continuation
+from hingejax._api import continuation, one_vs_rest
+from hingejax._solvers import choice
 from hingejax.estimators import SparseLinearClassifier, SparseLinearClassifierCV
 
 X, y = DATA["standardized"]
@@ -155,6 +156,42 @@ def test_progress_is_that_of_the_whole_model(monkeypatch):
         assert now.objective == pytest.approx(value)
         assert now.objective * (1 - now.gap) <= solution.objective
     assert len(seen) > 3 and seen[-1].gap == solution.gap
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("layout", [scipy.sparse.csr_array, lambda X: X.toarray()])
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize("loss", ["squared_hinge", "log"])
+def test_shared_sweeps_reach_the_optimum_of_separate_fits(loss, penalty, layout, monkeypatch):
+    X, y = indicators(600, 150, 5)
+    X, weights = layout(X), np.arange(len(y)) % 3
+    options = {"loss": loss, "penalty": penalty, "multi_class": "ovr", "fit_intercept": True}
+    options |= {"Cs": [2, 1], "sample_weight": weights}
+    with monkeypatch.context() as patch:
+        patch.setattr(one_vs_rest, "SHARED_BYTES", 0)
+        apart = hingejax.fit_path(X, y, tol=1e-6, **options)
+    monkeypatch.setattr(choice, "sweeps_together", lambda *_: 1000)
+    monkeypatch.delattr(one_vs_rest.OneVsRestFitter, "_fit_apart")
+    for C, ours, best in zip([2, 1], hingejax.fit_path(X, y, **options), apart, strict=True):
+        assert_proved(ours, X, np.eye(5)[y], loss, penalty, C, weights)
+        assert ours.objective == pytest.approx(best.objective, rel=1e-3)
+
+
+@pytest.mark.kernel
+def test_separate_fits_go_on_from_shared_sweeps_that_fall_short(monkeypatch):
+    monkeypatch.setattr(choice, "MOST_TOGETHER", 6)
+    monkeypatch.setattr(one_vs_rest, "PROGRESS_SECONDS", 0)
+    seen, options = [], {"loss": "squared_hinge", "tol": 1e-9}
+    solution = hingejax.fit(X, y, progress=seen.append, **options)
+    assert_proved(solution, X, np.eye(3)[y], "squared_hinge", "l1", 1)
+    assert solution.converged and solution.iterations > 7
+    for now in seen:
+        value = objective(X, np.eye(3)[y], now.weights, 0, "squared_hinge", "l1", 1)
+        assert now.objective == pytest.approx(value)
+    assert (np.diff([now.gap for now in seen]) < 1e-12).all()
+    assert (np.diff([now.iterations for now in seen]) >= 0).all()
+    with pytest.warns(hingejax.ConvergenceWarning, match="iteration limit"):
+        assert hingejax.fit(X, y, max_iter=7, **options).iterations == 7
 
 
 def test_threads_change_no_weight(monkeypatch):

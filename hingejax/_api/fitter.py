@@ -25,6 +25,8 @@ from hingejax._solvers.driver import Start
 from hingejax._solvers.run import Limits, Run, WithoutWeights, complement
 from hingejax.penalties import ElasticNet
 
+DENSE_COPIES = 6  # of the weights and the dual, that a fit on the host holds if they are dense
+
 
 @contextmanager
 def working(n_jobs: Any) -> Iterator[None]:
@@ -146,7 +148,7 @@ def _copies(problem: HostProblem, solver: str) -> float:
         return 30
     compact = isinstance(problem.features, HostSparse) and isinstance(problem.penalty, ElasticNet)
     if not (problem.loss.has_sparse_dual and compact) or problem.unpenalized:
-        return 6
+        return DENSE_COPIES
     return min(200 / problem.num_classes, 1)
 
 

@@ -1,24 +1,29 @@
 """Each class against the rest: binary problems that share their features, and nothing else.
 
 Their objectives add up, and so do their bounds, so the gap of the whole is as true as theirs.
+Under a smooth loss, one sweep serves all the classes at once. Where that is too large or proves
+slow, each class has a fit of its own.
 """
 
+import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from hingejax._api import checks
-from hingejax._api.continuation import side_by_side
-from hingejax._api.fitter import Fitter, runs_on_host
+from hingejax._api.continuation import SHARED_BYTES, side_by_side
+from hingejax._api.fitter import DENSE_COPIES, Fitter, runs_on_host
+from hingejax._core import memory
 from hingejax._core.host_matrices import dense
 from hingejax._core.host_problem import HostProblem
-from hingejax._core.solution import Progress, Solution, Status, with_fields
+from hingejax._core.solution import Progress, Solution, Status, held, with_fields
+from hingejax._solvers import choice
 from hingejax._solvers.run import PROGRESS_SECONDS, Limits
 from hingejax.losses import BinaryHinge, Hinge, OneVsRest
 from hingejax.penalties import ElasticNet
@@ -53,12 +58,21 @@ def _binary_problem(problem: HostProblem, k: int) -> HostProblem:
     return binary
 
 
-class _Columns(NamedTuple):
+def _suits_one_fit(problem: HostProblem, solver: str, device: Any) -> bool:
+    needed = 8 * DENSE_COPIES * sum(problem.features.shape) * problem.num_classes
+    fits = needed <= min(SHARED_BYTES, memory.limit())
+    is_free_to = solver == "auto" and runs_on_host(problem, solver, device)
+    return fits and is_free_to and choice.suits_sweeps_together(problem)
+
+
+class _Columns:
     """A warm start, of which each class takes its part when its turn comes."""
 
-    weights: Any
-    intercept: np.ndarray
-    dual: Any
+    def __init__(self, weights: Any, intercept: np.ndarray, dual: Any) -> None:
+        self.intercept = intercept
+        self.weights, self.dual = (
+            part.tocsc() if scipy.sparse.issparse(part) else part for part in (weights, dual)
+        )
 
     def of(self, k: int) -> tuple:
         dual = None if self.dual is None else _column(self.dual, k)
@@ -77,6 +91,11 @@ class OneVsRestFitter(Fitter):
         # Only log loss has a dense dual.
         self.copies = 4 if problem.loss.binary.entropy else min(200 / problem.num_classes, 1)
         checks.size(problem.features.shape, problem.num_classes, self.copies)
+        self._together = None
+        if _suits_one_fit(problem, settings.get("solver", "auto"), settings.get("device")):
+            self._together = Fitter(problem, **settings)
+            self._together.sparsest = False  # which works on one class at a time
+            self.copies, self._sweeps = DENSE_COPIES, choice.sweeps_together(problem, first.problem)
 
     def _fitter(self, k: int) -> Fitter:
         binary, settings = _binary_problem(self.problem, k), self._settings
@@ -85,15 +104,37 @@ class OneVsRestFitter(Fitter):
         return (_TwoScoreFitter if needs_two else Fitter)(binary, **settings)
 
     def start_at(self, weights: Any, intercept: np.ndarray, dual: Any) -> Any:
-        weights, dual = (p.tocsc() if scipy.sparse.issparse(p) else p for p in (weights, dual))
-        return _Columns(weights, intercept, dual)
+        return weights, intercept, dual
 
     def fit(
         self, C: float, start: Any, began: float, limits: Limits | None = None, certify: bool = True
     ) -> Solution:
+        limits = limits or self.limits
+        if not self._together:
+            return self._fit_apart(C, start and _Columns(*start), began, limits, certify)
+        allowed = sys.maxsize if limits.max_iter is None else limits.max_iter
+        budget = limits._replace(max_iter=min(allowed, self._sweeps))
+        start = start and self._together.start_at(*start)
+        found = self._together.fit(C, start, began, budget, certify)
+        if found.converged and not self._settings.get("sparsest"):
+            return found
+        if limits.max_iter is not None:
+            limits = limits._replace(max_iter=max(allowed - found.iterations, 0))
+        start = _Columns(held(found, "weights"), found.intercept, held(found, "dual"))
+        return self._fit_apart(C, start, began, limits, True, found)
+
+    def _fit_apart(
+        self,
+        C: float,
+        start: _Columns | None,
+        began: float,
+        limits: Limits,
+        certify: bool,
+        so_far: Solution | None = None,
+    ) -> Solution:
         first = self._fitter(self.classes[0])
-        first.limits = limits or self.limits
-        tally = _Tally(self, first.limits.progress, began) if first.limits.progress else None
+        first.limits = limits
+        tally = _Tally(self, limits.progress, began, so_far) if limits.progress else None
 
         def fit_class(k: int, limits: Limits) -> Solution:
             fitter = first if k == self.classes[0] else self._fitter(k)
@@ -101,10 +142,13 @@ class OneVsRestFitter(Fitter):
                 limits = limits._replace(progress=lambda progress: tally.update(k, progress))
             if _intercept_suffices(fitter.problem):
                 limits = limits._replace(max_iter=0)
-            found = fitter.fit(C, start and fitter.start_at(*start.of(k)), began, limits, certify)
+            own = fitter.start_at(*start.of(k)) if start else None
+            found = fitter.fit(C, own, began, limits, certify)
             return with_fields(found, weights=_entries(found.weights), dual=_entries(found.dual))
 
-        solution = self._joined(side_by_side(first, fit_class, self.classes), first.limits.tol)
+        solution = self._joined(side_by_side(first, fit_class, self.classes), limits.tol)
+        if so_far:
+            solution = with_fields(solution, iterations=so_far.iterations + solution.iterations)
         if tally:
             numbers = solution.iterations, solution.objective, solution.gap
             weights = solution.sparse_weights[: None if self.limits.shows_weights else 0]
@@ -177,8 +221,10 @@ class _TwoScoreFitter(Fitter):
 class _Tally:
     """Adds up the classes' progress. A class that has yet to begin has the empty model."""
 
-    def __init__(self, fitter: OneVsRestFitter, listener: Any, began: float) -> None:
-        self._fitter, self._listener, self._began = fitter, listener, began
+    def __init__(
+        self, fitter: OneVsRestFitter, listener: Any, began: float, so_far: Solution | None
+    ) -> None:
+        self._fitter, self._listener, self._began, self._so_far = fitter, listener, began, so_far
         problem, count = fitter.problem, len(fitter.classes)
         self._objectives, self._gaps = fitter.empty_objectives.copy(), np.ones(count)
         features = problem.weights_shape[0] - problem.has_intercept
@@ -193,9 +239,16 @@ class _Tally:
                 self._weights[:, [index]] = np.diff(weights) if weights.shape[1] == 2 else weights
             self._iterations = max(self._iterations, now.iterations)
             if time.monotonic() >= self._due:
-                whole = _mirrored if _is_mirrored(self._fitter.problem) else np.copy
-                totals = self._fitter.totals(self._objectives, self._gaps)
-                self.report(now.C, self._iterations, *totals, whole(self._weights))
+                self.report(now.C, *self._best())
+
+    def _best(self) -> tuple[int, float, float, np.ndarray]:
+        objective, gap = self._fitter.totals(self._objectives, self._gaps)
+        iterations = self._iterations + (self._so_far.iterations if self._so_far else 0)
+        if self._so_far and self._so_far.gap < gap:
+            weights = self._so_far.weights[: len(self._weights)]
+            return iterations, self._so_far.objective, self._so_far.gap, weights
+        whole = _mirrored if _is_mirrored(self._fitter.problem) else np.copy
+        return iterations, objective, gap, whole(self._weights)
 
     def report(self, C: float, iterations: int, objective: float, gap: float, weights: Any) -> None:
         seconds = time.monotonic() - self._began

@@ -16,6 +16,7 @@ from hingejax._core import sparse_residuals, threads
 from hingejax._core.host_matrices import BLOCK_ENTRIES, dense_rows, sparse
 from hingejax._core.problem import ByExample, ByFeature, Problem
 from hingejax._shapes import FEW_COLUMNS, Array, PerFeature, Scalar, Scores, Weights
+from hingejax.losses import SimplexLoss
 from hingejax.penalties import BasePenalty, SeparablePenalty
 
 
@@ -55,7 +56,7 @@ class HostProblem(Problem):
         return result
 
     def _packs(self, residual: Scores) -> bool:
-        return self.loss.per_class and scipy.sparse.issparse(residual)
+        return isinstance(self.loss, SimplexLoss) and scipy.sparse.issparse(residual)
 
     def feasible(self, residual: Scores) -> Scores:
         if not self._packs(residual):

@@ -64,14 +64,15 @@ Index sweep_all(const Sweeper& sweeper, const Matrix& matrix, Name loss, const I
   constexpr bool is_sparse = std::is_same_v<Matrix, SparseMatrix>;
   // Weights that stand in one column have a slope each.
   const Index slope_count = size_of(sweeper.slopes);
-  const bool by_weight = is_sparse && loss == "log" && 0 < X.columns && X.columns < slope_count;
+  const bool by_weight = is_sparse && loss != "hinge" && 0 < X.columns && X.columns < slope_count;
   const Index classes = by_weight ? slope_count / X.columns : width_of(sweeper.weights);
   const AllClasses all{indices_in(labels, X.rows, std::max<Index>(classes, 2)), classes};
   const auto with = [&](auto step, const auto& layout) {
     return sweeper(step, layout, X.rows, X.rows * classes, classes, part, parts, seed);
   };
-  require(loss == "hinge" || loss == "log" || (loss == "squared_hinge" && classes == 1),
-          "this loss has no dual step");
+  const bool is_known =
+      classes == 1 ? loss == "squared_hinge" : loss == "ovr_squared_hinge" || loss == "ovr_log";
+  require(is_known || loss == "hinge" || loss == "log", "this loss has no dual step");
   double* weights = data(sweeper.weights, X.columns * classes);
   const double* slopes = data(sweeper.slopes, X.columns * (by_weight ? classes : 1));
   if (classes == 1) {
@@ -79,12 +80,16 @@ Index sweep_all(const Sweeper& sweeper, const Matrix& matrix, Name loss, const I
     if (loss == "squared_hinge") return with(SquaredHinge{}, layout);
     return loss == "hinge" ? with(BinaryHinge{}, layout) : with(Logistic{}, layout);
   }
+  const auto smooth = [&](const auto& layout) {
+    if (loss == "ovr_squared_hinge") return with(OneVsRest<SquaredHinge>{}, layout);
+    return loss == "log" ? with(Log{}, layout) : with(OneVsRest<Logistic>{}, layout);
+  };
   const auto visit = [&](const auto& layout) {
-    return loss == "hinge" ? with(Hinge{}, layout) : with(Log{}, layout);
+    return loss == "hinge" ? with(Hinge{}, layout) : smooth(layout);
   };
   if constexpr (is_sparse) {
     const SparseLayout layout{all, X, weights, slopes};
-    return by_weight ? with(Log{}, SparseLayoutByWeight{layout}) : visit(layout);
+    return by_weight ? smooth(SparseLayoutByWeight{layout}) : visit(layout);
   } else {
     return with_dense_layout(X, sweeper, all, visit);
   }

@@ -90,10 +90,10 @@ class Sweeper:
     def all_classes(
         self, X: Dense | Sparse, loss: str, labels: _Indices, part: int, parts: int, seed: int, /
     ) -> int:
-        """For "hinge" or "log". With one weight for each feature, the labels are 0 and 1.
+        """For a loss's `in_kernel`. With one weight for each feature, the labels are 0 and 1.
 
-        Under log loss on a sparse `X`, several classes' weights may stand in one column, feature
-        after feature, and so have a slope each.
+        Under a smooth loss on a sparse `X`, several classes' weights may stand in one column,
+        feature after feature, and so have a slope each.
         """
 
     def pairs(

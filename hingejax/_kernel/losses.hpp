@@ -195,6 +195,25 @@ struct Logistic : OfMargin<Logistic> {
   }
 };
 
+// A smooth loss of the margin for each class against the rest. The classes do not interact.
+template <class Loss>
+struct OneVsRest {
+  static constexpr bool is_smooth = true;
+
+  static Measures step(const Example& example, double* __restrict next) {
+    const auto [size, own, scores, curvatures, residual] = example;
+    double loss = 0, gap = 0;
+#pragma omp simd reduction(+ : loss, gap)
+    for (Index k = 0; k < size; ++k) {
+      const double sign = k == own ? 1 : -1;
+      Measures one;
+      next[k] = sign * Loss::next_mass(sign * scores[k], sign * residual[k], curvatures[k], one);
+      loss += one.loss, gap += one.gap;
+    }
+    return {loss, gap};
+  }
+};
+
 struct Gaussian {
   static double derivatives(const double* score, Index, double label, double* residual,
                             double* second) {

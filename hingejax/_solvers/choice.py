@@ -18,7 +18,7 @@ from hingejax._solvers.host.newton import Newton
 from hingejax._solvers.host.reductions import Reduced, Reduction, Screened
 from hingejax._solvers.host.succession import Succession
 from hingejax._solvers.host.whitening import whitened
-from hingejax.losses import Gaussian
+from hingejax.losses import Gaussian, OneVsRest
 from hingejax.penalties import ElasticNet
 
 _ON_HOST = {"interior_point": InteriorPoint(), "dual_ascent": DualAscent(), "newton": Newton()}
@@ -35,6 +35,7 @@ SMALL_FACTORIZATION = 3e9  # operations, up to which JAX's "auto" is the interio
 TINY_FACTORIZATION = 5e6  # and up to which `vmap` beats a loop of calls to the kernel
 MOST_DENSIFIED = 2e7  # entries
 MOST_COMPRESSED = 500  # features. With more, their products cost more than one fit saves.
+MOST_TOGETHER = 400  # sweeps of one class against the rest, for all classes at once
 _COLD = Start(None, None, 0)
 
 
@@ -66,6 +67,8 @@ def _automatic(problem: HostProblem) -> Solver:
     elastic, sweep_work = isinstance(penalty, ElasticNet), DualAscent().sweep_work(problem)
     finish = [InteriorPoint(finishing=True)] if elastic and loss.on_simplex else []
     sweeps = _conditioned(problem, sweep_work)
+    if isinstance(loss, OneVsRest):  # the other methods take one class at a time
+        return Succession(sweeps)
     if not loss.smooth:
         by_sweeps = 3e7 + (400 if penalty.is_norm else 30) * sweep_work
         if finish and finish[0].expected_work(problem, _COLD) < by_sweeps:
@@ -86,11 +89,31 @@ def _automatic(problem: HostProblem) -> Solver:
     newton = sweeps[-1].around(Newton()) if rotates else Reduced(Newton(), reductions.centred)
     if DualAscent().refusal(problem):
         return newton
-    # Coordinate descent suits L1 on dense data, unless many classes each need weights of their own.
-    has_few_weights = problem.num_classes == 1 or examples < problem.weights_shape[0]
-    if penalty.constraint or (is_lasso and is_dense and has_few_weights):
+    if penalty.constraint or _suits_coordinates(problem):
         return Succession([newton, sweeps[0], *finish])
     return Succession([*sweeps, newton, *finish])
+
+
+def _suits_coordinates(problem: HostProblem) -> bool:
+    """L1 on dense data does, unless many classes each need weights of their own."""
+    examples, features = problem.features.shape
+    is_lasso = getattr(problem.penalty, "l1", None) is not None
+    has_few_weights = problem.num_classes == 1 or examples < features
+    return is_lasso and isinstance(problem.features, HostDense) and has_few_weights
+
+
+def suits_sweeps_together(problem: HostProblem) -> bool:
+    """Whether the classes of one against the rest should share sweeps. All must have examples."""
+    is_plain = problem.num_classes > 2 and not problem.unpenalized and problem.mean_targets().all()
+    return bool(is_plain) and not _suits_coordinates(problem)
+
+
+def sweeps_together(problem: HostProblem, one_class: HostProblem) -> int:
+    """How many they may share: until they have cost what Newton's method would for each class."""
+    unknowns = problem.weights_shape[0]
+    by_newton = 6e6 + 10 * gram_work(one_class, unknowns, sample_size(one_class, unknowns))
+    affordable = problem.num_classes * by_newton / DualAscent().sweep_work(problem)
+    return math.ceil(min(affordable, MOST_TOGETHER))
 
 
 def _conditioned(problem: HostProblem, sweep_work: float) -> list[Reduced]:

@@ -24,6 +24,7 @@ from hingejax.losses._one_score import (
     Poisson,
     SquaredHinge,
 )
+from hingejax.losses._one_vs_rest import OneVsRest
 
 __all__ = [
     "LOSSES",
@@ -74,22 +75,6 @@ class SmoothLoss(Loss):
         import jax
 
         return -jax.grad(lambda scores: self.value(scores, labels).sum())(scores)
-
-
-@pytree
-class OneVsRest(Loss):
-    """The sum over classes of a binary loss, each of one class's score. `fit` solves them apart."""
-
-    binary: BinaryLoss
-    multilabel: bool = static(default=False)  # or else the labels are class indices
-
-    @property
-    def smooth(self) -> bool:  # type: ignore[override]
-        return self.binary.smooth
-
-    @property
-    def per_class(self) -> bool:
-        return not self.multilabel
 
 
 LOSSES: dict[str, Loss] = {

@@ -18,11 +18,12 @@ from hingejax.penalties import SeparablePenalty
 
 # The sweeps that a hinge fit is taken to have had if it is given a dual, and so a working set.
 HEAD_START = 20
+WITH_STEP = "hinge", "log", "squared_hinge", "ovr_log", "ovr_squared_hinge"
 
 
 class DualAscent(Solver):
     def refusal(self, problem: Problem) -> str | None:
-        has_step = problem.loss.in_kernel in ("hinge", "log", "squared_hinge")
+        has_step = problem.loss.in_kernel in WITH_STEP
         return None if has_step else "it takes hinge, squared hinge or log loss"
 
     def init(self, problem: HostProblem, C: float, start: Start) -> Start:
