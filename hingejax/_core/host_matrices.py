@@ -1,7 +1,8 @@
 """Feature matrices in the host's memory, used in place. Weights and residuals may be sparse."""
 
+import operator
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -91,7 +92,7 @@ class HostDense(HostMatrix):
 
     def scorer(self, weights: Weights) -> Callable[[slice], Scores]:
         weights = dense(weights)
-        used = np.flatnonzero(weights.any(axis=1))
+        used = np.flatnonzero(nonzeros_by_row(weights))
         if 16 * len(used) > len(weights):  # gathering a column costs about a line of the cache
             return lambda rows: self.values[rows] @ weights
         return lambda rows: self.values[rows].take(used, axis=1) @ weights[used]
@@ -103,7 +104,7 @@ class HostDense(HostMatrix):
 
         products = PART_PRODUCTS * min(4 / residual.shape[1], 0.25)
         parts = threads.spans(self.shape[0], max(products / self.shape[1], 256))
-        return np.ascontiguousarray(np.transpose(sum(threads.each(part, parts))))
+        return np.ascontiguousarray(reduce(operator.iadd, threads.each(part, parts)).T)
 
     def columns(self, chosen: np.ndarray) -> HostMatrix:
         result = np.empty((len(chosen), self.shape[0]))
@@ -177,6 +178,11 @@ def sparse(block: np.ndarray) -> scipy.sparse.csr_array:
     starts = np.searchsorted(rows, np.arange(len(block) + 1))
     parts = block[rows, columns], columns.astype(np.int32), starts.astype(np.int32)
     return scipy.sparse.csr_array(parts, shape=block.shape)
+
+
+def nonzeros_by_row(block: np.ndarray) -> np.ndarray:
+    """As `count_nonzero(block, axis=1)`, which is slow on short rows."""
+    return (block != 0) @ np.ones(block.shape[1], np.float32)
 
 
 def dense_rows(array: Any, rows: slice) -> np.ndarray:

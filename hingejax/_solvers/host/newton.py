@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hingejax._core import threads
-from hingejax._core.host_matrices import BLOCK_ENTRIES, dense
+from hingejax._core.host_matrices import BLOCK_ENTRIES, dense, nonzeros_by_row
 from hingejax._core.host_problem import HostProblem
 from hingejax._core.problem import Problem
 from hingejax._kernel import loops
@@ -109,7 +109,7 @@ def _least_shift(problem: HostProblem, weights: Weights) -> Weights:
     classes, penalty = problem.num_classes, problem.penalty
     if classes == 1 or not (isinstance(penalty, ElasticNet) and penalty.is_norm):
         return weights
-    rows = np.flatnonzero(2 * np.count_nonzero(weights, axis=1) > classes)
+    rows = np.flatnonzero(2 * nonzeros_by_row(weights) > classes)
     middle = np.sort(weights[rows], axis=1)[:, [(classes - 1) // 2, classes // 2]]
     weights[rows] -= np.clip(0, *middle.T)[:, None]
     return weights
