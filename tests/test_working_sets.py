@@ -105,17 +105,20 @@ def test_heating_keeps_tiny_weights_out(monkeypatch):
     assert guarded < 0.99 * nonzero()
 
 
-def test_an_intercept_that_indicators_add_up_to_costs_few_sweeps():
-    """Damped like the other features, it takes nearly four times the sweeps here."""
-    random = np.random.default_rng(0)
-    words = random.zipf(1.5, (4000, 8)) % 500  # one word in each of eight places
-    labels = np.minimum(random.geometric(0.3, 500) - 1, 11)[words[:, 0]]
-    places = np.arange(4000).repeat(8), (words + 500 * np.arange(8)).ravel()
-    features = scipy.sparse.csr_array((np.ones(words.size), places))
-    options = {"loss": "log", "penalty": "l2", "C": 0.5, "solver": "dual_ascent"}
-    plain = hingejax.fit(features, labels, **options)
-    shifted = hingejax.fit(features, labels, fit_intercept=True, **options)
-    assert shifted.converged and shifted.iterations < 2 * plain.iterations
+@pytest.mark.parametrize("loss", ["hinge", "log"])
+def test_a_faster_intercept_spares_sweeps_where_features_can_stand_in_for_it(loss, monkeypatch):
+    features = scipy.sparse.hstack([X, np.ones((len(Y), 3))], format="csr")
+    labels = np.where(np.arange(len(Y)) % 10, 0, Y)
+
+    def iterations():
+        options = {"loss": loss, "penalty": "l2", "C": 0.5, "solver": "dual_ascent", "tol": 1e-4}
+        solution = hingejax.fit(features, labels, fit_intercept=True, **options)
+        assert solution.converged
+        return solution.iterations
+
+    hastened = iterations()
+    monkeypatch.setattr(sweeps, "INTERCEPT_SHARE", 0)
+    assert hastened < 0.7 * iterations()
 
 
 def test_a_sweep_in_many_parts_is_about_as_good_as_one(monkeypatch):
