@@ -121,6 +121,18 @@ def test_a_faster_intercept_spares_sweeps_where_features_can_stand_in_for_it(los
     assert hastened < 0.7 * iterations()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_features_weight_is_not_taken_for_unused(seed):
+    """Its correlation is often zero for a while. Zeroing the weight then undoes the fit."""
+    features, labels = indicators(300, 900, 10, seed)
+    scales = 10 ** np.random.default_rng(seed).uniform(-2.5, 2.5, 900)
+    features = features.multiply(scales).tocsr()
+    solution = hingejax.fit(
+        features, labels, penalty="l2", C=1, solver="dual_ascent", max_iter=2000
+    )
+    Objective(features, labels, "hinge", "l2", 1, np.ones(300)).assert_solved(solution, 1e-3)
+
+
 def test_a_sweep_in_many_parts_is_about_as_good_as_one(monkeypatch):
     """Parts in a fixed order would make it cyclic, which takes over 50 times the sweeps here."""
     features, labels = indicators(6000, 300, 6)

@@ -52,15 +52,18 @@ def unused(
     residual: Scalar,
     decay: PerFeature,
     scale: PerFeature,
+    sweeps: Any,
 ) -> Array:
     """The weights that only linger in the average, or that L2 is taking to zero.
 
-    Those have no correlation. But if they `decay` too slowly, they may be what keeps it at zero.
+    Those have no correlation, and `decay` by this much in a sweep. If that is too slow, or a long
+    fit has left them large, they may be what keeps the correlation at zero.
     """
     if not isinstance(penalty, SeparablePenalty):
         return centre == 0
     idle = abs(correlation) <= 1e-9 * residual * scale**0.5
-    return (centre == 0) | (idle & (decay > 0.3))
+    is_small = abs(centre) * scale**0.5 <= (30 / sweeps) ** 3
+    return (centre == 0) | (idle & is_small & (decay * sweeps > 0.3))
 
 
 def gain_to_come(moved: Any, sweeps: Any, so_far: Any) -> Any:

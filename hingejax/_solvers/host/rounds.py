@@ -182,8 +182,8 @@ class HingeRounds(Rounds):
         point, problem, C = self.point, self.problem, self.C
         penalty, largest = point.penalty, abs(point.residual).max(initial=0)
         scale = point.scale[:, None]
-        decay = C * penalty.curvature * self.sweeps / (self.omega * scale)
-        unused = method.unused(penalty, point.centre, point.correlation, largest, decay, scale)
+        pace = C * penalty.curvature / (self.omega * scale), scale, self.sweeps
+        unused = method.unused(penalty, point.centre, point.correlation, largest, *pace)
         point.centre[unused] = 0
         values = np.where(unused, 0, point.average)
         weights, multiple = point.weights(values), 1.0

@@ -77,7 +77,7 @@ class DualAscent(Solver):
         proposed = (
             point.centre
             if problem.loss.smooth
-            else _hinge_weights(problem, point, C, scale, sweeps / sigma)
+            else _hinge_weights(problem, point, C, scale, sigma, sweeps)
         )
         objective = jnp.minimum(report.objective, problem.primal(proposed, C))
         error = method.primal_error(objective, lagrangian, moved, count, sweeps)
@@ -164,12 +164,12 @@ def _shuffled(count: int, seed: Any) -> Array:
 
 
 def _hinge_weights(
-    problem: Problem, point: Point, C: Any, scale: PerFeature, steps: PerFeature
+    problem: Problem, point: Point, C: Any, scale: PerFeature, sigma: PerFeature, sweeps: Any
 ) -> Weights:
     """The average, at its best multiple."""
     largest = problem.features.largest(jnp.abs(point.residual).max())
-    decay = C * problem.penalty.curvature * steps
-    unused = method.unused(problem.penalty, point.centre, point.correlation, largest, decay, scale)
+    pace = C * problem.penalty.curvature / sigma, scale, sweeps
+    unused = method.unused(problem.penalty, point.centre, point.correlation, largest, *pace)
     weights = jnp.where(unused, 0, point.average)
     if not isinstance(problem.penalty, ElasticNet):
         return weights
