@@ -198,3 +198,12 @@ for data in X, scipy.sparse.csr_array(X):
 assert not {"jax", "jaxlib", "jaxopt", "optax"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=300)
+
+
+def test_an_intercept_takes_the_features_offset_at_no_cost():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3000, 120))
+    y = np.argmax(X @ random.normal(size=(120, 3)) + 5 * random.gumbel(size=(3000, 3)), axis=1)
+    plain, shifted = (hingejax.fit(X + offset, y, C=0.05, fit_intercept=True) for offset in (0, 10))
+    assert shifted.converged and shifted.objective == pytest.approx(plain.objective, rel=1e-3)
+    assert shifted.iterations < 2 * plain.iterations

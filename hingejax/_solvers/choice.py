@@ -124,7 +124,8 @@ def _conditioned(problem: HostProblem, sweep_work: float) -> list[Reduced]:
     if isinstance(problem.features, HostDense):
         if rotation < 30 * sweep_work:
             return [rotated]
-        return [Reduced(ascent, whitened), *[rotated] * (rotation < math.inf)]
+        first = Reduced(Reduced(ascent, whitened), reductions.centred)
+        return [first, *[rotated] * (rotation < math.inf)]
     # Sparse data must become dense for it, so it comes second, at the price of dense sweeps.
     plain, dense_sweeps = (
         Reduced(ascent, Reduction) if LiveFeatures.suits(problem) else Screened(ascent),

@@ -16,7 +16,7 @@ from hingejax._core.host_problem import HostProblem
 from hingejax._core.problem import metric
 from hingejax._kernel import loops
 from hingejax._shapes import Weights
-from hingejax._solvers.host.reductions import Reduction, centred
+from hingejax._solvers.host.reductions import Reduction
 from hingejax.penalties import BasePenalty, ElasticNet
 
 MOST_DIRECTIONS = 24  # the prox costs their square
@@ -29,13 +29,13 @@ KEPT = 4.0
 
 def whitened(problem: HostProblem) -> Reduction:
     if not isinstance(problem.penalty, ElasticNet):
-        return centred(problem)
+        return Reduction(problem)
     X, unit = problem.features.values, np.sqrt(metric(*problem.moments))
     axes, variances = _strong_directions(
         dense(X[:: -(-X.shape[0] // max(SAMPLE_ENTRIES // X.shape[1], 50))]) / unit.T
     )
     if not len(variances):
-        return centred(problem)
+        return Reduction(problem)
     penalty, white = Whitened(problem.penalty, unit, axes, variances), np.empty(X.shape)
 
     def fill(rows: slice) -> None:
