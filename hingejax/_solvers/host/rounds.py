@@ -212,7 +212,7 @@ class SmoothRounds(Rounds):
 
     def _review(self, length: float, count: int, value: float, terms: float) -> Estimates:
         # What the sweeps met on their way spares a pass over the data.
-        loss, loss_gap = map(np.sum, self.point.measures.T)
+        loss, loss_gap = (float(column.sum()) for column in self.point.measures.T)
         self.objective, self.best = loss + value, None
         if self.momentum:
             if self.sweeps >= 32:
