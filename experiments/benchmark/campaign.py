@@ -8,6 +8,7 @@ import scipy.sparse
 
 OBJECTIVES = ("hinge+l1", "hinge+l2", "log+l1", "log+l2")
 MAX_ENTRIES = 1e6
+FIRST_SEED = 2000  # the solvers were tuned on lower ones
 
 
 class Draw(NamedTuple):

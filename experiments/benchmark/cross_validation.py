@@ -15,6 +15,8 @@ import hingejax
 from experiments.benchmark.machine import cores, timed
 from experiments.benchmark.trial import OURS, Result, Trial
 
+_MULTI_CLASS = {"GridSearchCV": "ovr", "GridSearchCV-crammer_singer": "crammer_singer"}
+
 
 def _estimator(trial: Trial) -> Any:
     folds, jobs = StratifiedKFold(5, shuffle=True, random_state=0), len(cores())
@@ -25,8 +27,9 @@ def _estimator(trial: Trial) -> Any:
     # So are the workers' modules.
     Parallel(jobs)(delayed(_load)() for _ in range(2 * jobs))
     Cs = 1 / (2 * np.array(trial.Cs))
-    if trial.method == "GridSearchCV":
-        return GridSearchCV(LinearSVC(), {"C": Cs}, cv=folds, n_jobs=jobs)
+    if trial.method in _MULTI_CLASS:
+        svm = LinearSVC(multi_class=_MULTI_CLASS[trial.method])
+        return GridSearchCV(svm, {"C": Cs}, cv=folds, n_jobs=jobs)
     return LogisticRegressionCV(Cs=Cs, l1_ratios=[0], cv=folds, scoring="accuracy", n_jobs=jobs)
 
 

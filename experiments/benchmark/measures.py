@@ -149,9 +149,9 @@ class Measures:
         self.result = cross_validate(*self.dataset, self.trial)
 
     def campaign(self) -> None:
-        """The first `setting` seeds, each with `cap` seconds."""
+        """As many seeds as `setting`, each with `cap` seconds."""
         fit = partial(hingejax.fit, time_limit=self.trial.cap)
-        for seed in range(int(self.trial.setting or 0)):
+        for seed in range(campaign.FIRST_SEED, campaign.FIRST_SEED + int(self.trial.setting or 0)):
             drawn, one = campaign.draw(seed), Result()
             (X, y), (loss, penalty) = campaign.generate(drawn), drawn.objective.split("+")
             with timed(one, 10 * self.trial.cap):

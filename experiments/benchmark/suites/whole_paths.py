@@ -59,9 +59,15 @@ def _accuracy(result: Result | None) -> str:
 
 
 def cv(bench: Bench) -> Rows:
-    """Five folds, six values of C, and a refit. Peers keep their default loss and tolerance."""
+    """Five folds, six values of C, and a refit. Peers keep their default tolerance."""
+    contests = [
+        ("log+l2", "LogisticRegressionCV"),
+        ("hinge+l2", "GridSearchCV-crammer_singer"),
+        ("squared_hinge+l2", "GridSearchCV"),
+        ("hinge+l2", "GridSearchCV"),  # each with its default loss, which is not the same
+    ]
     for dataset, Cs in [("banking77", grid(6, 5, 0.016)), ("digits", grid(6, 5_000, 0.05))]:
-        for objective, peer in [("log+l2", "LogisticRegressionCV"), ("hinge+l2", "GridSearchCV")]:
+        for objective, peer in contests:
             ours, theirs = (
                 bench.result(Trial("cv", dataset, objective, Cs, method, cap=60))
                 for method in (OURS, peer)
@@ -77,7 +83,7 @@ def cv(bench: Bench) -> Rows:
                 "Problem": objective,
                 "Seconds": cells.seconds(ours),
                 "Accuracy": _accuracy(ours),
-                "Peer": peer + " over LinearSVC" * (peer == "GridSearchCV"),
+                "Peer": peer.replace("GridSearchCV", "GridSearchCV over LinearSVC"),
                 "Its seconds": cells.seconds(theirs),
                 "Its accuracy": _accuracy(theirs),
                 "Their time / ours": speedup,
