@@ -139,6 +139,8 @@ CALLS = {
     "Sweeper dense": lambda: sweep_all(dense, "hinge", CLASSES),
     "Sweeper sparse": lambda: sweep_all(sparse, "log", CLASSES),
     "Sweeper sparse by weight": sweep_by_weight,
+    "Sweeper dense one against the rest": lambda: sweep_all(dense, "ovr_log", CLASSES),
+    "Sweeper sparse one against the rest": lambda: sweep_all(sparse, "ovr_squared_hinge", CLASSES),
     "Sweeper dense vector": lambda: sweep_all(dense, "log", 1),
     "Sweeper sparse vector": lambda: sweep_all(sparse, "hinge", 1),
     "Sweeper pairs": lambda: sweep("pairs", FEATURES, CLASSES, len(MASSES), X=dense(X), **PAIRS),
