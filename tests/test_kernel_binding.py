@@ -157,7 +157,7 @@ CALLS = {
     "choose_pairs": lambda: (
         loops.choose_pairs,
         {"scores": output(EXAMPLES, CLASSES), "labels": LABELS, **PAIRS, "residual": MASSES}
-        | {"slack": 0.1, "most_new": 2, "seed": 0, "margins": output(EXAMPLES)},
+        | {"slack": 0.1, "most_new": 2, "chance": 0.5, "seed": 0, "margins": output(EXAMPLES)},
     ),
     "recentre": lambda: (
         loops.recentre,

@@ -17,9 +17,9 @@ from hingejax.tagging import Tagger
 from tests.numpy_certificate import Objective
 
 
-def many_classes(examples, features, classes):
+def many_classes(examples, features, classes, seed=0):
     """Each class has a feature of its own, among others that are noise."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     y = np.append(np.arange(classes), random.integers(classes, size=examples - classes))
     columns = np.c_[y, random.integers(classes, features, size=(examples, 4))]
     entries = np.ones(columns.size), (np.arange(examples).repeat(5), columns.ravel())
@@ -71,6 +71,19 @@ def test_a_fit_with_too_many_weights_for_a_dense_start_certifies(
     assert all(scipy.sparse.issparse(held(solution, name)) for name in ("weights", "dual"))
     assert solution.sparse_dual.nnz < 1500 * 300 / 2  # under L1 most rivals tie, and share mass
     objective.assert_solved(solution, 1e-3)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("as_column", [False, True])
+def test_the_intercepts_of_many_classes_settle_in_few_sweeps(monkeypatch, as_column, seed):
+    """With only the best rivals in the working set, they take thousands."""
+    monkeypatch.setattr(cold_start, "MOST_WEIGHTS", 0)
+    (X, y), options = many_classes(1500, 3000, 300, seed), {"fit_intercept": True}
+    if as_column:
+        options = {"feature_strengths": np.append(np.ones(X.shape[1]), 0)}
+        X = scipy.sparse.hstack([X, np.ones((len(y), 1))], format="csr")
+    assert hingejax.fit(X, y, loss="hinge", penalty="l1", C=0.7, max_iter=500, **options).converged
 
 
 def test_a_tagger_of_many_tags_holds_no_dense_weights():

@@ -129,7 +129,7 @@ Proximal proximal(const Output& weights, const Output& centre, const Output& cor
 }
 
 nb::tuple choose(const Output& scores, const Input& labels, const Input& starts, const Input& list,
-                 const Input& residual, double slack, Index most_new, Seed seed,
+                 const Input& residual, double slack, Index most_new, double chance, Seed seed,
                  const Output& margins) {
   const Index classes = width_of(scores), examples = size_of(scores) / classes;
   const auto old = listed(starts, list, examples, classes);
@@ -138,7 +138,7 @@ nb::tuple choose(const Output& scores, const Input& labels, const Input& starts,
   double *all = data(scores, examples * classes), *out = data(margins, examples);
   Pairs pairs = run([&] {
     return choose_pairs(all, examples, classes, own, old, masses, slack,
-                        std::min(most_new, classes), Random{seed}, out);
+                        std::min(most_new, classes), chance, Random{seed}, out);
   });
   return nb::make_tuple(to_numpy(pairs.sizes), to_numpy(pairs.classes), to_numpy(pairs.residual));
 }

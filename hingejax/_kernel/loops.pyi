@@ -129,6 +129,7 @@ def choose_pairs(
     residual: _Floats,
     slack: float,
     most_new: int,
+    chance: float,
     seed: int,
     margins: _Floats,
     /,
@@ -137,7 +138,8 @@ def choose_pairs(
 
     It keeps the pairs that have mass, and adds the best rivals within `slack` of gaining some:
     `most_new`, and one more for every two that it kept. Of the `most_new`, all but two must beat
-    what it kept by `slack`. It fills `margins`, and spoils `scores`.
+    what it kept by `slack`. With this `chance`, an example that has a rival gets one more, drawn
+    from all the classes. It fills `margins`, and spoils `scores`.
     """
 
 class Restriction:

@@ -112,6 +112,8 @@ struct Random {
     return static_cast<Index>((bits >> 32) * static_cast<std::uint64_t>(bound) >> 32);
   }
 
+  bool happens(double chance) { return static_cast<double>(below(1 << 30)) < chance * (1 << 30); }
+
   template <class T>
   void shuffle(std::span<T> items) {
     for (Index left = std::ssize(items); left > 1; --left)

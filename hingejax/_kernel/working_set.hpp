@@ -30,10 +30,11 @@ inline void highest(const double* scores, Index classes, Index start, double lea
 
 // Lists each example's label, the rivals that have mass, and the closest few others: those within
 // `slack` of the gain that its mass now earns. Past the first two, they must exceed that gain by
-// `slack`. Also writes its margin. Overwrites `scores`.
+// `slack`. With this `chance`, it adds one drawn at random. Also writes its margin. Overwrites
+// `scores`.
 inline Pairs choose_pairs(double* scores, Index examples, Index classes, const std::int32_t* labels,
                           ListedClasses old, const double* residual, double slack, Index most_new,
-                          Random random, double* margins) {
+                          double chance, Random random, double* margins) {
   Pairs pairs;
   std::vector<std::int32_t> near;
   for (Index i = 0; i < examples; ++i, scores += classes) {
@@ -46,6 +47,7 @@ inline Pairs choose_pairs(double* scores, Index examples, Index classes, const s
     const Index first = std::ssize(pairs.classes);
     const auto list = [&](Index k, double value) {
       pairs.classes.push_back(static_cast<std::int32_t>(k)), pairs.residual.push_back(value);
+      scores[k] = -INFINITY;
     };
     list(labels[i], 0);
     double level = own - 1;
@@ -53,7 +55,7 @@ inline Pairs choose_pairs(double* scores, Index examples, Index classes, const s
       const double mass = -residual[old.first(i) + slot];
       const Index k = old.class_at(i, slot);
       if (!(mass > 0)) continue;
-      level += mass * (std::exchange(scores[k], -INFINITY) - (own - 1));
+      level += mass * (scores[k] - (own - 1));
       list(k, -mass), pairs.residual[first] += mass;
     }
     if (best > level - slack) {
@@ -62,7 +64,11 @@ inline Pairs choose_pairs(double* scores, Index examples, Index classes, const s
       for (Index at = 0; at < std::ssize(near); ++at)
         if (at < 2 + extra || scores[near[at]] > level + slack) list(near[at], 0);
     }
-    if (std::ssize(pairs.classes) == first + 1) pairs.classes.pop_back(), pairs.residual.pop_back();
+    if (std::ssize(pairs.classes) == first + 1) {
+      pairs.classes.pop_back(), pairs.residual.pop_back();
+    } else if (chance > 0 && random.happens(chance)) {
+      if (const Index k = random.below(classes); scores[k] > -INFINITY) list(k, 0);
+    }
     pairs.sizes.push_back(std::ssize(pairs.classes) - first);
   }
   return pairs;

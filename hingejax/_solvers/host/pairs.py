@@ -15,6 +15,8 @@ from hingejax._shapes import Scores, Weights
 from hingejax._solvers.driver import Start
 from hingejax._solvers.host.iterate import Iterate
 
+RANDOM_RIVALS = 256  # the examples that draw each class as a rival, if there are enough
+
 
 class Pairs(Iterate):
     """Every weight, and a residual for some pairs: example `i` has `starts[i]:starts[i + 1]`."""
@@ -44,13 +46,17 @@ class Pairs(Iterate):
         slack = float(np.clip(2.0 * self.drift, 0.02, 0.25))
         # Before any sweep the rivals are guesses, and one of them will do.
         most = max(self.problem.num_classes.bit_length() - 5, 2) if self.residual.size else 1
+        # The classes of highest intercept are every example's best rivals. Nothing would hold the
+        # other intercepts down, or any weight without a penalty, so some rivals are drawn too.
+        is_free = self.problem.has_intercept or self.problem.unpenalized
+        chance = RANDOM_RIVALS * self.problem.num_classes / len(self.labels) if is_free else 0.0
 
         def choose(rows: slice) -> tuple[np.ndarray, ...]:
             starts = self.starts[rows.start : rows.stop + 1]
             old = slice(starts[0], starts[-1])
             given = self.labels[rows], starts - starts[0], self.classes[old], self.residual[old]
             return loops.choose_pairs(
-                scores_of(rows), *given, slack, most, seed + rows.start, margins[rows]
+                scores_of(rows), *given, slack, most, chance, seed + rows.start, margins[rows]
             )
 
         chosen = threads.each(choose, features.blocks(self.problem.num_classes))
