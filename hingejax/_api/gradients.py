@@ -109,7 +109,7 @@ def _smooth_response(
         correlation = problem.correlation(respond(problem.features.times(unit * change)))
         return unit * (curvature * unit * change - correlation)
 
-    if not (problem.penalty.is_norm or problem.has_intercept or problem.unpenalized):
+    if not (problem.penalty.is_norm or problem.has_free_weights):
         return unit * _solve(hessian, unit * force, tol)
     # The Hessian may be singular, and conjugate gradients diverge on a force outside its range.
     return unit * _solve(hessian, _in_range(hessian, unit * force, tol), tol)

@@ -47,6 +47,10 @@ class Problem:
         return self.features.shape[0], self.num_classes
 
     @property
+    def has_free_weights(self) -> bool:
+        return self.has_intercept or bool(self.unpenalized)
+
+    @property
     def targets(self) -> Scores:
         return self.loss.targets(self.labels, self.num_classes)
 

@@ -194,7 +194,7 @@ class System:
     def definite(self, matrix: Array, feature_of: Array, ridge: Scalar) -> Array:
         """Adds the ridge, and holds still the sum of each free feature's weights, which is idle."""
         xp, problem, diagonal = self.xp, self.problem, matrix.diagonal()
-        if problem.num_classes > 1 and (problem.has_intercept or problem.unpenalized):
+        if problem.num_classes > 1 and problem.has_free_weights:
             free = (self.threshold == 0) & (self.curvature == 0)
             together = (feature_of[:, None] == feature_of) & free
             least = xp.min(

@@ -48,8 +48,8 @@ class Pairs(Iterate):
         most = max(self.problem.num_classes.bit_length() - 5, 2) if self.residual.size else 1
         # The classes of highest intercept are every example's best rivals. Nothing would hold the
         # other intercepts down, or any weight without a penalty, so some rivals are drawn too.
-        is_free = self.problem.has_intercept or self.problem.unpenalized
-        chance = RANDOM_RIVALS * self.problem.num_classes / len(self.labels) if is_free else 0.0
+        draws = RANDOM_RIVALS * self.problem.num_classes if self.problem.has_free_weights else 0
+        chance = draws / len(self.labels)
 
         def choose(rows: slice) -> tuple[np.ndarray, ...]:
             starts = self.starts[rows.start : rows.stop + 1]
