@@ -19,20 +19,20 @@ test: $(READY)
 	$(BIN)/pytest -n 2
 
 test-no-kernel: $(READY)
-	HINGEJAX_NO_KERNEL=1 $(BIN)/pytest -n 2 tests/test_optimum.py tests/test_interface.py \
-		tests/test_generalized_linear.py
+	HINGEJAX_NO_KERNEL=1 $(BIN)/pytest -n 2 tests/solvers/test_optimum.py tests/fitting/test_interface.py \
+		tests/solvers/test_generalized_linear.py
 
 # The other tests turn XLA's optimization off; see conftest.py.
 test-optimized: $(READY)
-	XLA_FLAGS= $(BIN)/pytest -n 2 tests/test_kernel_callback.py tests/test_properties.py \
-		tests/test_interface.py -k "callback or properties or solve_"
+	XLA_FLAGS= $(BIN)/pytest -n 2 tests/fitting/test_kernel_callback.py tests/problem/test_properties.py \
+		tests/fitting/test_interface.py -k "callback or properties or solve_"
 
 # Python itself is not built with AddressSanitizer, so GCC's runtime must be loaded before it.
 test-sanitized:
 	HINGEJAX_SANITIZE=ON $(MAKE) install VENV=.venv-sanitized EXTRAS=test
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 .venv-sanitized/bin/pytest -n 2 --capture=sys \
-		tests/test_kernel_binding.py tests/test_kernel_loops.py tests/test_kernel_solvers.py \
+		tests/kernel/test_kernel_binding.py tests/kernel/test_kernel_loops.py tests/cpu/test_kernel_solvers.py \
 		-k "not jax"
 
 lint: $(READY)

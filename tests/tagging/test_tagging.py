@@ -155,7 +155,7 @@ def test_composed_and_decomposed_text_have_the_same_features():
 
 @pytest.mark.parametrize(("version", "lower"), [(1, "i\u0307e\u0301"), (2, "i\u00e9")])
 def test_only_new_models_normalize(version, lower):
-    stored = Model.load(Path(__file__).parent / "models" / f"version-{version}.model")
+    stored = Model.load(Path(__file__).parents[1] / "models" / f"version-{version}.model")
     weights = scipy.sparse.csr_matrix([[0.0, 1]])
     names = [f"current.lower={lower}"]
     model = Model(weights, np.zeros(2), names, ["no", "yes"], {}, {}, stored.metadata)

@@ -7,7 +7,12 @@ import numpy as np
 import pandas
 import pytest
 import scipy.special
-from table_cases import (
+
+from hingejax.formats import FormatError
+from hingejax.tables import TableClassifier, encoders
+from hingejax.tables.ngrams import character_ngrams, word_ngrams
+from hingejax.tables.training import classes_of, labelled_rows
+from tests.table_cases import (
     TOPICS,
     as_csv,
     featurized,
@@ -17,11 +22,6 @@ from table_cases import (
     random_solution,
     table_of,
 )
-
-from hingejax.formats import FormatError
-from hingejax.tables import TableClassifier, encoders
-from hingejax.tables.ngrams import character_ngrams, word_ngrams
-from hingejax.tables.training import classes_of, labelled_rows
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

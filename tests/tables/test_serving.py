@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from table_cases import TOPICS, as_csv, featurized, model_of, questions, random_solution
 
-ROOT = Path(__file__).parent.parent
+from tests.table_cases import TOPICS, as_csv, featurized, model_of, questions, random_solution
+
+ROOT = Path(__file__).parents[2]
 TAGGER = ROOT / "tests" / "models" / "version-2.model"
 REQUIREMENTS = [
     line

@@ -9,10 +9,10 @@ import numpy as np
 import onnxruntime
 import pytest
 import scipy.special
-from commands import refusal, report, run, write_corpus
-from table_cases import TOPICS, as_csv, patients, questions
 
 from hingejax import Model, TableClassifier, Tagger
+from tests.commands import refusal, report, run, write_corpus
+from tests.table_cases import TOPICS, as_csv, patients, questions
 
 TEXTS = {"text": "text", "label": "topic", "loss": "log", "C": 0.5}
 

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse
-from core_cases import DATA
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 
 import hingejax
@@ -21,6 +20,7 @@ from hingejax.estimators import (
     SparseLinearRegressorCV,
 )
 from hingejax.losses import Log
+from tests.core_cases import DATA
 
 X, y = DATA["standardized"]
 X = X[:, :5]

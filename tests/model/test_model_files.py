@@ -63,7 +63,7 @@ def test_a_loaded_model_is_exact_and_has_only_the_names_it_needs(path):
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_every_format_version_still_loads(version):
-    tagger = Tagger.load(Path(__file__).parent / "models" / f"version-{version}.model")
+    tagger = Tagger.load(Path(__file__).parents[1] / "models" / f"version-{version}.model")
     assert tagger.tag(["The", "dogs", "barked", "."]) == ["DT", "NNS", "VBD", "."]
 
 

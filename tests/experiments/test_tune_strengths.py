@@ -5,13 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from commands import write_corpora
+from tests.commands import write_corpora
 
 
 def test_tuning_lowers_the_dev_loss(tmp_path):
     corpora = [f"--{name}={path}" for name, path in write_corpora(tmp_path).items()]
     command = [sys.executable, "-m", "experiments.tune_strengths", *corpora, "--steps=4"]
-    subprocess.run([*command, f"--out={tmp_path}"], cwd=Path(__file__).parents[1], check=True)
+    subprocess.run([*command, f"--out={tmp_path}"], cwd=Path(__file__).parents[2], check=True)
 
     results = json.loads((tmp_path / "strengths.json").read_text())
     single, tuned = results["models"].values()

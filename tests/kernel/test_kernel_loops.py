@@ -6,7 +6,7 @@ import scipy.special
 
 from hingejax._kernel import loops
 from hingejax.losses import LOSSES
-from tests.test_kernel_binding import random_sparse, sparse
+from tests.kernel.test_kernel_binding import random_sparse, sparse
 
 pytestmark = pytest.mark.kernel
 

@@ -110,6 +110,6 @@ def test_trials_run_without_jax_and_are_stored(tmp_path):
 
 def test_without_data_every_table_is_drawn_and_nothing_runs(tmp_path):
     command = [sys.executable, "-m", "experiments.benchmark", f"--out={tmp_path}"]
-    subprocess.run(command, check=True, capture_output=True, cwd=Path(__file__).parents[1])
+    subprocess.run(command, check=True, capture_output=True, cwd=Path(__file__).parents[2])
     assert (tmp_path / "tables.md").read_text().count("\n## ") == len(SUITES)
     assert not list(tmp_path.glob("trials/*"))

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import scipy.sparse
-from core_cases import DATA, indicators
 from liblinear import liblinearutil
 from scipy.special import entr
 from sklearn.linear_model import LogisticRegression
@@ -14,6 +13,7 @@ import hingejax
 from hingejax._api import continuation, one_vs_rest
 from hingejax._solvers import choice
 from hingejax.estimators import SparseLinearClassifier, SparseLinearClassifierCV
+from tests.core_cases import DATA, indicators
 
 X, y = DATA["standardized"]
 SETS = np.column_stack([y == 0, y != 1, X[:, 0] + X[:, 5] > 0]).astype(int)

@@ -12,7 +12,6 @@ from liblinear import liblinearutil
 from sklearn.datasets import load_iris
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from table_cases import as_csv, featurized, model_of, patients, random_solution
 
 from hingejax.estimators import (
     SparseLinearClassifier,
@@ -24,6 +23,7 @@ from hingejax.export import onnx as our_onnx
 from hingejax.export.linear import Linear
 from hingejax.model import Model
 from hingejax.tables import TableClassifier
+from tests.table_cases import as_csv, featurized, model_of, patients, random_solution
 
 X = np.random.default_rng(1).normal(size=(60, 12))
 

@@ -5,13 +5,13 @@ import json
 
 import numpy as np
 import pytest
-from table_cases import as_csv, table_of
 
 from hingejax.formats import FormatError
 from hingejax.formats.finding import UNKNOWN
 from hingejax.formats.source import Source
 from hingejax.tables import delimited, lines
 from hingejax.tables.numbers import decimal_mark, read_numbers
+from tests.table_cases import as_csv, table_of
 
 ROWS = [
     {"text": 'He said "no", twice', "size": "1.5", "label": "a"},
