@@ -11,10 +11,10 @@ import jax
 import numpy as np
 import pytest
 from scipy.special import entr, logsumexp
-from sharded_worker import CASES, HEARTBEAT_SECONDS, SAMPLE_WEIGHT, TOL, C, X, y
 
 import hingejax
 from tests.fitting import sharded_worker
+from tests.fitting.sharded_worker import CASES, HEARTBEAT_SECONDS, SAMPLE_WEIGHT, TOL, C, X, y
 
 
 @contextmanager
