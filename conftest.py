@@ -21,7 +21,7 @@ os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS))
 
 @pytest.fixture(autouse=True)
 def _example_names(doctest_namespace, request):
-    if request.path.name == "serving.md":
+    if request.path.name == "export.md":
         request.getfixturevalue("skl2onnx")
     doctest_namespace.update(hingejax=hingejax, jax=jax, jnp=jnp, np=np)
 
