@@ -1,6 +1,6 @@
 """The `hingejax` command. Each subcommand is a module with `USAGE`, `define_flags` and `run`.
 
-A subcommand's module is imported only when it is asked for.
+A subcommand's module is imported only when it is asked for. Its `run` may return an exit status.
 """
 
 import csv
@@ -15,6 +15,9 @@ from collections.abc import Sequence
 from absl import flags
 
 from hingejax.cli.flagset import FlagSet
+
+# The exit status of a command that saved its work, though a fit stopped short of its tolerance.
+NOT_PROVEN = 3
 
 _COMMANDS = {
     "train": "Train one model and save it.",
@@ -37,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
-            _dispatch(arguments, owns_process=argv is None)
+            status = _dispatch(arguments, owns_process=argv is None)
         sys.stdout.flush()
     except flags.Error as error:
         command = f"{arguments[0]} " if arguments and arguments[0] in _COMMANDS else ""
@@ -51,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             traceback.print_exc()
         _complain(_explain(error))
         return _INTERRUPTED if isinstance(error, KeyboardInterrupt) else _FAILED
-    return 0
+    return status or 0
 
 
 def _explain(error: BaseException) -> str:
@@ -69,7 +72,7 @@ def _explain(error: BaseException) -> str:
     return f"{type(error).__name__}: {error} ({_TRACEBACK_FLAG} shows where)"
 
 
-def _dispatch(arguments: list[str], owns_process: bool) -> None:
+def _dispatch(arguments: list[str], owns_process: bool) -> int | None:
     if not arguments:
         raise flags.Error(f"name a command: {', '.join(_COMMANDS)}")
     name, *rest = arguments
@@ -84,9 +87,10 @@ def _dispatch(arguments: list[str], owns_process: bool) -> None:
     elif name in _COMMANDS:
         if owns_process:
             _prepare_process(name)
-        _run(name, rest)
+        return _run(name, rest)
     else:
         raise flags.Error(f"unknown command {name!r}; choose from {', '.join(_COMMANDS)}")
+    return None
 
 
 def _prepare_process(name: str) -> None:
@@ -99,15 +103,16 @@ def _prepare_process(name: str) -> None:
     csv.field_size_limit(2**31 - 1)  # Tables have their own limit, with a better message.
 
 
-def _run(name: str, arguments: list[str]) -> None:
+def _run(name: str, arguments: list[str]) -> int | None:
     command = importlib.import_module(f"hingejax.cli.{name}")
     options = FlagSet()
     command.define_flags(options)
+    options.group("If something goes wrong")
     options.add("traceback", "On a failure, show where in the code it arose.")
     if _HELP_FLAGS.intersection(arguments):
         print(f"{_COMMANDS[name]}\n\nusage: hingejax {name} {command.USAGE}\n\n{options.help()}")
-    else:
-        command.run(options.parse(arguments))
+        return None
+    return command.run(options.parse(arguments))
 
 
 def _complain(message: str) -> None:

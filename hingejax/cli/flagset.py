@@ -14,7 +14,13 @@ class FlagSet:
         self._values = flags.FlagValues()
         self._values.set_gnu_getopt()
         self._required: list[str] = []
-        self._help: list[str] = []
+        self._help: dict[str, list[str]] = {}
+        self._group = "Flags"
+
+    def group(self, title: str) -> None:
+        """Puts the next flags under this heading of the help. Headings keep their first order."""
+        self._help.setdefault(title, [])
+        self._group = title
 
     def add(
         self,
@@ -34,7 +40,8 @@ class FlagSet:
             self._required.append(name)
         help += f" Default: {default}." if default else ""
         first = f"  --{usage} ".ljust(26)
-        self._help.append(textwrap.fill(help, 96, initial_indent=first, subsequent_indent=" " * 26))
+        entry = textwrap.fill(help, 96, initial_indent=first, subsequent_indent=" " * 26)
+        self._help.setdefault(self._group, []).append(entry)
 
     def add_switch_without_default(self, name: str, help: str) -> None:
         """A switch that is None unless `--name` or `--noname` is given."""
@@ -42,7 +49,8 @@ class FlagSet:
         self._values.set_default(name, None)
 
     def help(self) -> str:
-        return "\n".join(self._help)
+        groups = ((f"{title}:", *entries) for title, entries in self._help.items() if entries)
+        return "\n\n".join(map("\n".join, groups))
 
     def parse(self, arguments: list[str]) -> SimpleNamespace:
         _, *strays = self._values(["hingejax", *arguments])
