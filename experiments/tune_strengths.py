@@ -23,7 +23,7 @@ from scipy.optimize import minimize_scalar
 
 import hingejax
 from experiments import plotting, running
-from hingejax.formats import Sentence, demo_corpus, read_corpus
+from hingejax.formats import Sentence, demo_corpus, read_splits
 from hingejax.tagging import Featurizer
 
 TRAIN = flags.DEFINE_string("train", None, "The training corpus.")
@@ -182,21 +182,19 @@ def report(results: dict[str, Any], out: Path) -> None:
 _COLUMNS = {"dev_loss": ".4f", "test_loss": ".4f", "test_error": ".2%", "gap": ".1e"}
 
 
-def read_splits() -> list[list[Sentence]]:
+def sentences_of_splits() -> list[list[Sentence]]:
     train, dev, test = TRAIN.value, DEV.value, TEST.value
     if not (train or dev or test):
         return [corpus.sentences for corpus in demo_corpus()]
     if not (train and dev and test):
         raise app.UsageError("give all of --train, --dev and --test, or none")
-    first = read_corpus(train)
-    rest = [read_corpus(paths, tag_column=first.tag_column) for paths in (dev, test)]
-    return [corpus.sentences for corpus in (first, *rest)]
+    return [corpus.sentences for corpus in read_splits(train, dev, test)]
 
 
 def main(argv: Sequence[str]) -> None:
     out, seed, quick = running.out_folder(argv), running.SEED.value, running.QUICK.value
     jax.config.update("jax_enable_x64", True)
-    splits = read_splits()
+    splits = sentences_of_splits()
     splits[0] = splits[0][:: EVERY.value]
     if quick:
         splits = [split[:: max(len(split) // 100, 1)] for split in splits]

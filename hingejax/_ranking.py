@@ -1,10 +1,37 @@
-"""From a score for each class to probabilities and to the best classes."""
+"""From a score for each class to probabilities, the best classes and a model's answer."""
 
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from hingejax.model import Model
+
+
+def task(settings: Mapping[str, Any]) -> str:
+    return settings.get("task", "classification")
+
+
+def answers(scores: np.ndarray, model: "Model") -> np.ndarray:
+    """For each row the index of its class, or its amount, or whether it has each label."""
+    settings = model.settings
+    if task(settings) == "regression":
+        return np.exp(scores[:, 0]) if settings.get("loss") == "poisson" else scores[:, 0]
+    if task(settings) == "multilabel":
+        return scores > 0
+    if settings.get("threshold") is None:
+        return scores.argmax(axis=1)
+    yes = positive(model)
+    is_likely = probabilities(scores, settings)[:, yes] >= settings["threshold"]
+    return np.where(is_likely, yes, 1 - yes)
+
+
+def positive(model: "Model") -> int:
+    """Of two classes, the one that a threshold and an offset speak of."""
+    names = [str(label) for label in model.labels]
+    return names.index(str(model.settings.get("positive", names[-1])))
 
 
 def has_probabilities(settings: Mapping[str, Any]) -> bool:
@@ -31,6 +58,8 @@ def logits(scores: np.ndarray, settings: Mapping[str, Any]) -> np.ndarray:
 
 def probabilities(scores: np.ndarray, settings: Mapping[str, Any]) -> np.ndarray:
     require_probabilities(settings)
+    if task(settings) == "multilabel":
+        return np.exp(-np.logaddexp(0, -scores))
     scores = logits(scores, settings)
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)

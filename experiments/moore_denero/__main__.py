@@ -17,7 +17,7 @@ import hingejax
 from experiments import running
 from experiments.moore_denero import figures, measures, tables
 from experiments.moore_denero.task import Task, sample
-from hingejax.formats import Corpus, demo_corpus, read_corpus
+from hingejax.formats import Corpus, demo_corpus, read_splits
 
 TRAIN = flags.DEFINE_string("train", None, "Tagged files, folders or globs, joined by commas.")
 DEV = flags.DEFINE_string("dev", None, "Likewise; it chooses C.")
@@ -35,14 +35,12 @@ _reading = threading.Lock()
 
 
 @cache
-def corpora() -> tuple[Corpus, Corpus, Corpus]:
+def corpora() -> Sequence[Corpus]:
     if running.QUICK.value and not (TRAIN.value or DEV.value or TEST.value):
         return demo_corpus()
     if not (TRAIN.value and DEV.value and TEST.value):
         raise app.UsageError("give --train, --dev and --test, or --quick for the demo corpus")
-    train = read_corpus(TRAIN.value)
-    dev, test = (read_corpus(f, tag_column=train.tag_column) for f in (DEV.value, TEST.value))
-    return train, dev, test
+    return read_splits(TRAIN.value, DEV.value, TEST.value)
 
 
 def task(tokens: int | None = None) -> Task:

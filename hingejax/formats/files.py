@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hingejax.formats import columns, conllu, plain, slashed, svmlight, trees, tsv
 from hingejax.formats.finding import TABLE_FORMATS, Paths, find_files
 from hingejax.formats.sentence import Sentence
 from hingejax.formats.source import FormatError, Source, read_source
+from hingejax.formats.splits import choose, separate
 
 _MANY_UNLABELLED = 0.05
 
@@ -25,6 +26,8 @@ def read_corpus(
     format: str | None = None,
     tag_column: str | int | None = None,
     input_columns: Sequence[int] = (),
+    split: str = "train",
+    encoding: str | None = None,
 ) -> Corpus:
     """Reads tagged sentences from a comma-separated list of files, folders or globs.
 
@@ -36,12 +39,16 @@ def read_corpus(
             "columns" a number counted from 1, by default the last. Read dev and test sets with
             the training corpus's `tag_column`.
         input_columns: in those two formats, the columns to keep in each sentence's `columns`.
+        split: which files to take from a folder or glob, by their names: "train", "dev", "test"
+            or "all". A file that is named is always read.
+        encoding: the files' encoding, by default UTF-8.
     """
     if not (tag_column is None or tag_column in conllu.TAG_COLUMNS or _is_column(tag_column)):
         raise ValueError(f"unknown tag column {tag_column!r}; choose xpos, upos or a number from 2")
     if not all(map(_is_column, input_columns)):
         raise ValueError(f"input columns are numbers from 2, not {input_columns!r}")
-    sources = [(read_source(path), kind) for path, kind in find_files(paths, format, bare="text")]
+    files = find_files(choose(paths, split, format, bare="text"), format, bare="text")
+    sources = [(read_source(file.path, encoding), file.format) for file in files]
     treebanks = [source for source, its_format in sources if its_format == "conllu"]
     number = tag_column if isinstance(tag_column, int) else None
     name = tag_column if isinstance(tag_column, str) else conllu.filled_column(treebanks)
@@ -65,20 +72,35 @@ def read_corpus(
     return Corpus(sentences, tag_column or (name if treebanks else None))
 
 
-def read_svmlight(paths: Paths, *, format: str | None = None) -> svmlight.Rows:
-    """Reads svmlight rows from a comma-separated list of files, folders or globs."""
-    rows = svmlight.read(svmlight_sources(paths, format))
+def read_splits(train: Paths, dev: Paths, test: Paths, **options: Any) -> list[Corpus]:
+    """A training, a dev and a test corpus, which share their tag column and no file.
+
+    The keywords are those of `read_corpus`. All three may be the folder of one treebank.
+    """
+    training, *held_out = separate(train, dev, test, format=options.get("format"), bare="text")
+    first = read_corpus(training, **options)
+    options["tag_column"] = first.tag_column
+    return [first, *(read_corpus(paths, **options) for paths in held_out if paths)]
+
+
+def read_svmlight(
+    paths: Paths, *, format: str | None = None, split: str = "train", encoding: str | None = None
+) -> svmlight.Rows:
+    """Reads svmlight rows. The arguments are as for `read_corpus`."""
+    rows = svmlight.read(svmlight_sources(choose(paths, split, format), format, encoding))
     if not rows.labels:
         raise FormatError(f"{paths}: no examples found")
     return rows
 
 
-def svmlight_sources(paths: Paths, format: str | None) -> Iterator[Source]:
+def svmlight_sources(
+    paths: Paths, format: str | None, encoding: str | None = None
+) -> Iterator[Source]:
     files = find_files(paths, format)
     for file in files:
         if file.format != "svmlight":
             raise FormatError(f"{file.path}: expected svmlight rows, but this is {file.format}")
-    return (read_source(file.path) for file in files)
+    return (read_source(file.path, encoding) for file in files)
 
 
 def read_sentences(source: Source, format: str) -> Iterable[Sentence]:

@@ -3,6 +3,8 @@
 import errno
 import glob
 import os
+from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,16 +20,17 @@ EXTENSIONS = {
     "svmlight": (".svm", ".libsvm", ".svmlight"),
     "csv": (".csv",),
     "jsonl": (".jsonl", ".ndjson"),
+    "json": (".json",),
     "fasttext": (".ft",),
+    "parquet": (".parquet",),
+    "excel": (".xlsx", ".xlsm", ".xls", ".ods"),
 }
-TABLE_FORMATS = {"csv", "jsonl", "fasttext"}
+TABLE_FORMATS = {"csv", "jsonl", "json", "fasttext", "parquet", "excel"}
 UNKNOWN = "unknown"  # The format of a table whose name tells nothing.
 _FORMATS = {extension: name for name, known in EXTENSIONS.items() for extension in known}
 # These tell nothing of the format. Data sets have names like rcv1_train.binary and cooking.valid.
 _SPLITS = (".t", ".tr", ".train", ".val", ".valid", ".dev", ".test")
-_BARE = ("", ".txt", ".scale", ".binary", ".multiclass", *_SPLITS)
-
-Paths = str | os.PathLike[str]
+_BARE = ("", ".txt", ".scale", ".binary", ".multiclass", ".data", ".dat", *_SPLITS)
 
 
 class File(NamedTuple):
@@ -35,31 +38,65 @@ class File(NamedTuple):
     format: str
 
 
+class Item(NamedTuple):
+    """One entry of a list of paths. `root` is where a folder or glob starts to look for files."""
+
+    text: str
+    root: str | None
+    files: list[File]
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """Some of the files that a list of paths finds. It stands wherever that list could."""
+
+    text: str
+    files: tuple[File, ...]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Paths = str | os.PathLike[str] | Chosen
+
+
 def find_files(paths: Paths, format: str | None = None, bare: str = "svmlight") -> list[File]:
     """Lists the files that `paths` names. Those whose name tells nothing have the format `bare`."""
+    return [file for item in items_of(paths, format, bare) for file in item.files]
+
+
+def items_of(paths: Paths, format: str | None, bare: str) -> list[Item]:
     if format is not None and format not in EXTENSIONS:
         raise ValueError(f"unknown format {format!r}; choose from {', '.join(EXTENSIONS)}")
+
+    def item(text: str, root: str | None, found: list[str]) -> Item:
+        return Item(text, root, [File(path, format or _format_of(path, bare)) for path in found])
+
+    if isinstance(paths, Chosen):
+        return [item(file.path, None, [file.path]) for file in paths.files]
     paths = os.fspath(paths)
     # A real name wins over its reading as a list or, below, as a pattern.
-    items = [paths] if os.path.exists(paths) else [item.strip() for item in paths.split(",")]
-    found = [path for item in items if item for path in _expand(item, format, bare)]
-    if not found:
+    texts = [paths] if os.path.exists(paths) else [text.strip() for text in paths.split(",")]
+    if not any(texts):
         raise ValueError(f"{paths!r} names no file")
-    return [File(path, format or _format_of(path, bare)) for path in found]
+    return [item(text, *_expand(text, format, bare)) for text in texts if text]
 
 
-def _expand(item: str, format: str | None, bare: str) -> list[str]:
-    if item == STANDARD_INPUT:
-        return [item]
-    pattern = os.path.expanduser(item)
-    matches = [item] if os.path.exists(item) else sorted(glob.glob(pattern, recursive=True))
+def _expand(text: str, format: str | None, bare: str) -> tuple[str | None, list[str]]:
+    pattern = text if os.path.exists(text) else os.path.expanduser(text)
+    if os.path.isdir(pattern):
+        return pattern, _data_in(pattern, format, bare)
+    if text == STANDARD_INPUT or os.path.exists(pattern):
+        return None, [pattern]
+    matches = sorted(glob.glob(pattern, recursive=True))
     if not matches:
-        raise FileNotFoundError(errno.ENOENT, "no such file or folder", item)
+        raise FileNotFoundError(errno.ENOENT, "no such file or folder", text)
     files = (
         _data_in(match, format, bare) if os.path.isdir(match) else [match] for match in matches
     )
+    root = Path(*takewhile(lambda part: glob.escape(part) == part, Path(pattern).parts))
     # `**` matches both a folder and the files in it.
-    return list(dict.fromkeys(path for group in files for path in group))
+    return str(root), list(dict.fromkeys(path for group in files for path in group))
 
 
 def _data_in(folder: str, format: str | None, bare: str) -> list[str]:
@@ -71,9 +108,10 @@ def _data_in(folder: str, format: str | None, bare: str) -> list[str]:
         name for name in present if _unpacked(name) == name or _unpacked(name) not in present
     )
     # Beside a treebank, files of columns are usually the same sentences, and tables are no data.
-    choices = [set(EXTENSIONS) - {"text", "columns"} - TABLE_FORMATS, {"columns"}, TABLE_FORMATS]
+    tables = TABLE_FORMATS - {"json"}  # A .json file among data usually describes it.
+    choices = [set(EXTENSIONS) - {"text", "columns"} - TABLE_FORMATS, {"columns"}, tables]
     if bare == UNKNOWN:
-        choices = [TABLE_FORMATS | {"tsv"}]
+        choices = [tables | {"tsv"}]
     for wanted in [{format}] if format else choices:
         if data := [name for name in files if _FORMATS.get(_extension(name)) in wanted]:
             return data
@@ -93,10 +131,11 @@ def _extension(path: str) -> str:
 
 def _format_of(path: str, bare: str) -> str:
     extension = _extension(path)
-    if extension in _BARE:
-        return bare
-    if extension not in _FORMATS:
+    if extension in _FORMATS and extension not in _BARE:
+        return _FORMATS[extension]
+    # A table or svmlight rows show in the first line, but anything at all would pass for text.
+    if bare == "text" and extension not in _BARE:
         raise FormatError(
             f"{path}: unknown extension {extension}; pass --format={'|'.join(EXTENSIONS)}"
         )
-    return _FORMATS[extension]
+    return bare

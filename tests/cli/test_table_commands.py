@@ -66,7 +66,7 @@ def risk(folder):
 def test_texts_are_learnt_and_the_model_is_of_the_new_format(intents, tmp_path):
     test = written(tmp_path / "test.csv", as_csv(questions(30, seed=1)))
     assert report("evaluate", model=intents, input=test)["accuracy"] == 1
-    assert json.loads(zipfile.ZipFile(intents).read("model.json"))["version"] == 2
+    assert json.loads(zipfile.ZipFile(intents).read("model.json"))["version"] == 3
 
 
 def test_inspect_speaks_of_columns(risk):

@@ -15,6 +15,7 @@ from hingejax.formats import (
     Sentence,
     conllu,
     demo_corpus,
+    finding,
     plain,
     read_corpus,
     read_svmlight,
@@ -230,7 +231,8 @@ def test_an_index_names_one_feature_in_every_file_however_large(saved):
         ("a.mrg", "(S (A a)\n*x* header *x*\n)", "line 2: expected a .TAG word. leaf"),
         ("a.tsv", "\n", "no sentences"),
         ("a.txt", "no tags here\n", "has no tags"),
-        ("a.xlsx", "", "unknown extension .xlsx; pass --format"),
+        ("a.docx", "", "unknown extension .docx; pass --format"),
+        ("a.xlsx", "", "expected sentences, but its name means excel"),
         ("a.svm", "1 1:1\n2:1 3:1\n", "line 2: .* whole-number label, not '2:1'"),
         ("a.svm", "0.5 1:1\n", "line 1: .* whole-number label"),
         ("a.svm", "1 1:nan\n", "line 1: expected index:value with a finite value"),
@@ -252,6 +254,32 @@ def test_text_past_the_size_limit_is_refused_even_when_gzipped(saved, monkeypatc
     monkeypatch.setattr(source, "MAX_BYTES", 1000)
     with pytest.raises(FormatError, match="over the limit of 1,000 bytes"):
         read_corpus(saved("a.tsv.gz", gzip.compress(b"a\tX\n" * 1000)))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_is_refused_until_it_is_named(saved, encoding):
+    path = saved("a.tsv", CLEAN["a.tsv"].encode(encoding))
+    with pytest.raises(FormatError, match=f"line {6 if encoding == 'cp1252' else 1}: .*--encoding"):
+        read_corpus(path)
+    assert read_corpus(path, encoding=encoding).sentences == EXPECTED
+    with pytest.raises(ValueError, match="unknown encoding 'hex'"):
+        read_corpus(path, encoding="hex")
+
+
+@pytest.mark.parametrize("habit", HABITS)
+def test_a_file_in_pieces_has_the_lines_of_the_whole(saved, monkeypatch, habit):
+    path = saved("a.tsv", HABITS[habit](CLEAN["a.tsv"]))
+    whole = source.read_source(path)
+    monkeypatch.setattr(source, "_PIECE_BYTES", 1)
+    pieces = list(source.read_pieces(path))
+    assert "".join(piece.text for piece in pieces) == whole.text
+    assert [line for piece in pieces for line in piece.lines()] == list(whole.lines())
+
+
+@pytest.mark.parametrize("name", ["heart.data", "heart.2021"])
+def test_an_extension_that_means_nothing_leaves_the_format_to_the_content(saved, name):
+    assert read_svmlight(saved(name, "1 1:1\n")).labels == ["1"]
+    assert finding.find_files(saved(name, "a,b\n"), bare=finding.UNKNOWN)[0].format == "unknown"
 
 
 def test_a_line_past_the_limit_is_refused(monkeypatch):

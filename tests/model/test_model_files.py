@@ -11,9 +11,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas
+import polars
+import pyarrow
 import pytest
 
-import hingejax.model
+import hingejax.model.file
 from hingejax._saving import replacing
 from hingejax.model import FORMAT_VERSION, Model, check_writable
 from hingejax.tagging import Tagger
@@ -91,6 +94,50 @@ def test_version_1_has_only_strings_for_labels(path):
     assert Model.load(path).labels == ["0", "1", "2"]
 
 
+@pytest.mark.parametrize("step", [1e-9, 1e-3, 0.1, 1, 100])
+def test_rounded_weights_load_exactly_from_a_smaller_file(path, step):
+    weights = np.random.default_rng(0).laplace(size=(500, 200)) ** 3 / 1000
+    solution = SimpleNamespace(**vars(SOLUTION) | {"weights": weights, "intercept": weights[0]})
+    names = [f"text.word=é{n}" for n in range(500)]
+    model = Model.from_solution(solution, features=names, labels=range(200), settings={})
+    model.rounded(step).save(path)
+    loaded, expected = Model.load(path), np.rint(weights / step) * step
+    used = expected.any(axis=1)
+    assert loaded.features == np.array(names)[used].tolist()
+    np.testing.assert_array_equal(loaded.weights.toarray(), expected[used])
+    assert path.read_bytes() == loaded.to_bytes()
+    assert path.stat().st_size < len(model.to_bytes()) / 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "labels", "expected"),
+    [
+        ({"task": "regression"}, ["price"], [-1, 0.5]),
+        ({"task": "regression", "loss": "poisson"}, ["visits"], np.exp([-1, 0.5])),
+        ({"task": "multilabel"}, ["a", "b"], [[False, True], [True, False]]),
+        ({"loss": "log", "threshold": 0.1, "positive": "a"}, ["a", "b"], [0, 0]),
+        ({"loss": "log", "threshold": 0.9, "positive": "b"}, ["a", "b"], [0, 0]),
+        ({"loss": "log", "threshold": 0.8, "positive": "b"}, ["a", "b"], [1, 0]),
+    ],
+)
+def test_the_answer_follows_the_task_and_the_threshold(path, settings, labels, expected):
+    weights = np.array([[1.0, -1.0]])[:, : len(labels)]
+    solution = SimpleNamespace(**vars(SOLUTION) | {"weights": weights, "intercept": 0 * weights[0]})
+    Model.from_solution(solution, features=["x"], labels=labels, settings=settings).save(path)
+    np.testing.assert_array_equal(Model.load(path).predict([[-1], [0.5]]), expected)
+    assert json.loads(zipfile.Path(path, "model.json").read_text())["version"] == 3
+
+
+@pytest.mark.parametrize("frame", [pandas.DataFrame, polars.DataFrame, pyarrow.table])
+def test_a_data_frames_columns_go_by_name(frame):
+    expected = MODEL.scores([[1, 2], [3, 4]])
+    shuffled = frame({"[ç]": [2, 4], "note": ["p", "q"], "a": [1, 3]})
+    np.testing.assert_array_equal(MODEL.scores(shuffled), expected)
+    np.testing.assert_array_equal(MODEL.scores(frame({"0": [1, 3], "1": [2, 4]})), expected)
+    with pytest.raises(ValueError, match="no column 'a'"):
+        MODEL.scores(frame({"[ç]": [2], "b": [1]}))
+
+
 def test_predict_says_what_it_needs():
     for X in np.ones((4, 3)), np.ones(2):
         with pytest.raises(ValueError, match=r"2 columns: one for each of `model.features`"):
@@ -162,7 +209,7 @@ def test_newer_and_oversized_files_say_so(path, monkeypatch):
     rewrite(path, "model.json", lambda text: json.dumps(json.loads(text) | {"version": 99}))
     with pytest.raises(ValueError, match=r"version 99 is newer.*upgrade"):
         Model.load(path)
-    monkeypatch.setattr(hingejax.model, "MAX_UNPACKED_BYTES", 100)
+    monkeypatch.setattr(hingejax.model.file, "MAX_UNPACKED_BYTES", 100)
     with pytest.raises(ValueError, match="limit of 100 bytes"):
         Model.load(path)
 

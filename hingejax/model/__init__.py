@@ -1,16 +1,9 @@
-"""A trained model, and the one file that holds it.
+"""A trained model: its weights, their names, and a record of its training."""
 
-The file is a zip archive of `model.json` and three NumPy arrays, which are the nonzero weights
-in compressed sparse rows. Nothing in it is pickled, so loading runs no code.
-"""
-
-import json
-import zipfile
-import zlib
+import io
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass, fields, replace
+from typing import IO, TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -18,21 +11,16 @@ from hingejax import _ranking
 from hingejax._saving import FilePath, replacing
 from hingejax._saving import check_writable as check_writable
 from hingejax._stored_weights import StoredWeights, WeightsField, dense_weights
+from hingejax.model import file as model_file
+from hingejax.model.file import FORMAT_VERSION as FORMAT_VERSION
+from hingejax.model.file import WORD_FEATURES as WORD_FEATURES
 
 if TYPE_CHECKING:  # Predicting never needs JAX, and on words or tables not SciPy either.
     from scipy.sparse import csr_matrix
 
     from hingejax import Solution
 
-FORMAT_VERSION = 2
-MAX_UNPACKED_BYTES = 2**33
-WORD_FEATURES = "word_features"
-# A model with one of these in its metadata would be misread as version 1.
-_VERSION_2_METADATA = (WORD_FEATURES, "table")
 _DENSE_ENTRIES = 2**23  # of weights or scores, that a prediction holds as one dense array
-_FORMAT_NAME = "hingejax model"
-_HEADER = "model.json"
-_ARRAYS = ("data", "indices", "indptr")
 
 
 class WordCounts(dict[str, int]):
@@ -54,9 +42,9 @@ class Model:
         weights: a SciPy CSR matrix, with a row for each of `features` and a column for each label.
         intercept: one number for each label.
         features: the names of the features that have a nonzero weight.
-        labels: the classes, as strings or numbers.
-        settings: what was asked for: the loss, penalty, C and so on.
-        outcome: what came of it: objective, gap, converged and iterations.
+        labels: the classes, as strings or numbers. A regression has one: the name of its amount.
+        settings: what was asked for: the loss, penalty, C, task, threshold and so on.
+        outcome: what came of it: objective, gap, converged, iterations and held-out figures.
         metadata: whatever else its maker needs, as JSON values. A tagger keeps word counts here.
     """
 
@@ -92,7 +80,7 @@ class Model:
 
         weights = getattr(solution, "sparse_weights", None)
         weights = scipy.sparse.csr_array(solution.weights) if weights is None else weights
-        _require_classes(weights)
+        _require_classes(weights, settings)
         if weights.shape != (len(features), len(labels)):
             raise ValueError(
                 f"{len(features)} features and {len(labels)} labels "
@@ -122,9 +110,17 @@ class Model:
     def nonzero(self) -> int:
         return self.weights.nnz
 
+    @property
+    def task(self) -> str:
+        """One of "classification", "regression" and "multilabel"."""
+        return _ranking.task(self.settings)
+
     def predict(self, X: Any) -> np.ndarray:
-        """Each row's class, as an index into `labels`. X has one column for each of `features`."""
-        return np.concatenate([scores.argmax(axis=1) for scores in self._block_scores(X)])
+        """Each row's class as an index into `labels`, or its amount, or whether it has each label.
+
+        X has one column for each of `features`. Those of a data frame are found by name.
+        """
+        return np.concatenate([_ranking.answers(scores, self) for scores in self._block_scores(X)])
 
     def top(self, X: Any, k: int) -> np.ndarray:
         """Each row's `k` best classes, the best first, as indices into `labels`."""
@@ -141,7 +137,8 @@ class Model:
     def _block_scores(self, X: Any) -> Iterator[np.ndarray]:
         import scipy.sparse
 
-        _require_classes(self.weights)
+        _require_classes(self.weights, self.settings)
+        X = _by_name(X, self.features) if hasattr(X, "columns") else X
         X = X.tocsr() if scipy.sparse.issparse(X) else np.asarray(X, dtype=float)
         if X.ndim != 2 or X.shape[1] != len(self.features):
             raise ValueError(
@@ -159,31 +156,42 @@ class Model:
             product = product.toarray() if scipy.sparse.issparse(product) else product
             yield product + self.intercept
 
+    def rounded(self, step: float) -> Self:
+        """The model with each weight at the nearest multiple of `step`, which makes its file small.
+
+        Features that are left with no weight are dropped.
+        """
+        weights = self.weights.copy()
+        weights.data = np.rint(weights.data / step) * step
+        weights.eliminate_zeros()
+        used = np.flatnonzero(np.diff(weights.indptr)).tolist()
+        features, settings = [self.features[row] for row in used], {**self.settings, "step": step}
+        return replace(self, weights=weights[used], features=features, settings=settings)
+
     def save(self, path: FilePath) -> None:
         """Writes the model. If that fails or is interrupted, any earlier file stays whole."""
-        header = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
-        header = {"format": _FORMAT_NAME, "version": self._version} | header
-        text = json.dumps(header | {"intercept": self.intercept}, default=_as_json)
-        with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-            archive.writestr(zipfile.ZipInfo(_HEADER), text, zipfile.ZIP_DEFLATED)
-            for name in _ARRAYS:
-                entry = zipfile.ZipInfo(f"{name}.npy")
-                # Weights are all but random bits: deflating them takes seconds and saves little.
-                entry.compress_type = zipfile.ZIP_STORED if name == "data" else zipfile.ZIP_DEFLATED
-                with archive.open(entry, "w", force_zip64=True) as member:
-                    np.save(member, getattr(self.weights, name), allow_pickle=False)
+        with replacing(path) as file:
+            self._write(file)
+
+    def to_bytes(self) -> bytes:
+        """What `save` would write."""
+        self._write(file := io.BytesIO())
+        return file.getvalue()
+
+    def _write(self, file: IO[bytes]) -> None:
+        header = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        held = vars(self)["weights"]
+        weights = StoredWeights(held.data, held.indices, held.indptr, held.shape)
+        model_file.write(file, header, weights)
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
         """Reads a model. A truncated, foreign or newer file raises a ValueError."""
-        with open(path, "rb") as file, _blaming(path), zipfile.ZipFile(file) as archive:
-            header = _read_header(archive)
-            arrays = {n: np.load(archive.open(f"{n}.npy"), allow_pickle=False) for n in _ARRAYS}
-            shape = len(header["features"]), len(header["labels"])
-            weights = StoredWeights(**arrays, shape=shape).checked()
+        with open(path, "rb") as file, model_file.blaming(path):
+            header, weights = model_file.read(file)
             model = cls(
                 weights,
-                np.array(header["intercept"], dtype=float).reshape(shape[1]),
+                np.array(header["intercept"], dtype=float).reshape(weights.shape[1]),
                 [str(name) for name in header["features"]],
                 [label if header["version"] > 1 else str(label) for label in header["labels"]],
                 *(dict(header[name]) for name in ("settings", "outcome", "metadata")),
@@ -195,12 +203,6 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"weights": self.weights}  # A pickle names no private class.
 
-    @property
-    def _version(self) -> int:
-        """The oldest format that holds this model. Version 1 has only strings for labels."""
-        plain = all(isinstance(label, str) for label in self.labels)
-        return 1 if plain and self.metadata.keys().isdisjoint(_VERSION_2_METADATA) else 2
-
 
 Model.weights = WeightsField()  # Set last, or `dataclass` would take it for a default.
 
@@ -210,57 +212,25 @@ def _plain_label(label: Any) -> str | int | float:
     return label if type(label) in (bool, int, float) else str(label)
 
 
-def _as_json(value: Any) -> Any:
-    if hasattr(value, "tolist"):  # An array or a scalar of NumPy, JAX or pandas.
-        return value.tolist()
-    raise TypeError(f"a model's settings and metadata must be JSON values, not {value!r}")
+def _by_name(frame: Any, features: list[str]) -> Any:
+    """Columns go by position only where they or the features have numbers in place of names."""
+    import narwhals.stable.v2 as narwhals
 
-
-class _Unsupported(Exception):
-    """A sound file that this version will not read."""
-
-
-def _read_header(archive: zipfile.ZipFile) -> dict[str, Any]:
-    if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
-        raise _Unsupported(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes")
-    header = json.loads(archive.read(_HEADER))
-    if header["format"] != _FORMAT_NAME:
-        raise ValueError("it names another format")
-    if header["version"] > FORMAT_VERSION:
-        raise _Unsupported(
-            f"its format version {header['version']} is newer than {FORMAT_VERSION}, "
-            "the latest that this hingejax reads; upgrade hingejax"
-        )
-    return header
-
-
-@contextmanager
-def _blaming(path: FilePath) -> Iterator[None]:
-    """Turns each way in which the containers report damage into one clear error."""
-    try:
-        yield
-    except _Unsupported as error:
-        raise ValueError(f"{path}: {error}") from None
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        KeyError,
-        OSError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise ValueError(
-            f"{path}: not a hingejax model, or a truncated or damaged one ({error})"
-        ) from error
+    table = narwhals.from_native(frame, eager_only=True)
+    place_of = {str(name): place for place, name in enumerate(table.columns)}
+    if not (absent := [name for name in features if name not in place_of]):
+        columns = [table[:, place_of[name]].to_numpy() for name in features]
+        return np.reshape(columns, (len(features), len(table))).T
+    if all(map(str.isdecimal, features)) or all(map(str.isdecimal, place_of)):
+        return table.to_numpy()
+    raise ValueError(f"X has no column {absent[0]!r}, which is one of `model.features`")
 
 
 def best_classes(X: Any, weights: Any, intercept: Any) -> np.ndarray:
-    _require_classes(weights)
+    _require_classes(weights, {})
     return np.argmax(X @ weights + intercept, axis=1)
 
 
-def _require_classes(weights: Any) -> None:
-    if weights.shape[1] < 2:
+def _require_classes(weights: Any, settings: Mapping[str, Any]) -> None:
+    if weights.shape[1] < 2 and _ranking.task(settings) == "classification":
         raise ValueError('this needs a score for each class, as "hinge" and "log" loss give')
