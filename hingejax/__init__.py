@@ -1,18 +1,28 @@
 """Sparse multiclass linear models, trained to a proven optimum.
 
-The public names are listed in `__init__.pyi`. They load on first use, so that importing the
-package, and the command's help, do not wait for JAX.
+The public names are listed in `__init__.pyi`. They load on first use, so that serving a model, and
+the command's help, do not wait for JAX. That takes no package, since serving has only NumPy.
 """
 
-import lazy_loader
+import importlib
+import os
+import re
+from typing import Any
 
-__getattr__, _, _names = lazy_loader.attach_stub(__name__, __file__)
+with open(os.path.join(os.path.dirname(__file__), "__init__.pyi"), encoding="utf-8") as _stub:
+    _HOMES = {name: home for home, name in re.findall(r"from \.(\S*) import (\w+)", _stub.read())}
 
 # `import *` and `help` pass over the modules: one needs scikit-learn, and `model` or `metrics`
 # would replace the importer's own.
-_MODULES = ("analysis", "estimators", "formats", "metrics", "model", "selection", "tagging")
-_MODULES += ("export", "tables")
-__all__ = [name for name in _names if name not in _MODULES]
+__all__ = sorted(name for name, home in _HOMES.items() if home)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"hingejax has no attribute {name!r}")
+    module = importlib.import_module(f"{__name__}.{_HOMES[name] or name}")
+    globals()[name] = getattr(module, name) if _HOMES[name] else module
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

@@ -2,11 +2,14 @@ from . import analysis as analysis
 from . import estimators as estimators
 from . import export as export
 from . import formats as formats
+from . import losses as losses
 from . import metrics as metrics
 from . import model as model
+from . import penalties as penalties
 from . import selection as selection
 from . import tables as tables
 from . import tagging as tagging
+from . import training as training
 from ._api.fitting import fit as fit
 from ._api.grid import default_Cs as default_Cs
 from ._api.holdout import HoldOut as HoldOut
@@ -23,6 +26,7 @@ from ._core.solution import Progress as Progress
 from ._core.solution import Solution as Solution
 from ._core.solution import Status as Status
 from .losses import SmoothLoss as SmoothLoss
+from .model import EmptyModelWarning as EmptyModelWarning
 from .model import Model as Model
 from .penalties import ElasticNet as ElasticNet
 from .penalties import L1Ball as L1Ball
@@ -32,3 +36,4 @@ from .selection import Selection as Selection
 from .selection import choose_C as choose_C
 from .tables import TableClassifier as TableClassifier
 from .tagging import Tagger as Tagger
+from .training import train as train

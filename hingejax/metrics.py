@@ -15,13 +15,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.special
 
 __all__ = [
     "NAMES",
     "PerClass",
     "accuracy",
     "auc",
+    "average_precision",
     "balanced_accuracy",
     "log_loss",
     "macro_f1",
@@ -76,7 +76,7 @@ def log_loss(y: Any, scores: Any, sample_weight: Any = None) -> float:
     """
     y, scores, weights = _counted(y, scores, sample_weight, ndim=2)
     seen = np.flatnonzero((y >= 0) & (y < scores.shape[1]))
-    log_probabilities = scipy.special.log_softmax(scores, axis=1)
+    log_probabilities = log_softmax(scores)
     return _mean(-log_probabilities[seen, y[seen].astype(int)], weights[seen])
 
 
@@ -84,11 +84,20 @@ def auc(y: Any, scores: Any, sample_weight: Any = None) -> float:
     """The area under the ROC curve of `softmax(scores)`: each class against the rest, averaged."""
     y, scores, weights = _counted(y, scores, sample_weight, ndim=2)
     areas = [
-        _area(log_odds, y == k, weights)
+        area(*_by_level(log_odds, y == k, weights))
         for k, log_odds in enumerate(_log_odds(scores).T)
         if 0 < np.count_nonzero(y == k) < len(y)
     ]
     return _mean(np.array(areas))
+
+
+def average_precision(y: Any, scores: Any, sample_weight: Any = None) -> float:
+    """For two classes: the precision in finding the second, averaged over its recall."""
+    y, scores, weights = _counted(y, scores, sample_weight, ndim=2)
+    if scores.shape[1] != 2:
+        raise ValueError("average precision is for two classes")
+    sides = _by_level(scores[:, 1] - scores[:, 0], y == 1, weights)
+    return precision_area(*sides) if sides[0].any() else math.nan
 
 
 Metric = Callable[[Any, Any, Any], float]
@@ -99,6 +108,7 @@ OF_PREDICTIONS: dict[str, Metric] = {
 }
 OF_SCORES: dict[str, Metric] = {"log_loss": log_loss, "auc": auc}
 NAMES = (*OF_PREDICTIONS, *OF_SCORES)
+LARGER_IS_BETTER = frozenset(NAMES) - {"log_loss"}
 
 
 def measure(metric: str, y: Any, scores: Any, sample_weight: Any = None) -> float:
@@ -139,16 +149,30 @@ def _mean(values: np.ndarray, weights: np.ndarray | None = None) -> float:
 def _log_odds(scores: np.ndarray) -> np.ndarray:
     """These rank examples as probabilities do, but confident ones do not tie by rounding to 1."""
     top = np.arange(len(scores)), scores.argmax(axis=1)
-    log_probabilities = scipy.special.log_softmax(scores, axis=1)
+    log_probabilities = log_softmax(scores)
     log_top, log_probabilities[top] = log_probabilities[top], -np.inf
     log_odds = log_probabilities - np.log1p(-np.exp(log_probabilities))
-    log_odds[top] = log_top - scipy.special.logsumexp(log_probabilities, axis=1)
+    log_odds[top] = log_top - np.logaddexp.reduce(log_probabilities, axis=1)
     return log_odds
 
 
-def _area(values: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> float:
-    """The chance that a positive example outranks a negative one, with a tie as a half."""
+def log_softmax(scores: np.ndarray) -> np.ndarray:
+    shifted = scores - scores.max(axis=1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+
+
+def _by_level(values: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+    """The weight of the positive and of the negative examples at each value, from the lowest."""
     _, ranks = np.unique(values, return_inverse=True)
-    positives, negatives = (np.bincount(ranks, weights * side) for side in (positive, ~positive))
+    return [np.bincount(ranks, weights * side) for side in (positive, ~positive)]
+
+
+def area(positives: np.ndarray, negatives: np.ndarray) -> float:
+    """The chance that a positive example outranks a negative one, with a tie as a half."""
     outranked = np.cumsum(negatives) - negatives / 2
     return positives @ outranked / (positives.sum() * negatives.sum())
+
+
+def precision_area(positives: np.ndarray, negatives: np.ndarray) -> float:
+    found, given = np.cumsum(positives[::-1]), np.cumsum((positives + negatives)[::-1])
+    return positives[::-1] @ (found / np.maximum(given, 1e-300)) / found[-1]

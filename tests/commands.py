@@ -83,6 +83,7 @@ def started(command, variables=None, **flags):
     with subprocess.Popen(
         [sys.executable, "-m", "hingejax", *arguments(command, flags)],
         env=os.environ | (variables or {}),
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

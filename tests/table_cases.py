@@ -1,6 +1,7 @@
 """What the tests of tables share: made-up rows, and a model of them that needs no solver."""
 
 import csv
+import datetime
 import io
 import random
 from types import SimpleNamespace
@@ -10,7 +11,7 @@ import numpy as np
 from hingejax.formats.source import Source
 from hingejax.model import Model
 from hingejax.tables import reading
-from hingejax.tables.training import Roles, fit_featurizer
+from hingejax.tables.columns import Roles, read_columns
 
 TOPICS = {
     "card": ["my card", "new card", "card arrived", "lost card"],
@@ -43,6 +44,30 @@ def patients(count, seed=0):
     return rows
 
 
+def customers(count, seed=0):
+    """The young and the old churn, and so do those who complain. Spending rises with age."""
+    rng, rows = np.random.default_rng(seed), []
+    for _ in range(count):
+        age, city = int(rng.integers(18, 80)), str(rng.choice(["Oslo", "Lima", "Pune"]))
+        mood, years = str(rng.choice(["Too slow", "all fine", "fine, thanks"])), rng.uniform(1, 9)
+        odds = np.exp(((age - 49) / 14) ** 2 - 4 + 2 * (mood == "Too slow"))
+        rows.append(
+            {
+                "age": age if rng.random() > 0.05 else None,
+                "city": city,
+                "joined": datetime.date(2020, 1, 1) + datetime.timedelta(int(rng.integers(900))),
+                "note": " ".join([*rng.choice(FILLERS, 2), mood]),
+                "log_years": round(float(np.log(years)), 3),
+                "plan": ["basic", "plus", "max"][min(int(age + rng.normal() * 5) // 30, 2)],
+                "spend": round(10 * age + 200 * (city == "Oslo") + rng.normal() * 30, 2),
+                "calls": int(rng.poisson(years * (3 if city == "Lima" else 1))),
+                "tags": ["north"] * (city == "Oslo") + ["slow"] * (mood == "Too slow"),
+                "churn": "yes" if rng.random() < odds / (1 + odds) else "no",
+            }
+        )
+    return rows
+
+
 def as_csv(rows, **dialect):
     text = io.StringIO()
     writer = csv.DictWriter(text, list(rows[0]), **{"lineterminator": "\n"} | dialect)
@@ -52,15 +77,25 @@ def as_csv(rows, **dialect):
 
 
 def table_of(text, *names, format="csv"):
-    return reading.read(Source("t.csv", text), format, reading.Wanted(names, names[0], "text"))
+    wanted = reading.Wanted(names, names[0], "text", names[:1])
+    return reading.whole(reading.read([Source("t.csv", text)], format, wanted, "t.csv"))
+
+
+def rows_of(table):
+    return [list(row) for row in zip(*table.data, strict=True)]
+
+
+def matrix_of(featurizer, table):
+    return featurizer.matrix(featurizer.read(table), len(table))
 
 
 def featurized(content, label, **roles):
     """A featurizer fitted on CSV text, and the matrix of its rows."""
     roles = Roles(label, **roles)
     table = table_of(content, *roles.names)
-    featurizer = fit_featurizer(table, roles)
-    return featurizer, featurizer.matrix(table)
+    featurizer, values = read_columns(table, roles)
+    featurizer = featurizer.fitted(values)
+    return featurizer, matrix_of(featurizer, table)
 
 
 def random_solution(features, classes, density=0.5):

@@ -22,9 +22,9 @@ NOT_PROVEN = 3
 _COMMANDS = {
     "train": "Train one model and save it.",
     "predict": "Label new text or rows with a model.",
-    "evaluate": "Measure a model's accuracy on labelled data.",
+    "evaluate": "Measure a model on labelled data.",
     "inspect": "Show a model's settings, gap, size and strongest features.",
-    "export": "Write a model on numeric features for ONNX or LIBLINEAR.",
+    "export": "Write a model for ONNX or LIBLINEAR.",
     "sweep": "Compare objectives over a range of C. Try `hingejax sweep --demo`.",
 }
 _HELP_FLAGS = {"-h", "--help", "-help"}

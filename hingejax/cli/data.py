@@ -1,26 +1,30 @@
 """Files as matrices. Here corpora, svmlight rows and tables become the same to a command."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from os.path import expanduser
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from hingejax.cli.flagset import FlagSet, one_of
 from hingejax.cli.notes import note
-from hingejax.formats import Corpus, Rows, read_corpus, read_svmlight
-from hingejax.formats.finding import EXTENSIONS, UNKNOWN, find_files
-from hingejax.formats.shift import index_profile, index_shift
-from hingejax.formats.source import read_source
+from hingejax.formats import Corpus, FormatError, Rows, Sentence, read_corpus, svmlight
+from hingejax.formats.files import svmlight_files
+from hingejax.formats.finding import EXTENSIONS, UNKNOWN, Paths, find_files
+from hingejax.formats.shift import index_profile, index_shift, shares_of
+from hingejax.formats.source import Source, read_pieces
+from hingejax.formats.splits import choose
 from hingejax.model import Model
 from hingejax.tables import featurizer as table_features
 from hingejax.tables import reading
-from hingejax.tables.table import Table, folded
-from hingejax.tables.training import labelled_rows
+from hingejax.tables.labels import Target, labelled
+from hingejax.tables.table import Table
 from hingejax.tagging import Featurizer
-from hingejax.tagging.properties import Recipe
+from hingejax.tagging.properties import Recipe, were_seen
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -38,6 +42,7 @@ class Examples(NamedTuple):
     labels: list[str]
     unseen: np.ndarray | None = None
     starts: np.ndarray | None = None
+    sentences: Sequence[Sentence] = ()
 
 
 class Vocabulary(NamedTuple):
@@ -60,7 +65,7 @@ class Vocabulary(NamedTuple):
     @classmethod
     def of_rows(cls, rows: Rows) -> "Vocabulary":
         labels = sorted(set(rows.labels), key=int)
-        return cls(rows.feature_names, labels, {"index_profile": index_profile(rows)})
+        return cls(rows.feature_names, labels, {"index_profile": index_profile(shares_of(rows))})
 
     @property
     def recipe(self) -> Recipe:
@@ -78,42 +83,74 @@ class Vocabulary(NamedTuple):
     def table_featurizer(self) -> table_features.Featurizer:
         return table_features.Featurizer.restored(self.metadata["table"], self.features)
 
-    def read(self, paths: str, format: str | None) -> Examples:
+    def read(self, paths: Paths, options: SimpleNamespace) -> Examples:
         """Reads held-out data, which must be of the same kind as the training set."""
+        from scipy.sparse import vstack
+
+        first, *others = parts = list(self.batches(paths, options))
+        if not others:
+            return first
+        labels = [label for part in parts for label in part.labels]
+        return Examples(
+            vstack([p.X for p in parts], "csr"), np.concatenate([p.y for p in parts]), labels
+        )
+
+    def batches(self, paths: Paths, options: SimpleNamespace) -> Iterator[Examples]:
+        """The same in pieces, but for a corpus."""
+        parts: Iterable[Examples]
         if self.is_for_tagging:
             corpus = read_corpus(
                 paths,
-                format=format,
+                format=options.format,
                 tag_column=self.metadata.get("tag_column"),
                 input_columns=self.recipe.input_columns,
+                split="test",
+                encoding=options.encoding,
             )
-            examples = self.encode_corpus(corpus)
+            parts = [self.encode_corpus(corpus)]
         elif self.is_for_tables:
-            examples = self.encode_table(*self._read_table(paths, format))
+            featurizer = self.table_featurizer
+            parts = map(
+                self.encode_table,
+                labelled(read_tables(paths, options, featurizer), featurizer.label),
+            )
         else:
-            examples = self.encode_rows(read_svmlight(paths, format=format), paths)
-        _warn_of_new_labels(paths, examples)
-        return examples
+            pieces = self.read_rows(choose(paths, "test", options.format), options)
+            parts = (self.encode_rows(rows, X) for _, rows, X in pieces if rows.labels)
+        new, count = Counter[str](), 0
+        for part in parts:
+            new.update(part.labels[index] for index in np.flatnonzero(part.y < 0))
+            count += len(part.y)
+            yield part
+        warn_of_new_labels(paths, new, count)
 
-    def _read_table(self, paths: str, format: str | None) -> tuple[Table, list[str]]:
+    def read_rows(
+        self, paths: Paths, options: SimpleNamespace, labels: bool = True
+    ) -> Iterator[tuple[Source, Rows, "csr_matrix"]]:
+        """Pieces of svmlight files, each with its rows and their matrix in these features."""
+        for file in svmlight_files(paths, options.format):
+            shift = options.shift
+            for piece in read_pieces(file.path, options.encoding):
+                rows = svmlight.read([piece], labels)
+                if shift is None and rows.labels:
+                    self._require_no_shift(rows, piece.name)
+                    shift = 0
+                names = [str(int(index) + (shift or 0)) for index in rows.feature_names]
+                yield piece, rows, rows._replace(feature_names=names).features(self.features)
+
+    def _require_no_shift(self, rows: Rows, name: str) -> None:
+        if shift := index_shift(rows, self.metadata, self.features):
+            here, there = (1, 0) if shift > 0 else (0, 1)
+            raise FormatError(
+                f"{name}: its feature indices look shifted by one, as if they count from {here} "
+                f"and the model's from {there}; if so pass --shift={-shift}, and if not --shift=0"
+            )
+
+    def encode_table(self, table: Table) -> Examples:
         featurizer = self.table_featurizer
-        label = featurizer.label
-        wanted = reading.Wanted([label, *featurizer.columns], label, featurizer.sole_text)
-        files = find_files(paths, format, bare=UNKNOWN)
-        tables = [reading.read(read_source(file.path), file.format, wanted) for file in files]
-        if len(tables) > 1:
-            tables = [Table.joined(tables, [label, *featurizer.needed_columns])]
-        return labelled_rows(tables[0], label)
-
-    def encode_table(self, table: Table, labels: list[str]) -> Examples:
-        classes = {label: index for index, label in enumerate(self.labels)}
-        # A spreadsheet saves `true` as `TRUE`, so a label that is not a class may be in other case.
-        spelt = {folded(label): label for label in self.labels}
-        labels = [
-            label if label in classes else spelt.get(folded(label), label) for label in labels
-        ]
-        y = np.array([classes.get(label, -1) for label in labels])
-        return Examples(self.table_featurizer.matrix(table), y, labels)
+        target = Target(featurizer.label, "classification", self.labels)
+        X = featurizer.matrix(featurizer.read(table), len(table))
+        return Examples(X, target.values(table), target.names(table))
 
     def encode_corpus(self, corpus: Corpus) -> Examples:
         counts = self.metadata["word_counts"]
@@ -124,30 +161,35 @@ class Vocabulary(NamedTuple):
             for position, (word, tag) in enumerate(zip(words, tags, strict=True))
             if tag is not None
         ]
-        normal = self.recipe.normal
-        unseen = np.array([normal(word) not in counts for word, _, _ in tokens])
+        unseen = ~np.array(were_seen((word for word, _, _ in tokens), self.metadata))
         starts = np.array([is_start for _, _, is_start in tokens])
-        return Examples(X, y, [tag for _, tag, _ in tokens], unseen, starts)
+        return Examples(X, y, [tag for _, tag, _ in tokens], unseen, starts, corpus.sentences)
 
-    def encode_rows(self, rows: Rows, paths: str) -> Examples:
+    def encode_rows(self, rows: Rows, X: "csr_matrix | None" = None) -> Examples:
         classes = {label: index for index, label in enumerate(self.labels)}
         y = np.array([classes.get(label, -1) for label in rows.labels])
-        return Examples(self.features_of(rows, paths), y, rows.labels)
-
-    def features_of(self, rows: Rows, paths: str) -> "csr_matrix":
-        if shift := index_shift(rows, self.metadata.get("index_profile", {}), self.features):
-            here, there = (1, 0) if shift > 0 else (0, 1)
-            note(
-                f"Warning: the feature indices in {paths} look shifted by one, as if they count "
-                f"from {here} and the training rows' from {there}. They are taken as written."
-            )
-        return rows.features(self.features)
+        return Examples(rows.features(self.features) if X is None else X, y, rows.labels)
 
 
-def _warn_of_new_labels(paths: str, examples: Examples) -> None:
+def read_tables(
+    paths: Paths,
+    options: SimpleNamespace,
+    featurizer: table_features.Featurizer,
+    labels: bool = True,
+) -> Iterator[Table]:
+    """For a model, a piece at a time."""
+    wanted = reading.wanted_by(featurizer, labels, options.header)
+    paths = choose(paths, "test" if labels else "all", options.format, UNKNOWN)
+    files = find_files(paths, options.format, UNKNOWN)
+    tables = (reading.read_file(file, wanted, options.encoding) for file in files)
+    return featurizer.watching(chain.from_iterable(tables))
+
+
+def warn_of_new_labels(paths: Paths, new: Counter[str], count: int) -> None:
     """A few are normal. Many mean another tag set, which makes the accuracy meaningless."""
-    new = Counter(examples.labels[index] for index in np.flatnonzero(examples.y < 0))
-    if (share := new.total() / len(examples.y)) > 0.05:
+    if not count:
+        raise FormatError(f"{paths}: no examples found")
+    if (share := new.total() / count) > 0.05:
         commonest = ", ".join(label for label, _ in new.most_common(3))
         note(
             f"Warning: in {paths}, {share:.0%} of the labels never occur in training, and count "
@@ -168,6 +210,20 @@ def define_model_flag(flags: FlagSet) -> None:
     flags.add("model=FILE", "A model from `train` or `sweep`.", expanduser, required=True)
 
 
-def define_format_flag(flags: FlagSet) -> None:
-    help = f"Overrides the extension: {', '.join(EXTENSIONS)}."
-    flags.add("format=NAME", help, one_of(EXTENSIONS))
+def define_input_flags(flags: FlagSet, later: bool = False) -> None:
+    flags.group("Reading files")
+    flags.add(
+        "format=NAME", f"Overrides the extension: {', '.join(EXTENSIONS)}.", one_of(EXTENSIONS)
+    )
+    flags.add("encoding=NAME", "Such as cp1252 or utf-16. Default: UTF-8.")
+    help = "With --noheader a table has none, and its columns are numbered from 1."
+    flags.add_switch_without_default("header", help)
+    flags.add(
+        "shift=N",
+        f"Add -1, 0 or 1 to the svmlight indices of the {'input' if later else 'held-out rows'}.",
+        _shift,
+    )
+
+
+def _shift(text: str) -> int:
+    return int(one_of(("-1", "0", "1"))(text))

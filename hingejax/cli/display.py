@@ -11,12 +11,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from hingejax._display.summaries import metric_name
 from hingejax.cli.notes import note
 
 if TYPE_CHECKING:
     from hingejax import Progress
 
-_SHARES = ("accuracy", "balanced_accuracy", "macro_f1")
 _LOG_SECONDS = 10
 _UNWRAPPED = 10_000
 
@@ -45,12 +45,7 @@ def percent(share: float | None) -> str:
 
 
 def describe_metric(metric: str, weighted: bool) -> str:
-    name = metric.replace("_", " ").replace("f1", "F1").replace("auc", "AUC")
-    return f"weighted {name}" if weighted else name
-
-
-def metric_value(metric: str, value: float) -> str:
-    return percent(value) if metric in _SHARES else f"{value:.4f}"
+    return "weighted " * weighted + metric_name(metric)
 
 
 def describe_gap(outcome: Mapping[str, Any]) -> str:

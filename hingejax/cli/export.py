@@ -1,14 +1,13 @@
-"""`hingejax export`: a model on numeric features, in another program's format."""
+"""`hingejax export`: a model in another program's format."""
 
 import importlib
 import os
 from types import SimpleNamespace
 
-from hingejax._saving import replacing
 from hingejax.cli.data import define_model_flag, load_model
 from hingejax.cli.flagset import FlagSet, one_of, whole
 from hingejax.cli.notes import note
-from hingejax.export.linear import Linear
+from hingejax.model.saving import replacing
 
 USAGE = "--model=FILE --output=FILE --to=onnx|liblinear [--first_index=N]"
 
@@ -24,8 +23,8 @@ def define_flags(flags: FlagSet) -> None:
 def run(options: SimpleNamespace) -> None:
     if os.path.realpath(options.output) == os.path.realpath(options.model):
         raise ValueError("--output would overwrite the model")
-    linear = Linear.of_model(load_model(options.model), options.first_index)
-    content, notes = importlib.import_module(f"hingejax.export.{options.to}").write(linear)
+    exporter = importlib.import_module(f"hingejax.export.{options.to}")
+    content, notes = exporter.write(load_model(options.model), options.first_index)
     with replacing(options.output) as file:
         file.write(content)
     note("\n".join([f"Saved {options.output}.", *notes]))

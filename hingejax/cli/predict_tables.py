@@ -1,45 +1,80 @@
-"""`predict` for a model of a table: the input comes back in its own format, with columns added."""
+"""`predict` for a model of a table: each row comes back as it came, with cells added."""
 
 from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
 
-from hingejax.cli.answers import Answers
-from hingejax.formats.finding import UNKNOWN, find_files
-from hingejax.formats.source import FormatError, read_source
-from hingejax.tables import TableClassifier, delimited, lines, reading
+from hingejax.cli.answers import Answers, as_text
+from hingejax.cli.data import read_tables
+from hingejax.formats.source import FormatError
+from hingejax.tables import TableClassifier, delimited, lines
 from hingejax.tables.featurizer import Featurizer
-from hingejax.tables.numbers import decimal_mark
-from hingejax.tables.table import column_key
+from hingejax.tables.table import Table, column_key
 
 
-def labelled_tables(answers: Answers, paths: str, format: str | None) -> Iterator[str]:
+def labelled_tables(answers: Answers, options: SimpleNamespace) -> Iterator[str]:
     classifier, featurizer = TableClassifier(answers.model), Featurizer.of_model(answers.model)
-    wanted = reading.Wanted([featurizer.label, *featurizer.columns], None, featurizer.sole_text)
-    first_layout = None
-    for file in find_files(paths, format, bare=UNKNOWN):
-        source = read_source(file.path)
-        kind = reading.format_of(source, file.format, wanted)
-        table = reading.read(source, kind, wanted)
-        if not table.rows:
-            raise FormatError(f"{source.name}: no examples found")
-        scores, headings = classifier.scores(table), answers.headings(table.columns)
-        layout = kind, [] if kind == "jsonl" else [*map(column_key, table.columns), table.delimiter]
-        if first_layout not in (None, layout):
+    first_layout, count = None, 0
+    for table in read_tables(options.input, options, featurizer, labels=False):
+        columns = (
+            [] if table.format == "jsonl" else [*map(column_key, table.columns), table.delimiter]
+        )
+        if first_layout not in (None, layout := (table.format, columns)):
             raise FormatError(
-                f"{source.name}: its format or columns differ from the first file's, "
+                f"{table.name}: its format or columns differ from the first file's, "
                 "so the output could not be one table; label it on its own"
             )
-        if kind == "jsonl":
-            added = (dict(zip(headings, row, strict=True)) for row in answers.rows(scores))
-            yield lines.extend_json(source, added)
-        elif kind in ("fasttext", "text") and answers.are_plain:
-            prefix = lines.FASTTEXT_PREFIX * (kind == "fasttext")
-            for (_, line), (label,) in zip(source.lines(), answers.rows(scores), strict=True):
-                yield f"{prefix}{label}\n" if line else "\n"
+        reasons = classifier.explain(table, answers.explain) if answers.explain else ()
+        rows = list(answers.rows(classifier.scores(table), reasons))
+        if table.format == "jsonl":
+            yield _objects(table, rows, answers)
+        elif table.format in ("fasttext", "text") and answers.are_plain:
+            yield _lines(table, rows)
         else:
-            if not first_layout:
-                # Without its mark, Excel would not take the file for UTF-8.
-                yield delimited.BYTE_ORDER_MARK * source.text.startswith(delimited.BYTE_ORDER_MARK)
-                yield delimited.write([table.columns + headings], table.delimiter)
-            rows = answers.beside(table.rows, scores, decimal_mark(table) or ".")
-            yield delimited.write(rows, table.delimiter)
-        first_layout = layout
+            yield _delimited(table, rows, answers.headings(table.columns), first_layout is None)
+        first_layout, count = layout, count + len(table)
+    if not count:
+        raise FormatError(f"{table.name}: no examples found")
+
+
+def _objects(table: Table, rows: list[list[Any]], answers: Answers) -> str:
+    """Each object's own keys decide the names of those added to it."""
+    usual = answers.headings()
+    clashes = answers.headings(table.columns) != usual
+    return "".join(
+        lines.with_keys(
+            text,
+            dict(
+                zip(answers.headings(lines.keys_of(text)) if clashes else usual, row, strict=True)
+            ),
+        )
+        for text, row in zip(table.written[1:], rows, strict=True)
+    )
+
+
+def _lines(table: Table, rows: list[list[Any]]) -> str:
+    def label(answer: Any) -> str:
+        if table.format == "text":
+            return as_text(answer)
+        names = answer if isinstance(answer, list) else [as_text(answer)]
+        return " ".join(lines.FASTTEXT_PREFIX + name for name in names)
+
+    pairs = zip(table.written[1:], rows, strict=True)
+    return "".join(f"{label(answer)}\n" if text else "\n" for text, (answer,) in pairs)
+
+
+def _delimited(table: Table, rows: list[list[Any]], headings: list[str], is_first: bool) -> str:
+    delimiter, written = table.delimiter, table.written
+    if table.format != "csv":
+        cells = (
+            [as_text(list(c)) if isinstance(c, tuple) else str(c) for c in row]
+            for row in zip(*table.data, strict=True)
+        )
+        written = [delimited.write([row], delimiter)[:-1] for row in (table.columns, *cells)]
+    mark = "," if delimiter == ";" else "."
+    added = (
+        delimited.write([["", *(as_text(value, mark) for value in row)]], delimiter) for row in rows
+    )
+    has_heading = is_first and written[0].removeprefix(delimited.BYTE_ORDER_MARK)
+    start = written[0] + delimited.write([["", *headings]], delimiter) if has_heading else ""
+    return start + "".join(map(str.__add__, written[1:], added))

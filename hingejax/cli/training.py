@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from absl.flags import Error as UsageError
 
 import hingejax
 from hingejax import metrics
 from hingejax._api.building import PROBLEM_OPTIONS
 from hingejax._api.checks import jobs
-from hingejax.cli.data import Examples, Vocabulary, define_format_flag
+from hingejax.cli.data import Examples, Vocabulary, define_input_flags
 from hingejax.cli.flagset import FlagSet, fraction, given, list_of, one_of, positive, share, whole
 from hingejax.cli.notes import note
 from hingejax.cli.training_set import define_table_flags
@@ -21,19 +22,22 @@ from hingejax.formats.conllu import TAG_COLUMNS
 from hingejax.model import Model
 from hingejax.selection import hits
 from hingejax.tagging.properties import MAX_AFFIXES, MAX_WINDOW
+from hingejax.training.settings import L1_RATIO, Penalty
 
-LOSSES = ("hinge", "log", "squared_hinge")
-PENALTIES = ("l1", "l2", "elastic_net", "group")
+OBJECTIVE, HELD_OUT = "The objective", "Choosing on held-out data"
 # Tagging features are all 0 or 1, so one range of C suits every corpus.
 _TAGGING_Cs = [16.0, 8.0, 4.0, 2.0, 1.0, 0.5, 0.25, 0.125]
-_L1_RATIO = 0.5
+
+
+def define_common_flags(flags: FlagSet) -> None:
+    flags.add("train=FILES", "Training data: files, folders or globs, separated by commas.")
+    flags.add("label=COLUMN", "In a table, the column to predict.")
 
 
 def define_data_flags(flags: FlagSet) -> None:
-    flags.add("train=FILES", "Training data: files, folders or globs, separated by commas.")
-    flags.add("dev=FILES", "Held-out data on which to choose C.")
-    define_format_flag(flags)
+    define_input_flags(flags)
     define_table_flags(flags)
+    flags.group("A tagger's features")
     flags.add(
         "tag_column=COLUMN",
         "In CoNLL-U xpos or upos, by default XPOS unless it is mostly empty. "
@@ -52,20 +56,25 @@ def feature_options(options: SimpleNamespace) -> dict[str, Any]:
 
 
 def define_fit_flags(flags: FlagSet) -> None:
+    flags.group(HELD_OUT)
+    flags.add("dev=FILES", "Held-out data on which to choose C.")
     flags.add("Cs=C,C,...", "The values of C to try. By default, a grid.", list_of(strength))
-    help = f"What chooses C: {', '.join(metrics.NAMES)}. Default: accuracy."
-    flags.add("metric=NAME", help, one_of(metrics.NAMES))
-    flags.add("tol=GAP", "The relative duality gap at which to stop. Default: 1e-3.", fraction)
-    flags.add_switch_without_default(
-        "fit_intercept", "Learn an unpenalized intercept, as tables do without --nofit_intercept."
+    help = (
+        f"{', '.join(metrics.NAMES)}. Default: accuracy, but log_loss to train log loss on a table."
     )
+    flags.add("metric=NAME", help, one_of(metrics.NAMES))
+    flags.group(OBJECTIVE)
+    flags.add("l1_ratio=SHARE", f"The L1 share of elastic_net. Default: {L1_RATIO}.", share)
     flags.add("class_weight=WEIGHTS", "`balanced`, or LABEL:WEIGHT,...", _class_weights)
-    flags.add("l1_ratio=SHARE", f"The L1 share of elastic_net. Default: {_L1_RATIO}.", share)
-    flags.add("time_limit=SECONDS", "Stop a fit after this long, at the gap reached.", positive)
-    flags.add("seed=N", "The same seed gives the same weights.", whole(0), "0")
+    help = "Learn an unpenalized intercept, as tables do without --nofit_intercept."
+    flags.add_switch_without_default("fit_intercept", help)
     help = "ovr fits each class against the rest. Default: auto, which does for squared_hinge."
     flags.add("multi_class=HOW", help, one_of(("auto", "ovr")))
+    flags.group("Solving")
+    flags.add("tol=GAP", "The relative duality gap at which to stop. Default: 1e-3.", fraction)
+    flags.add("time_limit=SECONDS", "Stop a fit after this long, at the gap reached.", positive)
     flags.add("sparsest", "Among equally good models, look for one with fewer weights.")
+    flags.add("seed=N", "The same seed gives the same weights.", whole(0), "0")
     flags.add("n_jobs=N", "Threads, which change no result. Default: all the cores.", _threads)
 
 
@@ -106,12 +115,10 @@ def settings_from(
     options: SimpleNamespace, loss: str, penalty: str, vocabulary: Vocabulary
 ) -> dict[str, Any]:
     """What a model file records of its training, other than C."""
-    l1_ratio = _L1_RATIO if options.l1_ratio is None else options.l1_ratio
     intercept = vocabulary.is_for_tables if options.fit_intercept is None else options.fit_intercept
     return {
         "loss": loss,
-        "penalty": penalty,
-        **({"l1_ratio": l1_ratio} if penalty == "elastic_net" else {}),
+        **Penalty.of(penalty, options.l1_ratio).record,
         "tol": options.tol or 1e-3,
         "fit_intercept": intercept,
         "class_weight": options.class_weight,
@@ -126,10 +133,7 @@ def settings_from(
 def fit_options(settings: Mapping[str, Any], vocabulary: Vocabulary) -> dict[str, Any]:
     """The settings as keywords of `hingejax.fit`."""
     options = dict(settings)
-    if (ratio := options.pop("l1_ratio", None)) in (0, 1):
-        options["penalty"] = "l1" if ratio else "l2"
-    elif ratio:
-        options["penalty"] = hingejax.ElasticNet(l1=ratio, l2=1 - ratio)
+    options["penalty"] = Penalty(options["penalty"], options.pop("l1_ratio", None)).for_fit
     return options | {"class_weight": class_weight_by_index(options["class_weight"], vocabulary)}
 
 
@@ -160,6 +164,19 @@ def model_from(
         return model
     table = vocabulary.table_featurizer.only(model.features).described()
     return dataclasses.replace(model, metadata={"table": table})
+
+
+def with_held_out(model: Model, accuracy: float, train: Examples, dev: Examples | None) -> Model:
+    y = dev.y if dev else train.y
+    figures = {
+        "held_out": {
+            "by": "the dev rows" if dev else "folds",
+            "examples": len(y),
+            "accuracy": float(accuracy),
+        },
+        "baseline": {"accuracy": float(np.mean(y == np.bincount(train.y).argmax()))},
+    }
+    return dataclasses.replace(model, outcome={**model.outcome, **figures})
 
 
 def accuracy(solution: "hingejax.Solution", examples: Examples) -> float:

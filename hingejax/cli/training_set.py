@@ -1,6 +1,8 @@
-"""Reading a training set, whose kind the flags and the files' names decide."""
+"""Reading a training set, whose kind the flags, the files' names and their first lines decide."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections import Counter
+from collections.abc import Mapping
 from itertools import chain
 from types import SimpleNamespace
 from typing import Any
@@ -12,56 +14,133 @@ from hingejax.cli.flagset import FlagSet, given, list_of
 from hingejax.cli.notes import note
 from hingejax.formats import FormatError, read_corpus, svmlight
 from hingejax.formats.files import svmlight_sources
-from hingejax.formats.finding import TABLE_FORMATS, UNKNOWN, find_files
-from hingejax.formats.source import Source, read_source
-from hingejax.tables import reading
+from hingejax.formats.finding import TABLE_FORMATS, UNKNOWN, File, Paths, find_files
+from hingejax.formats.source import Source, read_pieces
+from hingejax.formats.splits import separate
+from hingejax.tables import lines, reading
+from hingejax.tables.columns import Roles, read_columns, require_features
+from hingejax.tables.labels import Target, labelled
 from hingejax.tables.table import Table
-from hingejax.tables.training import Roles, classes_of, fit_featurizer, labelled_rows
 
-TABLE_FLAGS = ("label", "text", "categories", "ignore")
+TABLE_FLAGS = ("label", "text", "numbers", "categories", "ignore")
 _NAMED_COLUMNS = 8
 
 TrainingSet = tuple[Vocabulary, Examples]
 
 
 def define_table_flags(flags: FlagSet) -> None:
-    flags.add("label=COLUMN", "In a table, the column of the class.")
-    flags.add("text=COLUMNS", "Its columns of free text, separated by commas.", list_of(str))
-    flags.add("categories=COLUMNS", "Its categories that look like numbers.", list_of(str))
-    flags.add("ignore=COLUMNS", "Its columns to leave out.", list_of(str))
+    flags.group("A table's columns, as lists separated by commas")
+    flags.add("text=COLUMNS", "Read these as free text, whatever they look like.", list_of(str))
+    flags.add("numbers=COLUMNS", "Read these as numbers.", list_of(str))
+    flags.add("categories=COLUMNS", "Read these as categories.", list_of(str))
+    flags.add("ignore=COLUMNS", "Leave these out.", list_of(str))
 
 
-def read_training_set(options: SimpleNamespace, features: Mapping[str, Any]) -> TrainingSet:
+def separate_files(options: SimpleNamespace) -> None:
+    """Settles which files `--train`, `--dev` and `--test` stand for, so that no two share one."""
+    names = [name for name in ("train", "dev", "test") if name in vars(options)]
+    bare = UNKNOWN if options.label else "svmlight"
+    chosen = separate(*(getattr(options, name) for name in names), format=options.format, bare=bare)
+    vars(options).update(zip(names, chosen, strict=False))
+
+
+def read_data(options: SimpleNamespace, features: Mapping[str, Any]) -> Table | TrainingSet:
     """`features` are keywords of a tagger's `Featurizer.fit`."""
-    vocabulary, examples = _read(options, features)
-    if len(vocabulary.labels) < 2:
-        raise ValueError(
-            f"{options.train}: has only one class, {vocabulary.labels[0]!r}; training needs two"
-        )
-    if not vocabulary.features:
-        raise ValueError(f"{options.train}: no row has a feature")
-    return vocabulary, examples
-
-
-def _read(options: SimpleNamespace, features: Mapping[str, Any]) -> TrainingSet:
     paths, format = options.train, options.format
-    if given(options, *TABLE_FLAGS) or find_files(paths, format)[0].format in TABLE_FORMATS:
+    files = find_files(paths, format)
+    if (
+        given(options, *TABLE_FLAGS)
+        or files[0].format in TABLE_FORMATS
+        or _is_table(files[0], options)
+    ):
         _refuse_tagging_flags(options, features, "a table")
-        files = find_files(paths, format, bare=UNKNOWN)
-        return _table(options, ((read_source(file.path), file.format) for file in files))
-    formats = [file.format for file in find_files(paths, format)]
-    if formats[0] != "svmlight":
-        return _corpus(options, features, formats)
+        return read_table(paths, options)
+    if files[0].format != "svmlight":
+        return _checked(paths, *_corpus(options, features, [file.format for file in files]))
     _refuse_tagging_flags(options, features, "svmlight")
-    others = svmlight_sources(paths, format)
+    others = svmlight_sources(paths, format, options.encoding)
     sources = chain([first := next(others)], others)  # A pipe can be read only once.
-    if format is None and reading.is_fasttext(first):
-        return _table(options, ((source, "fasttext") for source in sources))
+    line = reading.first_line(first)
+    if format is None and (
+        lines.FASTTEXT_LABEL.search(line) or re.match(r"[^:#]*[,;|]|[{[]", line)
+    ):
+        tables = (reading.read([each], UNKNOWN, _wanted(options), each.name) for each in sources)
+        return _with_label(reading.whole(chain.from_iterable(tables)), options)
     rows = svmlight.read(sources)
     if not rows.labels:
         raise FormatError(f"{paths}: no examples found")
     vocabulary = Vocabulary.of_rows(rows)
-    return vocabulary, vocabulary.encode_rows(rows, paths)
+    return _checked(paths, vocabulary, vocabulary.encode_rows(rows))
+
+
+def read_table(paths: Paths, options: SimpleNamespace) -> Table:
+    files = find_files(paths, options.format, bare=UNKNOWN)
+    tables = (reading.read_file(file, _wanted(options), options.encoding) for file in files)
+    return _with_label(reading.whole(chain.from_iterable(tables), options.ignore or ()), options)
+
+
+def as_training_set(table: Table, options: SimpleNamespace) -> TrainingSet:
+    """A table of classes, with the features of all its rows."""
+    roles = _roles(options)
+    if table.format == "fasttext" and not roles.text:
+        roles = roles._replace(text=["text"])
+    headerless = len(table.columns) if options.header is False else None
+    table = reading.whole(labelled([table], roles.label))
+    featurizer, values = read_columns(table, roles, headerless=headerless)
+    featurizer = featurizer.fitted(values)
+    require_features(featurizer, table.name)
+    note_columns(featurizer.columns)
+    target = Target.of(table, featurizer.label, "classification")
+    vocabulary = Vocabulary(featurizer.names, target.labels, {"table": featurizer.described()})
+    return vocabulary, vocabulary.encode_table(table)
+
+
+def note_columns(columns: Mapping[str, str]) -> None:
+    for kind in dict.fromkeys(columns.values()):
+        names = [name for name in columns if columns[name] == kind]
+        more = f" and {len(names) - _NAMED_COLUMNS:,} more" * (len(names) > _NAMED_COLUMNS)
+        note(f"Read as {kind}: {', '.join(map(repr, names[:_NAMED_COLUMNS]))}{more}.")
+
+
+def _roles(options: SimpleNamespace) -> Roles:
+    named = given(options, *(name for name in Roles._fields if name in vars(options)))
+    return Roles(**{"label": "label"} | named)
+
+
+def _wanted(options: SimpleNamespace) -> reading.Wanted:
+    roles, needed = _roles(options), [options.label] if options.label else []
+    return reading.Wanted(
+        roles.names, roles.label, (options.text or ["text"])[0], needed, options.header
+    )
+
+
+def _with_label(table: Table, options: SimpleNamespace) -> Table:
+    if not options.label and table.format != "fasttext":
+        raise UsageError(f"missing --label; the columns of {table.name} are {table.listed}")
+    return table
+
+
+def _is_table(file: File, options: SimpleNamespace) -> bool:
+    """A corpus in two columns has breaks between sentences, and no heading or phrases for words."""
+    if file.format != "tsv" or options.format:
+        return False
+    source = next(read_pieces(file.path, options.encoding), Source("", ""))
+    rows = [line.split("\t") for _, line in source._replace(text=source.text.strip()).lines()]
+    if len(rows) < 3 or any(len(row) < 2 for row in rows):
+        return False
+    tags = Counter(row[-1] for row in rows)
+    has_heading = tags[rows[0][-1]] == 1 and (2 * len(tags) <= len(rows) or rows[1][-1].isdecimal())
+    return len(rows[0]) > 2 or has_heading or 2 * sum(" " in row[0] for row in rows) > len(rows)
+
+
+def _checked(paths: Paths, vocabulary: Vocabulary, examples: Examples) -> TrainingSet:
+    if len(vocabulary.labels) < 2:
+        raise ValueError(
+            f"{paths}: has only one class, {vocabulary.labels[0]!r}; training needs two"
+        )
+    if not vocabulary.features:
+        raise ValueError(f"{paths}: no row has a feature")
+    return vocabulary, examples
 
 
 def _refuse_tagging_flags(options: SimpleNamespace, features: Mapping[str, Any], kind: str) -> None:
@@ -79,38 +158,12 @@ def _corpus(
         raise ValueError(f"{paths}: is {formats[0]}, where --tag_column cannot be a number")
     if isinstance(tag_column, str) and set(formats) == {"columns"}:
         raise ValueError(f"{paths}: is columns, where --tag_column must be a number")
-    columns = features.get("input_columns", ())
-    corpus = read_corpus(paths, format=options.format, tag_column=tag_column, input_columns=columns)
+    corpus = read_corpus(
+        paths,
+        format=options.format,
+        tag_column=tag_column,
+        input_columns=features.get("input_columns", ()),
+        encoding=options.encoding,
+    )
     vocabulary = Vocabulary.of_corpus(corpus, **features)
     return vocabulary, vocabulary.encode_corpus(corpus)
-
-
-def _table(options: SimpleNamespace, sources: Iterable[tuple[Source, str]]) -> TrainingSet:
-    roles = Roles(**{"label": "label"} | given(options, *TABLE_FLAGS))
-    wanted = reading.Wanted(roles.names, roles.label, (options.text or ["text"])[0])
-    tables = []
-    for source, format in sources:
-        format = reading.format_of(source, format, wanted)
-        tables.append(reading.read(source, format, wanted))
-        if format == "fasttext":
-            roles = roles._replace(text=options.text or ["text"])
-        elif not options.label:
-            raise UsageError(
-                f"missing --label; the columns of {source.name} are {tables[-1].listed}"
-            )
-    table = tables[0]
-    if len(tables) > 1:
-        table = Table.joined(tables, [name for name in table.columns if name.strip()])
-    table, labels = labelled_rows(table, roles.label)
-    featurizer = fit_featurizer(table, roles)
-    _note_columns(featurizer.columns)
-    classes = classes_of(labels, roles.label)
-    vocabulary = Vocabulary(featurizer.names, classes, {"table": featurizer.described()})
-    return vocabulary, vocabulary.encode_table(table, labels)
-
-
-def _note_columns(columns: Mapping[str, str]) -> None:
-    for kind in dict.fromkeys(columns.values()):
-        names = [name for name in columns if columns[name] == kind]
-        more = f" and {len(names) - _NAMED_COLUMNS:,} more" * (len(names) > _NAMED_COLUMNS)
-        note(f"Read as {kind}: {', '.join(map(repr, names[:_NAMED_COLUMNS]))}{more}.")

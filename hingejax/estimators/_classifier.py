@@ -14,10 +14,13 @@ from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import hingejax
-from hingejax import _ranking
 from hingejax._core.host_matrices import dense
 from hingejax._core.solution import held
 from hingejax.estimators._base import Estimator, Task, parameters
+from hingejax.formats.shift import index_profile
+from hingejax.model import answers
+
+_PROFILED_ROWS = 200  # by which a model file tells svmlight indices that are off by one
 
 
 def _has_probabilities(estimator: "Classifier") -> bool:
@@ -84,9 +87,15 @@ class Classifier(ClassifierMixin, Estimator):
             status=hingejax.Status.CONVERGED if converged else hingejax.Status.ITERATION_LIMIT,
             iterations=self.n_iter_,
         )
-        labels = [_label_name(label) for label in self.classes_]
+        labels, metadata = [_label_name(label) for label in self.classes_], {}
+        if features is None and not hasattr(self, "feature_names_in_"):
+            shares = getattr(self, "_nonzero_shares", np.ones(self.n_features_in_))
+            metadata = {
+                "index_profile": index_profile(dict(enumerate(shares.tolist()))),
+                "of_columns": True,
+            }
         return hingejax.Model.from_solution(
-            solution, features=names, labels=labels, settings=self._settings()
+            solution, features=names, labels=labels, settings=self._settings(), metadata=metadata
         )
 
     def _settings(self) -> dict[str, Any]:
@@ -116,7 +125,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _logits(self, X: Any) -> np.ndarray:
         settings = {"loss": self.loss, "multi_class": self.multi_class}
-        return _ranking.logits(self._scores(X, self._for_each_class), settings)
+        return answers.logits(self._scores(X, self._for_each_class), settings)
 
     def _for_each_class(self, columns: Any) -> Any:
         """Two classes share one column: the second's score against the rest, or else its lead."""
@@ -145,6 +154,8 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _adopt(self, solution: "hingejax.Solution", task: Task) -> Self:
         self._multilabel = task.y.ndim > 1
+        sample = task.X[:: max(task.X.shape[0] // _PROFILED_ROWS, 1)]
+        self._nonzero_shares = np.asarray((sample != 0).mean(axis=0), np.float16).ravel()
         return super()._adopt(solution, task)
 
     def _linear_form(self, solution: "hingejax.Solution", task: Task) -> tuple[Any, np.ndarray]:

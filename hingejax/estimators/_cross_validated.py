@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, che
 
 import hingejax
 from hingejax.estimators._base import Estimator, Task, check_alpha, parameters
-from hingejax.selection._search import search
+from hingejax.selection.search import search
 
 
 @parameters

@@ -1,4 +1,4 @@
-"""Models on numeric features in other programs' formats."""
+"""Models in other programs' formats."""
 
 from hingejax.export.pipelines import register_skl2onnx
 

@@ -1,101 +1,63 @@
-"""A model as a function of a row of numbers, which is all that other programs' formats hold."""
+"""What the exporters share: where a model's features stand in a row of numbers, and its labels."""
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from hingejax._ranking import has_probabilities, has_sigmoids
 from hingejax.model import Model
-from hingejax.tables.encoders import Numbers
 from hingejax.tables.featurizer import Featurizer
 
 
-class Linear(NamedTuple):
-    """`scores = (x - means) / deviations @ weights + intercept`, with `x = row[positions]`.
+class Inputs(NamedTuple):
+    """The row of numbers that an exported model takes.
 
     Attributes:
-        inputs: the names of a row's numbers, or None if they are svmlight's indices.
-        first_index: the svmlight index of a row's first number.
-        positions: the places in a row that have a weight.
-        if_missing: for a table, what a missing value adds in place of its own term.
-        has_sigmoids: whether the probabilities are sigmoids over their sum, and not a softmax.
+        names: of the numbers, or None if they are svmlight's indices.
+        width: how many there were in training.
+        first_index: the svmlight index of the first.
+        positions: where each of the model's features stands. A table's are found by column.
     """
 
-    labels: list[str]
-    has_probabilities: bool
-    intercept: np.ndarray
-    weights: np.ndarray
-    positions: np.ndarray
-    means: np.ndarray
-    deviations: np.ndarray
-    inputs: list[str] | None
+    names: list[str] | None
+    width: int
     first_index: int = 1
-    if_missing: np.ndarray | None = None
-    has_sigmoids: bool = False
+    positions: np.ndarray = np.zeros(0, np.int64)
 
     @classmethod
-    def of_model(cls, model: Model, first_index: int | None = None) -> Self:
+    def of(cls, model: Model, first_index: int | None = None) -> Self:
         if "word_counts" in model.metadata:
             raise ValueError(
-                "only a model on numeric features can be exported, and this is a tagger"
+                "only a model of a table or of numbers can be exported, and this is a tagger"
             )
-        count = len(model.features)
-        linear = cls(
-            model.labels,
-            has_probabilities(model.settings),
-            model.intercept,
-            model.weights.toarray(),
-            np.arange(count),
-            np.zeros(count),
-            np.ones(count),
-            model.features,
-            has_sigmoids=has_sigmoids(model.settings),
-        )
         indexed = all(re.fullmatch("[0-9]{1,19}", name) for name in model.features)
         if first_index is not None and ("table" in model.metadata or not indexed):
             raise ValueError("--first_index is for numbered features, and this model's have names")
         if "table" in model.metadata:
-            return linear._on_columns(Featurizer.of_model(model))
-        if indexed:
-            first = _first_index(model, first_index)
-            positions = np.array([int(name) - first for name in model.features], dtype=np.int64)
-            return linear._replace(positions=positions, inputs=None, first_index=first)
-        return linear
-
-    def _on_columns(self, featurizer: Featurizer) -> Self:
-        for name in featurizer.needed_columns:
-            if (kind := featurizer.columns[name]) != "numbers":
-                raise ValueError(
-                    "only a model on numeric features can be exported, "
-                    f"and this one's column {name!r} holds {kind}"
-                )
-        inputs = [name for name, kind in featurizer.columns.items() if kind == "numbers"]
-        place_of = {name: place for place, name in enumerate(inputs)}
-        encoders = [encoder for encoder in featurizer.encoders if isinstance(encoder, Numbers)]
-        shape = len(encoders), len(self.labels)
-        parts = {Numbers.VALUE: np.zeros(shape), Numbers.IS_MISSING: np.zeros(shape)}
-        features = ((row, key) for row, encoder in enumerate(encoders) for key in encoder.keys)
-        for (row, key), weights in zip(features, self.weights, strict=True):
-            parts[key][row] = weights
-        return self._replace(
-            weights=parts[Numbers.VALUE],
-            if_missing=parts[Numbers.IS_MISSING],
-            positions=np.array([place_of[encoder.column] for encoder in encoders], dtype=np.int64),
-            means=np.array([encoder.mean for encoder in encoders]),
-            deviations=np.array([encoder.deviation for encoder in encoders]),
-            inputs=inputs,
-        )
-
-    @property
-    def whole_labels(self) -> list[int] | None:
-        """The labels as 32-bit numbers, if that is how they are written."""
-        whole = all(re.fullmatch("0|-?[1-9][0-9]{0,8}", label) for label in self.labels)
-        return [int(label) for label in self.labels] if whole else None
+            featurizer = Featurizer.of_model(model)
+            names = [
+                name for name, kind in featurizer.columns.items() if kind in ("numbers", "dates")
+            ]
+            names += [featurizer.offset.column] if featurizer.offset else []
+            return cls(names, len(names))
+        if not indexed:
+            return cls(model.features, len(model.features), 1, np.arange(len(model.features)))
+        first, profile = _first_index(model, first_index), model.metadata.get("index_profile", ())
+        last = max(map(int, [*model.features, *profile]), default=first)
+        positions = np.array([int(name) - first for name in model.features], np.int64)
+        return cls(None, last - first + 1, first, positions)
 
 
-def log_sigmoid(node: Callable[[str, list[str]], str], scores: str, zero: str, one: str) -> str:
+def whole_labels(model: Model, bits: int) -> list[int] | None:
+    """The labels as numbers of so many bits, if that is how they are written."""
+    if not all(re.fullmatch("0|-?[1-9][0-9]{0,18}", str(label)) for label in model.labels):
+        return None
+    numbers = [int(label) for label in model.labels]
+    return numbers if max(map(abs, numbers)) < 2 ** (bits - 1) else None
+
+
+def log_sigmoid(node: Callable[..., str], scores: str, zero: Any, one: Any) -> str:
     """In ONNX's operators, as `min(s, 0) - log(1 + exp(-|s|))`, which cannot overflow."""
     odds = node("Exp", [node("Neg", [node("Abs", [scores])])])
     return node("Sub", [node("Min", [scores, zero]), node("Log", [node("Add", [one, odds])])])

@@ -9,6 +9,7 @@ from hingejax.export.linear import log_sigmoid
 _CLASSIFIER_OPTIONS = {
     "zipmap": [True, False, "columns"],
     "output_class_labels": [True, False],
+    "raw_scores": [True, False],  # as calibration and stacking ask for
     "nocl": [False],  # skl2onnx asks for this one of every classifier.
 }
 
@@ -48,7 +49,12 @@ def _classifier(scope: Any, operator: Any, container: Any) -> None:
     scores = graph.scores(operator.inputs[0], weights, intercept, like=per_class)
     best = graph.node("ArgMax", [scores], axis=1, keepdims=0)
     graph.node("Gather", [graph.constant(classes), best], label.full_name)
-    if estimator.loss == "log":
+    if container.get_options(estimator, {"raw_scores": False})["raw_scores"]:
+        # As `LogisticRegression` does, two classes give the lead of each over the other.
+        mirror = graph.constant(np.array([[0, 0], [-1, 1]], guess_numpy_type(per_class.type)))
+        raw = graph.node("MatMul", [scores, mirror]) if is_binary else scores
+        graph.node("Identity", [raw], per_class.full_name)
+    elif estimator.loss == "log":
         if estimator.multi_class == "ovr" and not is_binary:
             real = guess_numpy_type(per_class.type)
             zero, one = (graph.constant(np.array([value], real)) for value in (0, 1))
@@ -80,7 +86,8 @@ class _Graph:
     def constant(self, value: np.ndarray) -> str:
         from onnx.helper import np_dtype_to_tensor_dtype
 
-        name, kind = self._scope.get_unique_variable_name("constant"), value.dtype
+        name = self._scope.get_unique_variable_name("constant")
+        kind = np.dtype(object) if value.dtype.kind == "U" else value.dtype  # as onnx 1.16 needs
         self._container.add_initializer(
             name, np_dtype_to_tensor_dtype(kind), list(value.shape), value.ravel().tolist()
         )

@@ -37,15 +37,18 @@ def read_untagged(source: Source, input_columns: Sequence[int]) -> Iterator[Sent
             yield sentence_from(rows, 0, 0, input_columns)
 
 
-def add_tags(source: Source, input_columns: Sequence[int], tag: TagSentence) -> Iterator[str]:
-    """Each line with its new tag as one more column, which is the layout that conlleval reads."""
+def add_tags(
+    source: Source, input_columns: Sequence[int], tag: TagSentence, tag_column: int | None = None
+) -> Iterator[str]:
+    """Each line with its new tag last. conlleval wants the given tag before it, so that is repeated."""
     for lines, rows in _blocks(source, max([1, *input_columns])):
         tags = tag(sentence_from(rows, 0, 0, input_columns)) if rows else ["O"] * len(lines)
         for (_, line), new_tag in zip(lines, tags, strict=True):
             if _GAP.search(new_tag):
                 raise ValueError(f"the tag {new_tag!r} has a space, so it cannot be a column")
             gap = "\t" if "\t" in line else " "
-            yield f"{line}{gap}{new_tag}\n" if line else "\n"
+            given = _GAP.split(line)[(tag_column or 0) - 1 : -1][:1] if tag_column else []
+            yield gap.join([line, *given, new_tag]) + "\n" if line else "\n"
 
 
 def _blocks(source: Source, least_width: int) -> Iterator[tuple[_Lines, list[list[str]]]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from hingejax.formats import columns, conllu, plain, slashed, svmlight, trees, tsv
-from hingejax.formats.finding import TABLE_FORMATS, Paths, find_files
+from hingejax.formats.finding import TABLE_FORMATS, File, Paths, find_files
 from hingejax.formats.sentence import Sentence
 from hingejax.formats.source import FormatError, Source, read_source
 from hingejax.formats.splits import choose, separate
@@ -96,11 +96,15 @@ def read_svmlight(
 def svmlight_sources(
     paths: Paths, format: str | None, encoding: str | None = None
 ) -> Iterator[Source]:
+    return (read_source(file.path, encoding) for file in svmlight_files(paths, format))
+
+
+def svmlight_files(paths: Paths, format: str | None) -> list[File]:
     files = find_files(paths, format)
     for file in files:
         if file.format != "svmlight":
             raise FormatError(f"{file.path}: expected svmlight rows, but this is {file.format}")
-    return (read_source(file.path, encoding) for file in files)
+    return files
 
 
 def read_sentences(source: Source, format: str) -> Iterable[Sentence]:

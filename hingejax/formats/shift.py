@@ -2,6 +2,7 @@
 the other way round. No file says which it does, so the evidence is in the indices that occur."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,20 +12,19 @@ _COMMONEST = 64
 _ENOUGH_ROWS = 30  # With fewer, how often an index occurs is mostly chance.
 
 
-def index_profile(rows: Rows) -> dict[str, float]:
-    """The share of the rows that have the first index, the last, and each of the commonest."""
-    shares = _shares(rows)
+def index_profile(shares: Mapping[int, float]) -> dict[str, float]:
+    """Of the rows that have each index, in order: the first's share, the last's and the largest."""
     indices = list(shares)
     kept = {*indices[:1], *indices[-1:], *sorted(indices, key=lambda i: -shares[i])[:_COMMONEST]}
     return {str(index): round(shares[index], 4) for index in sorted(kept)}
 
 
-def index_shift(rows: Rows, profile: Mapping[str, float], features: Sequence[str]) -> int:
+def index_shift(rows: Rows, metadata: Mapping[str, Any], features: Sequence[str]) -> int:
     """1 or -1 if the rows' indices look that much higher than training's, and otherwise 0.
 
-    Where a model has no `profile` of its training rows, its `features` give the range.
+    Where a model's `metadata` has no profile of its training rows, its `features` give the range.
     """
-    shares = _shares(rows)
+    shares, profile = shares_of(rows), metadata.get("index_profile", {})
     known = [int(name) for name in profile or features if name.isdecimal()]
     if len(known) < 2 or not shares:
         return 0
@@ -37,9 +37,13 @@ def index_shift(rows: Rows, profile: Mapping[str, float], features: Sequence[str
             return shift
         if len(rows.labels) >= _ENOUGH_ROWS and misfit(shift) < misfit(0) / 4:
             return shift
+    # A loader made a matrix's columns, and may have taken 1 off each index. The rows must show it.
+    if metadata.get("of_columns") and 0 not in shares:
+        is_enough = len(rows.labels) >= _ENOUGH_ROWS and max(shares) <= max(known)
+        return 0 if is_enough and misfit(0) < misfit(1) / 4 else 1
     return 0
 
 
-def _shares(rows: Rows) -> dict[int, float]:
+def shares_of(rows: Rows) -> dict[int, float]:
     counts = np.bincount(rows.X.indices, minlength=rows.X.shape[1])
     return dict(zip(map(int, rows.feature_names), (counts / rows.X.shape[0]).tolist(), strict=True))

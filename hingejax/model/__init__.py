@@ -7,20 +7,26 @@ from typing import IO, TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from hingejax import _ranking
-from hingejax._saving import FilePath, replacing
-from hingejax._saving import check_writable as check_writable
-from hingejax._stored_weights import StoredWeights, WeightsField, dense_weights
+from hingejax._display import summaries
+from hingejax.model import answers
 from hingejax.model import file as model_file
 from hingejax.model.file import FORMAT_VERSION as FORMAT_VERSION
 from hingejax.model.file import WORD_FEATURES as WORD_FEATURES
+from hingejax.model.saving import FilePath, replacing
+from hingejax.model.saving import check_writable as check_writable
+from hingejax.model.weights import StoredWeights, WeightsField, dense_weights
 
 if TYPE_CHECKING:  # Predicting never needs JAX, and on words or tables not SciPy either.
     from scipy.sparse import csr_matrix
 
     from hingejax import Solution
 
+EMPTY_ADVICE = "a smaller C gives it weights; if a class is rare, so may class weights"
 _DENSE_ENTRIES = 2**23  # of weights or scores, that a prediction holds as one dense array
+
+
+class EmptyModelWarning(UserWarning):
+    """A model has no nonzero weight, so it gives every example the same answer."""
 
 
 class WordCounts(dict[str, int]):
@@ -32,6 +38,10 @@ class WordCounts(dict[str, int]):
     def __init__(self, counts: Mapping[str, int], record: Mapping[str, Any] | None = None) -> None:
         super().__init__(counts)
         self.record = record or {}
+
+    def kept_by(self, features: Sequence[str]) -> dict[str, Any]:
+        """The metadata of a model that has only these features."""
+        return {"word_counts": self}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,64 +106,59 @@ class Model:
             "converged": bool(solution.converged),
             "iterations": int(solution.iterations),
         }
-        return cls(
-            scipy.sparse.csr_matrix(weights[used]),
-            np.asarray(solution.intercept),
-            [str(names[row]) for row in used.tolist()],
-            list(labels),
-            settings,
-            outcome,
-            metadata or {},
-        )
+        names, metadata = [str(names[row]) for row in used.tolist()], dict(metadata or {})
+        if isinstance(counts := metadata.get("word_counts"), WordCounts):
+            metadata |= counts.kept_by(names)
+        weights, intercept = scipy.sparse.csr_matrix(weights[used]), np.asarray(solution.intercept)
+        return cls(weights, intercept, names, list(labels), settings, outcome, metadata)
 
     @property
     def nonzero(self) -> int:
-        return self.weights.nnz
+        return len(vars(self)["weights"].data)
 
     @property
     def task(self) -> str:
         """One of "classification", "regression" and "multilabel"."""
-        return _ranking.task(self.settings)
+        return answers.task(self.settings)
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class as an index into `labels`, or its amount, or whether it has each label.
 
         X has one column for each of `features`. Those of a data frame are found by name.
         """
-        return np.concatenate([_ranking.answers(scores, self) for scores in self._block_scores(X)])
+        return np.concatenate([answers.chosen(scores, self) for scores in self._block_scores(X)])
 
     def top(self, X: Any, k: int) -> np.ndarray:
         """Each row's `k` best classes, the best first, as indices into `labels`."""
-        return _ranking.top(self.scores(X), k)
+        return answers.ranked(self.scores(X), self, k)
 
     def probabilities(self, X: Any) -> np.ndarray:
         """A probability for each row and each of `labels`. It needs a model with log loss."""
-        return _ranking.probabilities(self.scores(X), self.settings)
+        return answers.probabilities(self.scores(X), self.settings)
 
     def scores(self, X: Any) -> np.ndarray:
         """A score for each row and each of `labels`."""
         return np.concatenate(list(self._block_scores(X)))
 
     def _block_scores(self, X: Any) -> Iterator[np.ndarray]:
-        import scipy.sparse
-
-        _require_classes(self.weights, self.settings)
+        _require_classes(vars(self)["weights"], self.settings)
         X = _by_name(X, self.features) if hasattr(X, "columns") else X
-        X = X.tocsr() if scipy.sparse.issparse(X) else np.asarray(X, dtype=float)
+        is_sparse = hasattr(X, "tocsr")
+        X = X.tocsr() if is_sparse else np.asarray(X, dtype=float)
         if X.ndim != 2 or X.shape[1] != len(self.features):
             raise ValueError(
                 f"X has shape {X.shape}, but needs a row for each example and "
                 f"{len(self.features):,} columns: one for each of `model.features`, which are "
                 "only the features that have a nonzero weight"
             )
-        if not np.isfinite(X.data if scipy.sparse.issparse(X) else X).all():
+        if not np.isfinite(X.data if is_sparse else X).all():
             raise ValueError("X holds NaN or infinite values")
         is_small = len(self.features) * len(self.labels) <= _DENSE_ENTRIES
         weights = dense_weights(self) if is_small else self.weights
         step = max(_DENSE_ENTRIES // len(self.labels), 1)
         for first in range(0, max(X.shape[0], 1), step):
             product = (X[first : first + step] if X.shape[0] > step else X) @ weights
-            product = product.toarray() if scipy.sparse.issparse(product) else product
+            product = product.toarray() if hasattr(product, "toarray") else product
             yield product + self.intercept
 
     def rounded(self, step: float) -> Self:
@@ -200,6 +205,20 @@ class Model:
                 raise ValueError("its weights are not finite")
             return model
 
+    def __repr__(self) -> str:
+        return summaries.as_text("Model", summaries.of_model(self))
+
+    def _repr_html_(self) -> str:
+        return summaries.as_html("Model", summaries.of_model(self))
+
+    def plot(self, top: int = 20, ax: Any = None) -> Any:
+        """Draws the largest weights as bars, and returns matplotlib's axes."""
+        from hingejax._display import plots
+
+        return plots.largest_weights(
+            answers.leads(self.weights, self), self.features, self.labels, top, ax
+        )
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"weights": self.weights}  # A pickle names no private class.
 
@@ -232,5 +251,5 @@ def best_classes(X: Any, weights: Any, intercept: Any) -> np.ndarray:
 
 
 def _require_classes(weights: Any, settings: Mapping[str, Any]) -> None:
-    if weights.shape[1] < 2 and _ranking.task(settings) == "classification":
+    if weights.shape[1] < 2 and answers.task(settings) == "classification":
         raise ValueError('this needs a score for each class, as "hinge" and "log" loss give')

@@ -16,8 +16,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from hingejax._saving import FilePath
-from hingejax._stored_weights import StoredWeights
+from hingejax.model.saving import FilePath
+from hingejax.model.weights import StoredWeights
 
 FORMAT_VERSION = 3
 MAX_UNPACKED_BYTES = 2**33
@@ -89,7 +89,7 @@ def _packed(header: Header, weights: StoredWeights) -> tuple[Header, dict[str, n
     """Small numbers compress best, so each name and each place is told by how it differs."""
     data, indices, indptr, _ = weights
     names, lengths = header["features"], np.diff(indptr)
-    shared = [len(commonprefix(pair)) for pair in pairwise(["", *names])]
+    shared = [len(commonprefix(pair)) for pair in pairwise(["", *names])]  # noqa: RUF071
     gaps, firsts = np.diff(indices, prepend=0), indptr[:-1][lengths > 0]
     gaps[firsts] = indices[firsts]
     multiples = np.rint(data / header["settings"]["step"])

@@ -10,10 +10,10 @@ import numpy as np
 import hingejax
 from hingejax._api import checks
 from hingejax._core.host_matrices import HostMatrix
-from hingejax.selection._candidates import best_index
-from hingejax.selection._folds import Split
-from hingejax.selection._held_out import Scorer, best_classes, held_out_weights
-from hingejax.selection._search import search
+from hingejax.selection.candidates import best_index
+from hingejax.selection.folds import Split
+from hingejax.selection.held_out import Scorer, best_classes, held_out_weights
+from hingejax.selection.search import search
 
 __all__ = ["Selection", "best_index", "choose_C", "held_out_weights", "hits"]
 

@@ -1,81 +1,183 @@
-"""A model that was trained on a table: raw rows in, labels out."""
+"""A model that was trained on a table: raw rows in, answers out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate, compress, pairwise
 from typing import Any, Self
 
 import numpy as np
 
-from hingejax import _ranking
-from hingejax._stored_weights import dense_weights
-from hingejax.model import FilePath, Model
+from hingejax.model import FilePath, Model, answers
+from hingejax.model.weights import dense_weights
+from hingejax.tables import frames
+from hingejax.tables.encoders import Encoder, Entries, Numbers
 from hingejax.tables.featurizer import Featurizer
-from hingejax.tables.table import Table
+from hingejax.tables.table import Table, as_cell
 
 Rows = Iterable[Mapping[str, Any] | str] | Table
+INTERCEPT, OFFSET = "(intercept)", "(offset)"
+_MANY_CLASSES = 8  # from which a product for each row is faster than a sum for each class
 
 
 class TableClassifier:
-    """Classifies rows with a model that `hingejax train` made from a table.
+    """Answers for raw rows, with a model that `hingejax.train` or the command made from a table.
 
-    Rows are a list of dictionaries or a pandas DataFrame; or, if the model reads nothing but one
-    text, a list of strings. Columns are found by name, and others are ignored.
+    Rows are a data frame or a list of dictionaries; or, if the model reads nothing but one text, a
+    list of strings. Columns are found by name, and others are ignored. No row's answer depends on
+    the rows beside it.
     """
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self._featurizer = Featurizer.of_model(model)
-        self._weights = dense_weights(model).T.copy()
+        sizes = (len(encoder.keys) for encoder in self._featurizer.encoders)
+        self._weights = np.split(dense_weights(model), list(accumulate(sizes)))[:-1]
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
-        """Loads a model that `hingejax train` or `hingejax sweep` saved."""
+        """Loads a model that `save`, `hingejax train` or `hingejax sweep` wrote."""
         return cls(Model.load(path))
+
+    def save(self, path: FilePath) -> None:
+        """Writes the model's file, whole or not at all."""
+        self.model.save(path)
 
     @property
     def columns(self) -> list[str]:
-        """The columns that rows must have: those that have a nonzero weight."""
+        """The columns that rows must have: those that have a nonzero weight, and any offset."""
         return self._featurizer.needed_columns
 
-    def predict(self, rows: Rows) -> list[str]:
-        """Each row's label."""
-        return [self.model.labels[index] for index in self.scores(rows).argmax(axis=1).tolist()]
+    def predict(self, rows: Rows) -> list[Any]:
+        """Each row's label; or its amount, or its list of labels, if that is the model's task."""
+        return named(answers.chosen(self.scores(rows), self.model), self.model)
 
     def top(self, rows: Rows, k: int) -> list[list[str]]:
         """Each row's `k` best labels, the best first."""
-        ranked = _ranking.top(self.scores(rows), k).tolist()
+        ranked = answers.ranked(self.scores(rows), self.model, k).tolist()
         return [[self.model.labels[index] for index in row] for row in ranked]
 
     def probabilities(self, rows: Rows) -> np.ndarray:
         """A probability for each row and each of `model.labels`. It needs log loss."""
-        return _ranking.probabilities(self.scores(rows), self.model.settings)
+        return answers.probabilities(self.scores(rows), self.model.settings)
 
     def scores(self, rows: Rows) -> np.ndarray:
         """A score for each row and each of `model.labels`."""
         table = self._table(rows)
-        if not table.rows:
-            return np.zeros((0, len(self.model.labels)))
-        numbers, columns, values = self._featurizer.entries(table)
-        sums = [
-            np.bincount(numbers, values * weights[columns], len(table.rows))
-            for weights in self._weights
-        ]
-        return np.column_stack(sums) + self.model.intercept
+        scores = self._constant(table)
+        for _, entries, weights in self._parts(table):
+            _add_products(scores, entries, weights)
+        return scores
+
+    def contributions(self, rows: Rows) -> list[dict[str, np.ndarray]]:
+        """For each row, what each feature adds to the score of each of `model.labels`.
+
+        With "(intercept)" and any "(offset)", they add up to the row's `scores`.
+        """
+        table = self._table(rows)
+        found = [{INTERCEPT: self.model.intercept.copy()} for _ in range(len(table))]
+        if self._featurizer.offset:
+            for own, constant in zip(found, self._constant(table), strict=True):
+                own[OFFSET] = constant - self.model.intercept
+        for encoder, (numbers, columns, values), weights in self._parts(table):
+            names, terms = encoder.names, values[:, None] * weights[columns]
+            for row, column, term in zip(numbers.tolist(), columns.tolist(), terms, strict=True):
+                found[row][names[column]] = term
+        return found
+
+    def explain(self, rows: Rows, k: int = 2) -> list[list[str]]:
+        """The names of the `k` features that counted most for each row's answer, the most first.
+
+        A number counts as one feature, with its curve. For an amount they may count either way.
+        """
+        answers.check_count(k)
+        table, model = self._table(rows), self.model
+        column_of = {
+            name: encoder.column
+            for encoder in self._featurizer.encoders
+            if isinstance(encoder, Numbers)
+            for key, name in zip(encoder.keys, encoder.names, strict=True)
+            if key != Numbers.IS_MISSING
+        }
+        reasons = []
+        directions = answers.directions(answers.chosen(self.scores(table), model), model)
+        for terms, direction in zip(self.contributions(table), directions, strict=True):
+            effects: dict[str, float] = {}
+            for name in list(terms)[1 + (OFFSET in terms) :]:
+                whole = column_of.get(name, name)
+                effects[whole] = effects.get(whole, 0) + float(terms[name] @ direction)
+            if model.task == "regression":
+                effects = {name: abs(effect) for name, effect in effects.items()}
+            ranked = sorted(effects, key=effects.__getitem__, reverse=True)
+            reasons.append([name for name in ranked[:k] if effects[name] > 0])
+        return reasons
+
+    def __reduce__(self) -> tuple[Any, tuple[Model]]:
+        return type(self), (self.model,)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__init__(state["model"])  # type: ignore[misc]  # as version 0.2 pickled it
+
+    def __repr__(self) -> str:
+        return f"TableClassifier({self.model!r})"
+
+    def _repr_html_(self) -> str:
+        return self.model._repr_html_()
+
+    def _constant(self, table: Table) -> np.ndarray:
+        scores = self.model.intercept[None].repeat(len(table), axis=0)
+        if (offsets := self._featurizer.offsets(table)) is not None:
+            scores[:, answers.positive(self.model)] += offsets
+        return scores
+
+    def _parts(self, table: Table) -> Iterator[tuple[Encoder, Entries, np.ndarray]]:
+        values = self._featurizer.read(table) if len(table) else {}
+        for encoder, weights in zip(self._featurizer.encoders, self._weights, strict=True):
+            if values:
+                yield encoder, encoder.encode(values[encoder.column]), weights
 
     def _table(self, rows: Any) -> Table:
         if isinstance(rows, Table):
             return rows
         if isinstance(rows, str | Mapping):
             raise TypeError("pass a list of rows, even of one")
-        if hasattr(rows, "columns") and hasattr(rows, "to_dict"):
-            rows = rows.to_dict("records")
-        records = [self._record(row) for row in rows]
-        return Table.of_records("the rows", records, (f"row {n}" for n in range(len(records))))
+        featurizer, text = self._featurizer, self._featurizer.sole_text
+        if frames.is_frame(rows):
+            table = frames.of_frame(rows)
+        else:
+            rows = rows.to_pylist() if hasattr(rows, "to_pylist") else list(rows)
+            places = [f"row {row}" for row in range(len(rows))]
+            if text and all(type(row) is str for row in rows):
+                return Table("the rows", [text], [rows], places)
+            known = [*self.columns, *featurizer.columns, featurizer.label] if self.columns else ()
+            table = Table.of_records("the rows", list(map(self._record, rows)), places, known)
+        [table] = featurizer.watching([table])
+        return table
 
     def _record(self, row: Any) -> Mapping[str, Any]:
         if isinstance(row, Mapping):
             return row
-        if isinstance(row, str) and self._featurizer.sole_text:
-            return {self._featurizer.sole_text: row}
+        if self._featurizer.sole_text and isinstance(cell := as_cell(row), str):
+            return {self._featurizer.sole_text: cell}
         raise TypeError(
             f"a row must be a dictionary with the keys {self.columns}, not a {type(row).__name__}"
         )
+
+
+def named(chosen: np.ndarray, model: Model) -> list[Any]:
+    """Answers as users see them: labels in place of their indices."""
+    if model.task == "classification":
+        return [model.labels[index] for index in chosen.tolist()]
+    if model.task == "multilabel":
+        return [list(compress(model.labels, row)) for row in chosen.tolist()]
+    return chosen.tolist()
+
+
+def _add_products(scores: np.ndarray, entries: Entries, weights: np.ndarray) -> None:
+    """A row's sums are rounded alike whatever its batch."""
+    rows, columns, values = entries
+    if weights.shape[1] < _MANY_CLASSES:
+        for own, by_feature in zip(scores.T, weights.T, strict=True):
+            own += np.bincount(rows, values * by_feature[columns], len(scores))
+        return
+    starts = rows.searchsorted(np.arange(len(scores) + 1)).tolist()
+    for own, (start, end) in zip(scores, pairwise(starts), strict=True):
+        own += values[start:end].dot(weights.take(columns[start:end], axis=0))

@@ -14,7 +14,7 @@ import numpy as np
 
 from hingejax.formats import Sentence
 from hingejax.model import WordCounts
-from hingejax.tagging.properties import EXTRA, ExtraFeatures, Lexicon, Recipe, Token
+from hingejax.tagging.properties import EXTRA, ExtraFeatures, Lexicon, Recipe, Token, TrainingCounts
 
 if TYPE_CHECKING:  # Tagging needs no matrix, and SciPy is slow to import.
     from scipy.sparse import csr_matrix
@@ -84,7 +84,7 @@ class Featurizer:
             extras = _extra_names(sentences, recipe, extra_features)
             names += sorted({name for found in extras for name in found})
         labels = {tag for sentence in sentences for tag in sentence.tags if tag is not None}
-        return cls(names, sorted(labels), WordCounts(counts, recipe.record), extra_features)
+        return cls(names, sorted(labels), TrainingCounts(counts, recipe.record), extra_features)
 
     @property
     def templates(self) -> list[str]:

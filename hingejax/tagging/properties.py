@@ -1,5 +1,6 @@
 """The properties of one word, and the recipe that says which of them a tagger uses."""
 
+import hashlib
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,11 +9,13 @@ from itertools import groupby
 from typing import Any, Self
 
 from hingejax.formats.sentence import Columns
-from hingejax.model import WORD_FEATURES
+from hingejax.model import WORD_FEATURES, WordCounts
 
 MAX_WINDOW = 10
 MAX_AFFIXES = 20
 EXTRA = "extra"
+_OTHER_WORDS = "other_words"
+_DIGEST_BYTES = 4  # enough to count unseen words, and too few to spell one
 
 # A word, or a word and its values in the input columns. None lies beyond the sentence.
 Token = str | tuple[str, ...] | None
@@ -115,6 +118,42 @@ class Lexicon:
             found.append("shape=" + "".join(kind for kind, _ in groupby(word, _kind_of)))
         found += map("column{}={}".format, recipe.input_columns, values)
         return found
+
+
+class TrainingCounts(WordCounts):
+    """The counts of all the training words, of which a model keeps few."""
+
+    def kept_by(self, features: Sequence[str]) -> dict[str, Any]:
+        """Only the words whose frequency class changes a score. The others leave a digest."""
+        recipe, weighted = Recipe.of(self.record), {name.partition(".")[2] for name in features}
+        lower_counts = Lexicon(self, recipe)._lower_counts
+
+        def counts(kind: str, among: Mapping[str, int], word: str) -> bool:
+            level = _frequency_class(among, word)
+            return level > 0 and not weighted.isdisjoint({f"{kind}={level}", f"{kind}=0"})
+
+        kept = {
+            word: count
+            for word, count in self.items()
+            if counts("lower_frequency", lower_counts, recipe.lower(word))
+            or (word != recipe.lower(word) and counts("word_frequency", self, word))
+        }
+        others = "".join(sorted({_digest(word) for word in self if word not in kept}))
+        return {"word_counts": WordCounts(kept, self.record), _OTHER_WORDS: others}
+
+
+def were_seen(words: Iterable[str], metadata: Mapping[str, Any]) -> list[bool]:
+    """Whether each word occurred in the training set of a model with this metadata."""
+    counts, joined = metadata["word_counts"], metadata.get(_OTHER_WORDS, "")
+    normal = Recipe.of(getattr(counts, "record", {})).normal
+    digests = {
+        joined[at : at + 2 * _DIGEST_BYTES] for at in range(0, len(joined), 2 * _DIGEST_BYTES)
+    }
+    return [word in counts or _digest(word) in digests for word in map(normal, words)]
+
+
+def _digest(word: str) -> str:
+    return hashlib.blake2s(word.encode(errors="replace"), digest_size=_DIGEST_BYTES).hexdigest()
 
 
 def _frequency_class(counts: Mapping[str, int], word: str) -> int:

@@ -8,10 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from hingejax import _ranking
-from hingejax._stored_weights import dense_rows, dense_weights
 from hingejax.formats.sentence import Columns
-from hingejax.model import FilePath, Model
+from hingejax.model import FilePath, Model, answers
+from hingejax.model.weights import dense_rows, dense_weights
 from hingejax.tagging.features import recipe_of
 from hingejax.tagging.properties import EXTRA, ExtraFeatures, Lexicon, Token
 
@@ -75,12 +74,12 @@ class Tagger:
         self, words: Sequence[str], k: int, *, columns: Columns | None = None
     ) -> list[list[str]]:
         """Each word's `k` best tags, the best first."""
-        ranked = _ranking.top(self.scores(words, columns=columns), k).tolist()
+        ranked = answers.ranked(self.scores(words, columns=columns), self.model, k).tolist()
         return [[self.model.labels[index] for index in row] for row in ranked]
 
     def probabilities(self, words: Sequence[str], *, columns: Columns | None = None) -> np.ndarray:
         """A probability for each word and each of `model.labels`. It needs log loss."""
-        return _ranking.probabilities(self.scores(words, columns=columns), self.model.settings)
+        return answers.probabilities(self.scores(words, columns=columns), self.model.settings)
 
     def scores(self, words: Sequence[str], *, columns: Columns | None = None) -> np.ndarray:
         """A score for each word and each of `model.labels`."""

@@ -1,18 +1,22 @@
 """Tables through every command, and probabilities, scores and ranks for every kind of model."""
 
 import csv
+import html.parser
 import io
 import json
+import select
 import zipfile
 
 import numpy as np
 import onnxruntime
+import pandas
 import pytest
 import scipy.special
 
+import hingejax
 from hingejax import Model, TableClassifier, Tagger
-from tests.commands import refusal, report, run, write_corpus
-from tests.table_cases import TOPICS, as_csv, patients, questions
+from tests.commands import refusal, report, run, started, write_corpus
+from tests.table_cases import TOPICS, as_csv, customers, patients, questions
 
 TEXTS = {"text": "text", "label": "topic", "loss": "log", "C": 0.5}
 
@@ -116,7 +120,7 @@ def test_a_table_comes_back_with_columns_added(risk, tmp_path):
         "new_probability_well",
     ]
     assert [row[:5] for row in rows] == [
-        ["70,5", "'=1+1", "25", "x", "well"],
+        ["70,5", "=1+1", "25", "x", "well"],
         ["", "-3", "25", "y", "ill"],
     ]
     records = [{"age": 25, "weight_kg": 70.5}, {"age": 25}]
@@ -217,3 +221,146 @@ def test_svmlight_rows_give_scores_and_ranks_but_under_hinge_no_probabilities(tm
         model.probabilities(np.eye(3))
     with pytest.raises(ValueError, match="k must be"):
         model.top(np.eye(3), 0)
+
+
+def test_each_row_comes_back_as_it_came(risk, intents, tmp_path):
+    rows = ["age,note,weight_kg", "25,   007,70", ",,", '70,"a ""b""\nc",+44']
+    out = succeeded("predict", model=risk, input=written(tmp_path / "a.csv", "\n".join(rows))).out
+    added = ["predicted", "well", "ill", "ill"]
+    assert out == "".join(f"{row},{cell}\n" for row, cell in zip(rows, added, strict=True))
+    tabs = written(tmp_path / "a.tsv", 'id\ttext\n1\t"lost" card\n')
+    assert succeeded("predict", model=intents, input=tabs).out.endswith('1\t"lost" card\tcard\n')
+
+
+@pytest.mark.parametrize(
+    "exchanges",
+    [
+        {"lost card": "card", "refund me": "refund"},
+        {
+            "id,text": "id,text,predicted",
+            "1,my PIN": "1,my PIN,pin",
+            "2,a refund": "2,a refund,refund",
+        },
+    ],
+)
+def test_each_line_of_standard_input_is_answered_as_it_comes(intents, exchanges):
+    with started("predict", model=intents, input="-") as process:
+        for line, answer in exchanges.items():
+            print(line, file=process.stdin, flush=True)
+            assert select.select([process.stdout], [], [], 60)[0]
+            assert process.stdout.readline() == f"{answer}\n"
+
+
+def test_output_is_written_whole_or_not_at_all(risk, tmp_path):
+    flags = {"model": risk, "output": tmp_path / "out.csv", "explain": 2}
+    assert not succeeded("predict", input="-", stdin="age,weight_kg\n75,\n", **flags).out
+    whole = (tmp_path / "out.csv").read_text()
+    assert set(whole.splitlines()[1].split(",")[2:]) == {"ill", "age", "weight_kg=(missing)"}
+    assert "line 3" in refusal("predict", input="-", stdin="age,weight_kg\n75,1\nx,1\n", **flags)
+    assert (tmp_path / "out.csv").read_text() == whole
+
+
+def test_inspect_gives_the_log_odds_of_two_classes(risk):
+    facts, classifier = report("inspect", model=risk), TableClassifier.load(risk)
+    ill, well = classifier.probabilities([{"age": 50, "weight_kg": w} for w in (None, 75)]).T
+    change = np.diff(np.log(well / ill))[0]
+    assert facts["strongest"]["ill"]["weight_kg=(missing)"] == pytest.approx(change, rel=0.02)
+
+
+def test_a_file_without_a_header_has_numbered_columns(tmp_path):
+    text = "".join(f"{row['outcome']}, {row['age']}, {row['city']}\n" for row in patients(40))
+    flags = {"train": written(tmp_path / "adult.data", text), "model": tmp_path / "m"}
+    assert "missing --label" in refusal("train", **flags)
+    assert "--noheader" in refusal("train", label=1, **flags)
+    succeeded("train", label=1, noheader=True, **flags)
+    assert report("evaluate", model=tmp_path / "m", input=flags["train"])["examples"] == 40
+    out = succeeded("predict", model=tmp_path / "m", input="-", stdin="75, Oslo\n").out
+    assert out == "75, Oslo,ill\n"
+
+
+def test_a_table_of_two_columns_is_not_taken_for_a_corpus(tmp_path):
+    table = written(tmp_path / "a.tsv", "review\tliked\ngreat food here\t1\ncold and late\t0\n")
+    line = refusal("train", train=table, model=tmp_path / "m")
+    assert "missing --label" in line and "'review', 'liked'" in line
+
+
+def test_a_column_that_only_one_file_has_is_not_dropped(tmp_path):
+    one = written(tmp_path / "a.csv", as_csv(questions(9)))
+    two = written(tmp_path / "b.csv", as_csv([row | {"extra": 1} for row in questions(9, 1)]))
+    flags = {"train": f"{one},{two}", "label": "topic", "model": tmp_path / "m"}
+    assert "has no column 'extra', which another file has" in refusal("train", **flags)
+    succeeded("train", ignore="extra", **flags)
+
+
+def test_parquet_a_workbook_and_any_encoding_give_the_model_of_the_csv(tmp_path):
+    frame = pandas.DataFrame(customers(80)).drop(columns="tags").replace("Oslo", "Tromsø")
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    frame.to_csv(tmp_path / "b.csv", index=False, encoding="cp1252")
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.to_excel(tmp_path / "a.xlsx", index=False, startrow=2)
+    flags = {"label": "churn", "model": tmp_path / "m", "loss": "log", "penalty": "l2", "C": 1}
+    assert "--encoding" in refusal("train", train=tmp_path / "b.csv", **flags)
+    models, answers = [], []
+    for name, more in (
+        ("a.csv", {}),
+        ("b.csv", {"encoding": "cp1252"}),
+        ("a.parquet", {}),
+        ("a.xlsx", {}),
+    ):
+        succeeded("train", train=tmp_path / name, **flags, **more)
+        models.append(Model.load(tmp_path / "m"))
+        rows = predicted(model=tmp_path / "m", input=tmp_path / name, scores=True, **more)
+        answers.append([row["score_yes"] for row in rows])
+        assert models[-1].features == models[0].features and answers[-1] == answers[0]
+
+
+@pytest.mark.parametrize(
+    ("flags", "task", "figure", "least"),
+    [
+        ({"label": "churn"}, "classification", "auc", 0.8),
+        ({"label": "churn"}, "classification", "average_precision", 0.6),
+        ({"label": "spend"}, "regression", "r2", 0.9),
+        ({"label": "spend", "quantile": 0.9}, "regression", "coverage", 0.82),
+        ({"label": "tags"}, "multilabel", "micro_f1", 0.99),
+    ],
+)
+def test_each_task_has_its_own_figures(tmp_path, flags, task, figure, least):
+    train, test = (written(tmp_path / f"{n}.csv", as_csv(customers(300, n))) for n in range(2))
+    facts = report("train", train=train, model=tmp_path / "m", folds=2, **flags)
+    assert facts["task"] == task and facts["held_out"][figure] > least
+    assert report("evaluate", model=tmp_path / "m", input=test)[figure] > least
+    assert succeeded("evaluate", model=tmp_path / "m", input=test).out
+    assert len(predicted(model=tmp_path / "m", input=test, explain=1)) == 300
+
+
+def test_train_ends_with_the_held_out_score_beside_the_commonest_class(folder, risk, tmp_path):
+    out = succeeded(
+        "train", train=folder / "patients.csv", label="outcome", model=tmp_path / "m"
+    ).out
+    heading, _, accuracy = out.split("\n\n")[-1].splitlines()[:3]
+    assert "Always the commonest" in heading and accuracy.split()[:2] == ["accuracy", "100.00%"]
+
+
+def test_a_fit_that_is_not_proven_is_saved_and_has_its_own_status(folder, intents, tmp_path):
+    flags = {"train": folder / "questions.csv", "model": tmp_path / "m", "time_limit": 1e-9}
+    assert run("train", **flags, **TEXTS).status == 3
+    assert not Model.load(tmp_path / "m").outcome["converged"]
+
+
+def test_the_page_of_a_model_keeps_users_text_as_text(tmp_path):
+    name, value = "<img src=x onerror=alert(1)>$", "</td><script>alert(2)</script>"
+    rows = [
+        {name: row["age"], "c": row["city"].replace("Oslo", value), "<y>": row["outcome"]}
+        for row in patients(60)
+    ]
+    hingejax.train(rows, label="<y>", loss="log", penalty="l2").save(tmp_path / "m")
+    succeeded("inspect", model=tmp_path / "m", html=tmp_path / "m.html")
+    tags, texts, parser = [], [], html.parser.HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.handle_data = texts.append
+    parser.feed((tmp_path / "m.html").read_text())
+    assert "script" not in dict(tags) and {name, f"c={value}", "Calibration", "Certificate"} <= set(
+        texts
+    )
+    sources = [attributes["src"] for _, attributes in tags if "src" in attributes]
+    assert len(sources) == 2 and all(source.startswith("data:") for source in sources)

@@ -1,6 +1,7 @@
 """Exported models predict the same in onnxruntime and in LIBLINEAR."""
 
 import dataclasses
+import datetime
 import json
 
 import numpy as np
@@ -9,10 +10,15 @@ import onnxruntime
 import pytest
 import scipy.special
 from liblinear import liblinearutil
+from liblinear.liblinear import gen_feature_nodearray
+from liblinear.liblinear import liblinear as c_library
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris
+from sklearn.ensemble import StackingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import hingejax
 from hingejax.estimators import (
     SparseLinearClassifier,
     SparseLinearClassifierCV,
@@ -20,10 +26,10 @@ from hingejax.estimators import (
 )
 from hingejax.export import liblinear, register_skl2onnx
 from hingejax.export import onnx as our_onnx
-from hingejax.export.linear import Linear
+from hingejax.export.linear import Inputs
 from hingejax.model import Model
 from hingejax.tables import TableClassifier
-from tests.table_cases import as_csv, featurized, model_of, patients, random_solution
+from tests.table_cases import as_csv, customers, featurized, model_of, patients, random_solution
 
 X = np.random.default_rng(1).normal(size=(60, 12))
 
@@ -33,7 +39,7 @@ def session(content):
 
 
 def by_onnx(model, rows):
-    content, _ = our_onnx.write(Linear.of_model(model))
+    content, _ = our_onnx.write(model)
     onnx.checker.check_model(content, full_check=True)
     runtime = session(content)
     names = [output.name for output in runtime.get_outputs()]
@@ -42,7 +48,7 @@ def by_onnx(model, rows):
 
 
 def by_liblinear(model, rows, folder, options=""):
-    (folder / "m").write_bytes(liblinear.write(Linear.of_model(model))[0])
+    (folder / "m").write_bytes(liblinear.write(model)[0])
     theirs = liblinearutil.load_model(str(folder / "m"))
     labels, _, values = liblinearutil.predict([], rows.tolist(), theirs, f"-q {options}")
     return [int(label) for label in labels], np.array(values)
@@ -105,19 +111,96 @@ def test_a_model_of_a_table_takes_raw_numbers_in_the_order_of_its_file(tmp_path)
     assert json.loads(metadata["columns"]) == ["weight_kg", "age"]
     assert outputs["label"].tolist() == classifier.predict(rows)
     np.testing.assert_allclose(outputs["probabilities"], classifier.probabilities(rows))
+    with pytest.raises(ValueError, match="'weight_kg' holds missing values"):
+        liblinear.write(model)
+    featurizer, matrix = featurized(
+        as_csv([r for r in rows if r["weight_kg"]]), "outcome", ignore=["city"]
+    )
+    model = model_of(featurizer, random_solution(matrix.shape[1], 3, 1), ["a", "é", "c"])
     complete = ~np.isnan(raw).any(axis=1)
-    with pytest.warns(UserWarning, match="only complete rows"):
-        _, scores = by_liblinear(model, raw[complete], tmp_path)
-    np.testing.assert_allclose(scores, classifier.scores(rows)[complete])
+    _, scores = by_liblinear(model, raw[complete], tmp_path)
+    np.testing.assert_allclose(scores, TableClassifier(model).scores(rows)[complete])
+
+
+def test_liblinear_gets_every_feature_so_that_its_bias_lands_on_none(tmp_path):
+    rows, y = X[:, :10] * (np.arange(10) < 7), (X[:, 0] > 0.5).astype(int)
+    classifier = SparseLinearClassifier(loss="log").fit(rows, y)
+    with pytest.warns(UserWarning, match="add 1"):
+        (tmp_path / "m").write_bytes(liblinear.write(classifier.to_model())[0])
+    theirs = liblinearutil.load_model(str(tmp_path / "m"))
+    assert theirs.get_nr_feature() == 10
+    for row, expected in zip(X[:, :10], classifier.predict(X[:, :10]), strict=True):
+        nodes, _ = gen_feature_nodearray({**dict(enumerate(row, 1)), 11: 1.0})
+        assert c_library.predict(theirs, nodes) == expected
+
+
+def test_ten_digit_labels_stay_numbers():
+    model, _, expected = svmlight_model([4_000_000_000, 5])
+    assert by_onnx(model, X)[0]["label"].tolist() == expected
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_skl2onnx_converts_what_calibrates_or_stacks_a_classifier(skl2onnx, classes):
+    register_skl2onnx()
+    rows, y = load_iris(return_X_y=True)
+    rows, y, ours = (
+        rows.astype(np.float32),
+        np.minimum(2 - y, classes - 1),
+        SparseLinearClassifier(loss="log"),
+    )
+    for outer in CalibratedClassifierCV(ours), StackingClassifier([("ours", ours)]):
+        converted = skl2onnx.to_onnx(outer.fit(rows, y), rows[:1], options={"zipmap": False})
+        labels, probabilities = session(converted.SerializeToString()).run(None, {"X": rows})
+        assert labels.tolist() == outer.predict(rows).tolist()
+        np.testing.assert_allclose(probabilities, outer.predict_proba(rows), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"label": "churn", "threshold": 0.2, "curves": "splines"},
+        {"label": "plan", "curves": "steps", "multi_class": "ovr"},
+        {"label": "spend"},
+        {"label": "calls", "loss": "poisson", "penalty": "l2", "offset": "log_years"},
+        {"label": "tags"},
+    ],
+    ids=lambda asked: asked["label"],
+)
+def test_onnx_takes_raw_columns_for_every_task(asked):
+    ignore = ["tags"] * (asked["label"] != "tags")
+    trained = hingejax.train(customers(300), ngrams="plain", ignore=ignore, folds=2, **asked)
+    new = customers(60, seed=1)
+    new[0] |= {"city": "OSLO", "note": ""}
+    new[1] |= {"city": "Atlantis", "note": "Très BIEN, café #1 ÉTÉ 我的卡!"}
+    new[2] |= {"city": "", "note": "?"}
+    runtime = session(our_onnx.write(trained.model)[0])
+    days = [row | {"joined": (row["joined"] - datetime.date(1970, 1, 1)).days} for row in new]
+    columns = json.loads(runtime.get_modelmeta().custom_metadata_map["columns"])
+    feed = {"X": np.array([[row[name] for name in columns] for row in days], float)}
+    feed |= {
+        each.name: [row[each.name] for row in new]
+        for each in runtime.get_inputs()
+        if each.name != "X"
+    }
+    answer, scores, *probabilities = runtime.run(None, feed)
+    np.testing.assert_allclose(scores, trained.scores(new), atol=1e-9)
+    for theirs in probabilities:
+        np.testing.assert_allclose(theirs, trained.probabilities(new), atol=1e-9)
+    if asked["label"] == "tags":
+        answer = [np.array(trained.model.labels)[row].tolist() for row in answer]
+        assert answer == trained.predict(new)
+    else:
+        assert answer.tolist() == pytest.approx(trained.predict(new))
+    assert len(runtime.run(None, {name: values[:1] for name, values in feed.items()})[0]) == 1
 
 
 def test_what_no_such_file_can_hold_is_refused():
     featurizer, matrix = featurized(as_csv(patients(30)), "outcome")
     with pytest.raises(ValueError, match="column 'city' holds categories"):
-        Linear.of_model(model_of(featurizer, random_solution(matrix.shape[1], 2, 1), ["a", "b"]))
+        liblinear.write(model_of(featurizer, random_solution(matrix.shape[1], 2, 1), ["a", "b"]))
     far, _, _ = svmlight_model([0, 1], first=2**40)
     with pytest.raises(ValueError, match="over the limit"):
-        liblinear.write(Linear.of_model(far))
+        liblinear.write(far)
 
 
 @pytest.mark.parametrize(
@@ -150,8 +233,8 @@ def test_a_model_that_does_not_know_its_first_index_must_be_told():
     model, _, _ = svmlight_model([0, 1], first=1)
     model = dataclasses.replace(model, metadata={})
     with pytest.raises(ValueError, match="pass --first_index"):
-        Linear.of_model(model)
-    assert Linear.of_model(model, 0).positions.tolist() == list(map(int, model.features))
+        Inputs.of(model)
+    assert Inputs.of(model, 0).positions.tolist() == list(map(int, model.features))
 
 
 @pytest.mark.parametrize("loss", ["gaussian", "poisson"])

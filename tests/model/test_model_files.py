@@ -17,8 +17,8 @@ import pyarrow
 import pytest
 
 import hingejax.model.file
-from hingejax._saving import replacing
 from hingejax.model import FORMAT_VERSION, Model, check_writable
+from hingejax.model.saving import replacing
 from hingejax.tagging import Tagger
 
 WEIGHTS = np.array([[0.1, 0, -1e-200], [0, 0, 0], [0, 1 / 3, 0]])
@@ -157,7 +157,7 @@ def test_saving_keeps_a_files_mode_and_so_does_its_draft(path, mode):
 def test_the_next_save_removes_a_killed_ones_draft(path):
     script = f"""
 import os
-from hingejax._saving import replacing
+from hingejax.model.saving import replacing
 with replacing({str(path)!r}):
     os._exit(9)
 """

@@ -9,7 +9,7 @@ import sklearn.metrics
 
 import hingejax
 from hingejax.selection import Selection, best_index, choose_C
-from hingejax.selection._folds import make_splits
+from hingejax.selection.folds import make_splits
 
 rng = np.random.default_rng(0)
 y = np.arange(60) % 3

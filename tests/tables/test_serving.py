@@ -84,6 +84,21 @@ def test_predict_on_text_waits_for_no_slow_import(absent, intents):
         assert done.returncode == 0 and len(done.stdout.split()) == words, done.stderr
 
 
+def test_a_loaded_model_needs_numpy_alone(intents):
+    others = (
+        set(metadata.packages_distributions())
+        - {"hingejax", "numpy"}
+        - set(sys.stdlib_module_names)
+    )
+    script = (
+        f"import sys; sys.modules.update(dict.fromkeys({others} - set(sys.modules))); import hingejax\n"
+        f"assert hingejax.TableClassifier.load({str(intents)!r}).explain(['a card'])[0]\n"
+        f"assert hingejax.Tagger.load({str(TAGGER)!r}).tag(['a'])\n"
+        f"model = hingejax.Model.load({str(intents)!r}); model.predict([[0] * len(model.features)])"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
+
+
 def test_a_command_that_needs_more_says_so(absent):
     done = run_without(absent, "sweep", "--demo")
     assert done.returncode == 1 and "an install for serving" in done.stderr

@@ -9,9 +9,10 @@ import pytest
 from hingejax.formats import FormatError
 from hingejax.formats.finding import UNKNOWN
 from hingejax.formats.source import Source
-from hingejax.tables import delimited, lines
-from hingejax.tables.numbers import decimal_mark, read_numbers
-from tests.table_cases import as_csv, table_of
+from hingejax.tables import delimited, lines, reading
+from hingejax.tables.labels import labelled
+from hingejax.tables.numbers import Spelling
+from tests.table_cases import as_csv, rows_of, table_of
 
 ROWS = [
     {"text": 'He said "no", twice', "size": "1.5", "label": "a"},
@@ -23,7 +24,8 @@ HEADER, BODY = CLEAN.split("\n", 1)
 
 
 def records(table):
-    columns = {name: table.cells(name) for name in ROWS[0]}
+    [table] = labelled([table], "label")
+    columns = {name: [cell.lstrip(" ") for cell in table.cells(name)] for name in ROWS[0]}
     return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
 
 
@@ -57,11 +59,11 @@ def test_what_is_above_the_header_is_passed_over_with_a_warning(above):
 
 def test_quotes_in_unquoted_tab_separated_text_are_characters():
     table = table_of('text\tlabel\n"Hi" she said\ta\n5" nail\tb\n', "label", format="tsv")
-    assert table.cells("text") == ['"Hi" she said', '5" nail']
+    assert table.texts("text") == ['"Hi" she said', '5" nail']
 
 
 def test_one_column_may_hold_commas_and_its_own_name():
-    assert table_of("text\nwell, no\ntext\n", "text").cells("text") == ["well, no", "text"]
+    assert table_of("text\nwell, no\ntext\n", "text").texts("text") == ["well, no", "text"]
 
 
 @pytest.mark.parametrize("text", [CLEAN, SAVED["semicolons"], "Survey,,\n" + CLEAN])
@@ -88,9 +90,9 @@ def test_a_malformed_table_is_refused(text, message):
 def test_json_lines_and_fasttext_are_known_by_their_first_line():
     objects = '{"text": "a b", "Label": 1}\n\n{"label": "x", "size": null}\n'
     table = table_of(objects, "label", format=UNKNOWN)
-    assert table.rows == [["a b", "1", ""], ["", "x", ""]]
+    assert rows_of(table) == [["a b", 1, ""], ["", "x", ""]]
     table = table_of("__label__x a b\n\nc __label__y\nd\n", "label", format=UNKNOWN)
-    assert table.rows == [["a b", "x"], ["c", "y"], ["d", ""]]
+    assert rows_of(table) == [["a b", "x"], ["c", "y"], ["d", ""]]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +102,7 @@ def test_json_lines_and_fasttext_are_known_by_their_first_line():
         ("[1]\n", "jsonl", "line 1: expected one JSON object a line"),
         ("[" * 100_000, "jsonl", "line 1: expected one JSON object a line"),
         ('{"a": 1, "A": 2}\n', "jsonl", "line 1: 'a' and 'A' name one column"),
-        ("__label__a __label__b hi\n", "fasttext", "line 1: has 2 labels"),
+        ('[\n{"a": 1},\n{"a": }]', "json", "line 3: expected a JSON array of objects"),
         ("\n", "jsonl", "is empty"),
     ],
     ids=range(6),
@@ -112,7 +114,7 @@ def test_a_malformed_line_is_refused(text, format, message):
 
 def numbers(text):
     table = table_of(text, "x")
-    return read_numbers(table, "x", decimal_mark(table))
+    return Spelling.of(table, "x").read(table, "x")
 
 
 @pytest.mark.parametrize(
@@ -153,10 +155,63 @@ def test_written_text_is_no_formula_and_reads_back_the_same():
     text = delimited.write(rows, ";")
     written = [row[0] for row in csv.reader(Source("", text).raw_lines(), delimiter=";")]
     assert written[1:] == ["'" + cell for cell in formulas] + others
-    assert table_of(text, "x").rows == rows[1:]
+    assert rows_of(table_of(text, "x")) == rows[1:]
 
 
 def test_json_objects_come_back_as_written_with_more_keys():
-    text = lines.extend_json(Source("", '{"x":1.10 }\n\n{ }\n'), [{"p": "é"}, {"p": 2}])
+    text = lines.with_keys('{"x":1.10 }', {"p": "é"}) + lines.with_keys("{ }", {"p": 2})
     assert text == '{"x":1.10, "p": "é"}\n{"p": 2}\n'
     assert [json.loads(line)["p"] for line in text.splitlines()] == ["é", 2]
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_table_that_comes_a_line_at_a_time_reads_the_same(name):
+    lines = Source("t", SAVED[name]).raw_lines()
+    pieces = [Source("t", line, number) for number, line in enumerate(lines, 1)]
+    wanted = reading.Wanted(["label", "text"], "label", None, ["label", "text"])
+    assert records(reading.whole(reading.read(pieces, "csv", wanted, "t"))) == ROWS
+
+
+def test_a_stray_quote_among_tabs_swallows_no_row():
+    texts = ['"never again', "lovely food", "kind staff", 'barely 6"', '"view', "cold soup"]
+    table = table_of("label\ttext\n" + "".join(f"a\t{t}\n" for t in texts), "label", format="tsv")
+    assert table.texts("text") == texts
+
+
+def test_an_array_of_objects_is_a_table():
+    for format in "json", UNKNOWN:
+        assert records(table_of(json.dumps(ROWS, indent=1), "label", format=format)) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "label"),
+    [
+        ("5,120,31.5,1\n2,95,24.0,0\n4,140,35.2,1\n1,88,22.1,0\n", "4"),
+        ("3,a,yes\n5,b,yes\n", "yes"),
+    ],
+)
+def test_a_row_of_data_is_not_taken_for_the_header(text, label):
+    with pytest.raises(FormatError, match=r"no header; pass --noheader"):
+        table_of(text, label)
+
+
+def test_names_that_are_numbers_in_order_make_a_header():
+    assert table_of("0,1,2\n5,7,1\n3,2,0\n", "2").texts("2") == ["1", "0"]
+
+
+def test_only_a_quoted_na_is_a_label():
+    table = table_of('"","x","label"\n"1",1,"yes"\n"NA",9,NA\n"3",NA,"NA"\n', "label")
+    assert table.texts("label") == ["yes", "", "NA"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'x,y\n"1,234.5",a\n"12,000",a\n',
+        "x;y\n1.234,5;a\n12.000;a\n",
+        "x;y\n1 234,5;a\n12\xa0000;a\n",
+        "x;y\n1'234.5;a\n12'000;a\n",
+    ],
+)
+def test_thousands_are_read_where_the_column_shows_its_decimal_mark(text):
+    assert numbers(text).tolist() == [1234.5, 12000]

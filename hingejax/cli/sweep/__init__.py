@@ -7,8 +7,7 @@ from os.path import expanduser
 from types import SimpleNamespace
 from typing import Any
 
-from hingejax._saving import replacing
-from hingejax.cli import training
+from hingejax.cli import NOT_PROVEN, training
 from hingejax.cli.data import Vocabulary
 from hingejax.cli.display import describe_gap, percent
 from hingejax.cli.display import print_table as print_table
@@ -27,17 +26,20 @@ from hingejax.cli.sweep.journal import (
 from hingejax.cli.sweep.journal import write_json as write_json
 from hingejax.cli.sweep.plan import Job, owners
 from hingejax.cli.sweep.results import Judge, Row, report, warn_of_doubtful_choices, with_selection
-from hingejax.cli.training_set import TABLE_FLAGS, read_training_set
+from hingejax.cli.training_set import TABLE_FLAGS, as_training_set, read_data, separate_files
 from hingejax.formats import demo_corpus
 from hingejax.model import Model
+from hingejax.model.saving import replacing
+from hingejax.tables.table import Table
+from hingejax.training.settings import CLASS_LOSSES, PENALTIES
 
 USAGE = "(--train=FILES --dev=FILES [--test=FILES] --out=DIR | --demo) [FLAGS]"
-_OBJECTIVES = [f"{loss}+{penalty}" for loss in training.LOSSES for penalty in training.PENALTIES]
+_OBJECTIVES = [f"{loss}+{penalty}" for loss in CLASS_LOSSES for penalty in PENALTIES]
 _DEMO_DEFAULTS = {"out": "out/demo", "Cs": [4.0, 1.0], "tol": 1e-2}
 
 
 def define_flags(flags: FlagSet) -> None:
-    training.define_data_flags(flags)
+    training.define_common_flags(flags)
     flags.add("test=FILES", "Held-out data on which to report accuracy.")
     flags.add("out=DIR", "Where results go. Give the same one again to resume.", expanduser)
     flags.add("demo", "Use the demo treebank, with --Cs=4,1, --tol=1e-2 and --out=out/demo.")
@@ -48,10 +50,12 @@ def define_flags(flags: FlagSet) -> None:
         "hinge+l1,hinge+l2,log+l1,log+l2",
     )
     training.define_fit_flags(flags)
+    training.define_data_flags(flags)
+    flags.group("Several processes")
     clusters.define_flags(flags)
 
 
-def run(options: SimpleNamespace) -> None:
+def run(options: SimpleNamespace) -> int | None:
     forbid(options, "demo", "train", "dev", "test", "format", "tag_column", "input_columns")
     forbid(options, "demo", *TABLE_FLAGS)
     if options.demo:
@@ -83,12 +87,15 @@ def run(options: SimpleNamespace) -> None:
     if cluster.process_id == 0:
         report(journal.folder, list(rows.values()), judge.heading)
         warn_of_doubtful_choices(rows, default_grid=not options.Cs)
+    return None if all(row["converged"] for row in rows.values()) else NOT_PROVEN
 
 
 def _read_data(options: SimpleNamespace, features: dict[str, Any]) -> Data:
-    vocabulary, train = read_training_set(options, features)
-    dev = vocabulary.read(options.dev, options.format)
-    test = vocabulary.read(options.test, options.format) if options.test else None
+    separate_files(options)
+    data = read_data(options, features)
+    vocabulary, train = as_training_set(data, options) if isinstance(data, Table) else data
+    dev = vocabulary.read(options.dev, options)
+    test = vocabulary.read(options.test, options) if options.test else None
     return Data(vocabulary, train, dev, test)
 
 

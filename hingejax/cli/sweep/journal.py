@@ -18,10 +18,10 @@ import numpy as np
 import scipy.sparse
 
 from hingejax._core.solution import Solution, Status, held
-from hingejax._saving import replacing
 from hingejax.cli.data import Examples, Vocabulary
 from hingejax.cli.sweep.plan import Job
 from hingejax.model import Model
+from hingejax.model.saving import replacing
 from hingejax.tagging.properties import Recipe
 
 _NORMALIZATION = "Unicode normalization"

@@ -9,17 +9,18 @@ import numpy as np
 import scipy.sparse
 
 from hingejax._core.solution import Solution
-from hingejax._saving import replacing
+from hingejax._display.summaries import metric_value
 from hingejax.cli.data import Examples, Vocabulary
-from hingejax.cli.display import describe_gap, describe_metric, metric_value, percent, print_table
+from hingejax.cli.display import describe_gap, describe_metric, percent, print_table
 from hingejax.cli.notes import note
 from hingejax.cli.sweep.figure import draw_sweep
 from hingejax.cli.sweep.journal import write_json
 from hingejax.cli.sweep.plan import Job
 from hingejax.cli.training import class_weight_by_index
 from hingejax.model import Model
+from hingejax.model.saving import replacing
 from hingejax.selection import best_index, held_out_weights
-from hingejax.selection._held_out import HeldOut, combine
+from hingejax.selection.held_out import HeldOut, combine
 
 _MEASURES = ("objective", "gap", "converged", "dev_accuracy", "test_accuracy", "seconds")
 

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
+import scipy.sparse
 
 from hingejax._api.building import ClassWeight, with_class_weights
 from hingejax._api.continuation import follow, side_by_side
@@ -17,7 +18,8 @@ from hingejax._core.host_problem import HostProblem
 from hingejax._core.solution import Solution, with_fields
 from hingejax._solvers.run import Limits
 
-Split = tuple[np.ndarray, np.ndarray]
+# The training rows and the held-out ones; and perhaps the features of each, made for this fold.
+Split = tuple[Any, ...]
 T = TypeVar("T")
 
 
@@ -26,7 +28,7 @@ def make_splits(y: np.ndarray, folds: int | Iterable[Split], seed: int) -> list[
     y = np.zeros(len(y)) if y.ndim > 1 else y  # Sets of labels are dealt at random.
     if isinstance(folds, Iterable):
         rows = np.arange(y.size)
-        if splits := [(rows[kept], rows[held]) for kept, held in folds]:
+        if splits := [(rows[kept], rows[held], *features) for kept, held, *features in folds]:
             return splits
         raise ValueError("folds holds no (training rows, held-out rows) pair")
     if not isinstance(folds, Integral) or folds < 2:
@@ -58,7 +60,7 @@ def cross_validate(
     short = list[tuple[int, float, Solution]]()
 
     def fit_fold(fold: int, limits: Limits) -> list[T]:
-        training = with_class_weights(_rows(problem, splits[fold][0]), class_weight)
+        training = with_class_weights(_training(problem, splits[fold]), class_weight)
         fitter = fitter_for(training, **settings)
         fitter.limits = limits
         seen: list[Any] = [None] * len(Cs)
@@ -79,10 +81,18 @@ def cross_validate(
     return results
 
 
-def _rows(problem: HostProblem, rows: np.ndarray) -> HostProblem:
+def _training(problem: HostProblem, split: Split) -> HostProblem:
+    rows, _, *own = split
+    X = own[0] if own else problem.features.values[rows]
+    if own and problem.has_intercept:
+        X = scipy.sparse.hstack([X, np.ones((len(rows), 1))], "csr")
+        problem = replace(
+            problem,
+            penalty=problem.penalty.with_strengths(np.append(np.ones(X.shape[1] - 1), 0)[:, None]),
+        )
     return replace(
         problem,
-        features=HostMatrix.of(problem.features.values[rows]),
+        features=HostMatrix.of(X),
         labels=problem.labels[rows],
         example_weights=problem.example_weights[rows],
     )

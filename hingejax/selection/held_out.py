@@ -7,10 +7,11 @@ import numpy as np
 import scipy.sparse
 
 import hingejax
-from hingejax import _ranking, metrics
+from hingejax import metrics
 from hingejax._api import checks
 from hingejax._core.host_matrices import HostMatrix
 from hingejax._core.solution import held
+from hingejax.model import answers
 
 Scorer = Callable[["hingejax.Solution", Any, np.ndarray, np.ndarray], float]
 
@@ -85,7 +86,7 @@ class HeldOut:
         scores = np.vstack(list(scores_in_blocks(solution, X)))
         if y.ndim > 1:  # A set of labels is right only as a whole.
             return ((scores > 0) == y).all(axis=1), value
-        value = metrics.measure(str(metric), y, _ranking.logits(scores, self._settings), weights)
+        value = metrics.measure(str(metric), y, answers.logits(scores, self._settings), weights)
         return scores.argmax(axis=1).astype(np.int32), value
 
     def judged(self, verdicts: Iterable[tuple[np.ndarray, float]]) -> Judged:

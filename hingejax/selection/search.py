@@ -12,9 +12,9 @@ from hingejax._api.building import PROBLEM_OPTIONS, build, with_class_weights
 from hingejax._api.fitter import device_of, working
 from hingejax._api.paths import compacted, restored
 from hingejax._core.host_matrices import dense
-from hingejax.selection._candidates import Candidates, Size
-from hingejax.selection._folds import Split, cross_validate, make_splits
-from hingejax.selection._held_out import HeldOut, Scorer, combine, held_out_weights
+from hingejax.selection.candidates import Candidates, Size
+from hingejax.selection.folds import Split, cross_validate, make_splits
+from hingejax.selection.held_out import HeldOut, Scorer, combine, held_out_weights
 
 
 def search(
@@ -54,7 +54,8 @@ def search(
         if dev is None:
             weights = whole.example_weights
             parts = [
-                HeldOut(X[rows], y[rows], weights[rows], metric, options) for _, rows in splits
+                HeldOut(own[1] if own else X[rows], y[rows], weights[rows], metric, options)
+                for _, rows, *own in splits
             ]
 
             def look(fold: int, solution: "hingejax.Solution") -> Any:

@@ -14,7 +14,7 @@ def task(settings: Mapping[str, Any]) -> str:
     return settings.get("task", "classification")
 
 
-def answers(scores: np.ndarray, model: "Model") -> np.ndarray:
+def chosen(scores: np.ndarray, model: "Model") -> np.ndarray:
     """For each row the index of its class, or its amount, or whether it has each label."""
     settings = model.settings
     if task(settings) == "regression":
@@ -26,6 +26,26 @@ def answers(scores: np.ndarray, model: "Model") -> np.ndarray:
     yes = positive(model)
     is_likely = probabilities(scores, settings)[:, yes] >= settings["threshold"]
     return np.where(is_likely, yes, 1 - yes)
+
+
+def directions(answers: np.ndarray, model: "Model") -> np.ndarray:
+    """For each row, the mixture of its scores that speaks for its answer."""
+    count = len(model.labels)
+    if task(model.settings) == "classification":
+        return (answers[:, None] == np.arange(count)) - 1 / count
+    if task(model.settings) == "multilabel":
+        return np.where(answers.any(axis=1, keepdims=True), answers, -1.0)
+    return np.ones((len(answers), 1))
+
+
+def leads(weights: Any, model: "Model") -> Any:
+    """Weights as people read them. Of two classes, each has its lead: under log loss, its log-odds."""
+    is_split = (
+        model.settings.get("multi_class") != "ovr" and model.settings.get("loss") != "squared_hinge"
+    )
+    if len(model.labels) == 2 and task(model.settings) == "classification" and is_split:
+        return weights @ np.array([[1.0, -1.0], [-1.0, 1.0]])
+    return weights
 
 
 def positive(model: "Model") -> int:
@@ -65,8 +85,14 @@ def probabilities(scores: np.ndarray, settings: Mapping[str, Any]) -> np.ndarray
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-def top(scores: np.ndarray, k: int) -> np.ndarray:
+def ranked(scores: np.ndarray, model: "Model", k: int) -> np.ndarray:
     """Each row's best `k` classes, or all if there are fewer. Of equals the first leads."""
+    check_count(k)
+    if model.settings.get("threshold") is not None:  # The answer need not be the likeliest.
+        scores = np.eye(2)[chosen(scores, model)]
+    return np.argsort(-scores, axis=1, kind="stable")[:, :k]
+
+
+def check_count(k: int) -> None:
     if not isinstance(k, Integral) or k < 1:
         raise ValueError(f"k must be a whole number, 1 or more, not {k!r}")
-    return np.argsort(-scores, axis=1, kind="stable")[:, :k]
