@@ -6,7 +6,7 @@ from typing import Any
 
 from hingejax.cli.answers import Answers, as_text
 from hingejax.cli.data import read_tables
-from hingejax.formats.source import FormatError
+from hingejax.formats.source import STANDARD_INPUT, FormatError
 from hingejax.tables import TableClassifier, delimited, lines
 from hingejax.tables.featurizer import Featurizer
 from hingejax.tables.table import Table, column_key
@@ -24,6 +24,8 @@ def labelled_tables(answers: Answers, options: SimpleNamespace) -> Iterator[str]
                 f"{table.name}: its format or columns differ from the first file's, "
                 "so the output could not be one table; label it on its own"
             )
+        if not len(table) and options.input != STANDARD_INPUT:
+            continue
         reasons = classifier.explain(table, answers.explain) if answers.explain else ()
         rows = list(answers.rows(classifier.scores(table), reasons))
         if table.format == "jsonl":

@@ -33,12 +33,12 @@ def retag(
     lines = list(source.raw_lines())
     for numbers, sentence in _numbered(source, tag_column, input_columns):
         for number, new_tag in zip(numbers, tag(sentence), strict=True):
-            line = lines[number - 1]
+            line = lines[number - source.first_line]
             fields = line.split("\t")
             # Counted from the word's ID, since the line may be indented.
             first = next(i for i, field in enumerate(fields) if field.strip(" \ufeff"))
             fields[first + TAG_COLUMNS[tag_column]] = new_tag
-            lines[number - 1] = "\t".join(fields)
+            lines[number - source.first_line] = "\t".join(fields)
     return "".join(lines)
 
 

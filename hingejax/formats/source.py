@@ -140,7 +140,7 @@ def _decoded(path: str, encoding: str, limit: float) -> Iterator[str]:
             try:
                 text = decoder.decode(block, final=not block)
             except UnicodeDecodeError as error:
-                yield error.object[: error.start].decode(encoding, "replace")
+                yield error.object[: error.start].decode(encoding, "replace").partition("\0")[0]
                 raise UnicodeError(f"byte {error.object[error.start]:#04x}") from None
             # UTF-16 without a byte-order mark decodes as UTF-8, but as nonsense.
             text, null, _ = text.partition("\0")

@@ -153,9 +153,9 @@ def _are_numbers(counts: Counter[str], numbers: Sequence[str]) -> bool:
     strays = [text for text in counts if not _DRESSED_NUMBER.fullmatch(text)]
     if 2 * sum(counts[text] for text in strays) >= counts.total() or _are_versions(counts):
         return False
-    if len(counts) <= _FEW_VALUES:
-        if 2 * len(counts) <= counts.total() or all(map(_GRADE.fullmatch, counts)):
-            return False
+    are_grades = 2 * len(counts) <= counts.total() or all(map(_GRADE.fullmatch, counts))
+    if len(counts) <= _FEW_VALUES and are_grades:
+        return False
     has_fractions = 2 * sum(not text.isdecimal() for text in numbers) > len(numbers)
     return has_fractions or len(strays) <= max(1, _STRAYS * len(counts))
 

@@ -161,9 +161,9 @@ def _is_data(header: Header, wanted: Wanted) -> bool:
     cells, *below = ([plain(cell) for cell in record.cells] for record in header.records)
     below = [row for row in below if len(row) == len(cells) and row != cells]
     numbers = [cell for cell in cells if is_number(cell)]
-    if len(numbers) > 1 and all(map(str.isdecimal, numbers)):
-        if all(int(b) - int(a) == 1 for a, b in pairwise(numbers)):  # as pandas's names, or years
-            return False
+    are_whole = len(numbers) > 1 and all(map(str.isdecimal, numbers))
+    if are_whole and all(int(b) - int(a) == 1 for a, b in pairwise(numbers)):
+        return False  # as pandas's names are, or years
     columns = list(zip(cells, zip(*below, strict=True), strict=True)) if below else []
     if any(name and not is_number(name) and all(map(is_number, rest)) for name, rest in columns):
         return False

@@ -38,9 +38,9 @@ class Spelling(NamedTuple):
     @classmethod
     def of(cls, table: Table, column: str) -> Self:
         texts = {cell for cell in table.cells(column) if isinstance(cell, str)}
-        if table.delimiter == "," and _PLAIN.fullmatch(joined := "".join(texts)):
-            if not any(text.count(".") > 1 for text in texts):
-                return cls("." if "." in joined else None)
+        is_plain = table.delimiter == "," and _PLAIN.fullmatch(joined := "".join(texts))
+        if is_plain and not any(text.count(".") > 1 for text in texts):
+            return cls("." if "." in joined else None)
         texts = set(map(plain, texts))
         doubtful = {match[1] for text in texts if (match := _TWO_WAYS.fullmatch(text))}
         marks = _marks_shown(texts)

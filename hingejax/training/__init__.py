@@ -10,7 +10,7 @@ import numpy as np
 
 import hingejax
 from hingejax._signatures import with_keywords
-from hingejax.formats.finding import UNKNOWN, Paths, find_files
+from hingejax.formats.finding import UNKNOWN, Chosen, find_files
 from hingejax.formats.splits import separate
 from hingejax.model import EMPTY_ADVICE, Model, answers
 from hingejax.model.scorecard import Scorecard, baseline
@@ -62,7 +62,7 @@ def read(
 ) -> Table:
     if frames.is_frame(source):
         return frames.of_frame(source)
-    if not isinstance(source, Paths):
+    if not (_is_path(source) or isinstance(source, Chosen)):
         records = [] if isinstance(source, Mapping) else list(source)
         if not (records and all(isinstance(record, Mapping) for record in records)):
             raise TypeError("a table is a data frame, a list of dictionaries or a file's path")

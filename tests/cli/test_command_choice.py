@@ -38,7 +38,8 @@ def test_train_keeps_a_rare_class_or_warns(rows, tmp_path, flags, heading):
 
 
 def test_a_sweep_chooses_by_the_metric_and_changes_it_without_fitting(rows, tmp_path):
-    flags = {"train": rows, "dev": rows, "objectives": "log+l1", "Cs": "1000,1"}
+    (dev := tmp_path / "dev.svm").write_text(f"# the same rows, on purpose\n{rows.read_text()}")
+    flags = {"train": rows, "dev": dev, "objectives": "log+l1", "Cs": "1000,1"}
     flags |= {"fit_intercept": True, "out": tmp_path}
 
     def selected(out=tmp_path):

@@ -1,12 +1,15 @@
 """What the commands make of users' files: columns, spans, blank lines and shifted indices."""
 
+import zipfile
 import numpy as np
+from sklearn.datasets import dump_svmlight_file
 import pytest
 import scipy.sparse
 
 from hingejax.formats import Rows
-from hingejax.formats.shift import index_profile, index_shift
+from hingejax.formats.shift import index_profile, index_shift, shares_of
 from hingejax.model import Model
+from hingejax.estimators import SparseLinearClassifier
 from tests.commands import refusal, report, run
 
 # The entity follows from the second column, and not from the word.
@@ -76,9 +79,10 @@ def test_rows_need_no_labels_to_be_labelled(classifier):
 
 
 @pytest.mark.parametrize("command", ["predict", "evaluate"])
-def test_shifted_indices_get_a_warning(classifier, command):
+def test_shifted_indices_are_refused_until_the_shift_is_named(classifier, command):
     flags = {"model": classifier, "input": "-"}
-    assert "count from 1 and the training rows' from 0" in run(command, "7 1:1 3:1\n", **flags).err
+    assert "count from 1 and the model's from 0; if so pass --shift=-1" in refusal(command, stdin="7 1:1 3:1\n", **flags)
+    assert run(command, "7 1:1 3:1\n", shift=-1, **flags) == run(command, "7 0:1 2:1\n", **flags)
     assert not run(command, "7 0:1 2:1\n7 3:1\n", **flags).err
 
 
@@ -100,6 +104,34 @@ def test_a_shift_is_found_in_other_rows_of_the_same_kind(shares):
         X = scipy.sparse.csr_matrix(present[:, used] * 1.0)
         return Rows(X, ["1"] * count, [str(index + first) for index in used])
 
-    profile = index_profile(rows(500, 1))
+    profile = {"index_profile": index_profile(shares_of(rows(500, 1)))}
     assert [index_shift(rows(100, first), profile, []) for first in (0, 1, 2)] == [-1, 0, 1]
     assert not any(index_shift(rows(count, 1), profile, []) for count in [1, 5, 30, 60] * 10)
+
+
+@pytest.mark.parametrize("density", [1, 0.1])
+def test_an_estimators_model_does_not_misread_the_file_that_it_was_fitted_on(tmp_path, density):
+    X = scipy.sparse.random(200, 30, density, "csr", random_state=0)
+    y = (X @ np.cos(np.arange(30)) > 0).astype(int)
+    classifier = SparseLinearClassifier(penalty="l2").fit(X, y)
+    classifier.to_model().save(tmp_path / "m")
+    for first in 0, 1:
+        dump_svmlight_file(X, y, str(tmp_path / f"{first}.svm"), zero_based=not first)
+    assert "--shift=-1" in refusal("evaluate", model=tmp_path / "m", input=tmp_path / "1.svm")
+    for name, flags in ("0.svm", {}), ("1.svm", {"shift": -1}):
+        found = report("evaluate", model=tmp_path / "m", input=tmp_path / name, **flags)
+        assert found["accuracy"] == classifier.score(X, y)
+
+
+def test_a_tagger_holds_no_word_that_its_scores_do_not_depend_on(tmp_path):
+    (tmp_path / "a.pos").write_text("the/D dog/N ran/V\n" * 9 + "the/D a.b@example.org/N ran/V\n")
+    assert run("train", train=tmp_path / "a.pos", model=tmp_path / "m", C=1.5).status == 0
+    assert b"example.org" not in zipfile.ZipFile(tmp_path / "m").read("model.json")
+    assert report("evaluate", model=tmp_path / "m", input=tmp_path / "a.pos")["unseen_words"]["examples"] == 0
+
+
+def test_the_given_tag_stands_next_to_last_for_conlleval(tmp_path):
+    (tmp_path / "a.conll").write_text("the DT B-NP O\ndog NN I-NP X\n\n" * 3)
+    run("train", train=tmp_path / "a.conll", tag_column=3, model=tmp_path / "m", penalty="l2")
+    out = run("predict", model=tmp_path / "m", input=tmp_path / "a.conll").out
+    assert out.startswith("the DT B-NP O B-NP B-NP\n")

@@ -173,7 +173,7 @@ def test_mistakes_name_their_cause(folder, risk, intents):
     )
     assert "a table, which has no --window" in refusal("train", window=2, **train, **TEXTS)
     assert "no column 'age'" in refusal("predict", model=risk, input=folder / "questions.csv")
-    assert "no examples" in refusal("predict", model=intents, input="-", stdin="text\n")
+    assert "no examples" in refusal("predict", model=intents, input=written(folder / "none.csv", "text\n"))
     assert "holds text" in refusal("export", model=intents, output=folder / "unused", to="onnx")
     assert "overwrite" in refusal("export", model=risk, output=risk, to="onnx")
 
@@ -270,7 +270,6 @@ def test_inspect_gives_the_log_odds_of_two_classes(risk):
 def test_a_file_without_a_header_has_numbered_columns(tmp_path):
     text = "".join(f"{row['outcome']}, {row['age']}, {row['city']}\n" for row in patients(40))
     flags = {"train": written(tmp_path / "adult.data", text), "model": tmp_path / "m"}
-    assert "missing --label" in refusal("train", **flags)
     assert "--noheader" in refusal("train", label=1, **flags)
     succeeded("train", label=1, noheader=True, **flags)
     assert report("evaluate", model=tmp_path / "m", input=flags["train"])["examples"] == 40

@@ -21,13 +21,14 @@ from hingejax.cli.sweep.journal import (
     differences,
     digest,
     feature_identity,
+    has_fits,
     normalizes,
 )
 from hingejax.cli.sweep.journal import write_json as write_json
 from hingejax.cli.sweep.plan import Job, owners
 from hingejax.cli.sweep.results import Judge, Row, report, warn_of_doubtful_choices, with_selection
 from hingejax.cli.training_set import TABLE_FLAGS, as_training_set, read_data, separate_files
-from hingejax.formats import demo_corpus
+from hingejax.formats import FormatError, demo_corpus
 from hingejax.model import Model
 from hingejax.model.saving import replacing
 from hingejax.tables.table import Table
@@ -91,7 +92,11 @@ def run(options: SimpleNamespace) -> int | None:
 
 
 def _read_data(options: SimpleNamespace, features: dict[str, Any]) -> Data:
-    separate_files(options)
+    try:
+        separate_files(options)
+    except FormatError:
+        if not has_fits(options.out):  # A folder's own record says what data it may go on with.
+            raise
     data = read_data(options, features)
     vocabulary, train = as_training_set(data, options) if isinstance(data, Table) else data
     dev = vocabulary.read(options.dev, options)

@@ -36,7 +36,7 @@ class Journal:
         self._manifest = self.folder / "sweep.json"
         self._identity = identity
         self._fits.mkdir(parents=True, exist_ok=True)
-        if (self.folder / "results.json").exists() or any(self._fits.glob("*.model")):
+        if (self.folder / "results.json").exists() or has_fits(folder):
             self._check_identity()
         write_json(self._manifest, identity)  # Even when resuming: it proves that we can write.
 
@@ -67,7 +67,7 @@ class Journal:
 
     def drop_drafts(self) -> None:
         """Removes what killed runs left behind. No other process may be writing."""
-        for pattern in ".*.partial", "*.start.npz", "*.dual.npy":  # the last, from older releases
+        for pattern in ".*.partial", "*.start.npz":
             for draft in self._fits.glob(pattern):
                 draft.unlink(missing_ok=True)
 
@@ -119,9 +119,13 @@ def feature_identity(vocabulary: Vocabulary) -> dict[str, Any]:
     return json.loads(json.dumps(identity))  # As it will be read back: tuples become lists.
 
 
+def has_fits(folder: str) -> bool:
+    return any(Path(folder, "fits").glob("*.model"))
+
+
 def normalizes(folder: str) -> bool:
     """Whether a sweep into this folder normalizes words: one begun without must go on so."""
-    if not any(Path(folder, "fits").glob("*.model")):
+    if not has_fits(folder):
         return True
     try:
         return _NORMALIZATION in json.loads(Path(folder, "sweep.json").read_bytes())
