@@ -44,7 +44,7 @@ def float64():
 def no_kernel(monkeypatch):
     """As if hingejax had been installed without a compiler, and had already said so."""
     monkeypatch.setattr(_kernel, "available", False)
-    monkeypatch.setattr("hingejax._api.fitter._warn_of_missing_kernel", lambda: None)
+    monkeypatch.setattr("hingejax._fitting.fitter._warn_of_missing_kernel", lambda: None)
 
 
 def pytest_runtest_setup(item):

@@ -9,6 +9,10 @@ import os
 import re
 from typing import Any
 
+from hingejax._base import pickles as _pickles
+
+_pickles.install()
+
 with open(os.path.join(os.path.dirname(__file__), "__init__.pyi"), encoding="utf-8") as _stub:
     _HOMES = {name: home for home, name in re.findall(r"from \.(\S*) import (\w+)", _stub.read())}
 

@@ -15,8 +15,8 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from hingejax._api import checks
-from hingejax.losses import Hinge
+from hingejax._fitting import checks
+from hingejax.losses import Hinge, multiclass
 
 __all__ = [
     "Census",
@@ -141,9 +141,8 @@ def _highest_lines(model: Any, X: Any, y: Any, tolerance: float) -> tuple[ByClas
         raise ValueError("hinge loss needs a column of weights for each class, as `fit` returns")
     labels, classes = checks.labels(y, X.shape[0], Hinge(), weights.shape[1])
     targets = Hinge().targets(labels, classes)
-    lines = X @ weights
-    lines += np.asarray(getattr(model, "intercept", getattr(model, "intercept_", 0.0)))
-    lines += ~targets
+    intercept = np.asarray(getattr(model, "intercept", getattr(model, "intercept_", 0.0)))
+    lines = multiclass.lines(X @ weights + intercept, labels)
     tolerance = checks.number("tolerance", tolerance, zero=True)
     return lines >= lines.max(axis=1, keepdims=True) - tolerance, targets
 

@@ -16,17 +16,21 @@ ROOT = Path(__file__).parent.parent
 # A floor may import itself and those after it.
 FLOORS = [
     {"__main__", "cli"},
-    {"estimators", "export"},
+    {"export"},
+    {"estimators"},
+    {"training"},
     {"selection", "analysis"},
-    {"holdout", "paths", "solution"},
-    {"_api"},
-    {"_solvers"},
-    {"_core", "_sklearn_warning"},
-    {"losses", "penalties"},
-    {"_kernel", "_pytree", "_shapes"},
-    SERVING := {"model", "formats", "tagging", "tables", "metrics"},
-    {"_ranking", "_saving", "_stored_weights"},
+    {"_fitting"},
+    {"_cpu"},
+    {"solvers"},
+    {"_problem"},
+    {"losses"},
+    {"penalties", "_kernel"},
+    {"tagging", "tables"},
+    {"formats", "model"},
+    {"metrics", "_display", "_base"},
 ]
+SERVING = {"model", "formats", "tagging", "tables", "metrics"}
 DEPTH = {name: depth for depth, floor in enumerate(FLOORS) for name in floor}
 
 
@@ -79,12 +83,12 @@ def test_what_serves_a_model_loads_neither_jax_nor_a_solver():
     modules = {".".join(path.parts) for path in paths if path.parts[1] in SERVING}
     script = (
         f"import sys, {', '.join(sorted(modules)).replace('.__init__', '')}\n"
-        "assert not {'jax', 'hingejax._core', 'hingejax._kernel'} & set(sys.modules)"
+        "assert not {'jax', 'hingejax._problem', 'hingejax._kernel'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120, cwd=ROOT)
 
 
-@pytest.mark.parametrize("release", ["0.1.0"])
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 def test_an_earlier_releases_pickles_load(release):
     """That release fitted each to these data, with hinge + L2 at C = 0.5."""
     X, y = np.array([[2.0, 0], [1, 0.5], [0, 2], [0.5, 1], [-1, -1], [-2, 0]]), [0, 0, 1, 1, 2, 2]
@@ -98,3 +102,15 @@ def test_an_earlier_releases_pickles_load(release):
     np.testing.assert_allclose(estimator.decision_function(X), X @ fresh.weights, atol=1e-3)
     assert estimator.fit(X, y).predict(X).tolist() == y
     assert stored["penalty"] == hingejax.ElasticNet(l1=1.0, l2=2.0)
+    if release != "0.1.0":
+        assert stored["selection"].solution.converged and "held-out" in repr(stored["selection"])
+        ball, _, loss, own, penalty, _ = stored["parts"]
+        assert (ball, loss) == (hingejax.L1Ball(2), hingejax.losses.SquaredHinge())
+        assert own == hingejax.SmoothLoss(np.subtract, regression=True)
+        assert penalty == hingejax.Penalty(np.sum, np.add, dual_norm=np.max)
+
+
+@pytest.mark.parametrize("name", [*hingejax.losses.LOSSES, *hingejax.penalties.PENALTIES])
+def test_a_loss_or_a_penalty_pickles_as_the_call_that_made_it(name):
+    record = (hingejax.losses.LOSSES | hingejax.penalties.PENALTIES)[name]
+    assert pickle.loads(pickled := pickle.dumps(record)) == record and b"Formula" not in pickled

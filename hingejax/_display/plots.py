@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from hingejax._display.summaries import metric_name
+
 _LONGEST_NAME = 40
 
 
@@ -98,4 +100,40 @@ def curve(Cs: np.ndarray, values: np.ndarray, quantity: str, ax: Any, errors: An
     )
     if not ax.xaxis_inverted():
         ax.invert_xaxis()
+    return ax
+
+
+def choice(
+    Cs: np.ndarray,
+    values: np.ndarray,
+    errors: np.ndarray,
+    sizes: np.ndarray,
+    chosen: float,
+    metric: str,
+    ax: Any,
+) -> Any:
+    ax = curve(
+        Cs,
+        values,
+        f"Held-out {metric_name(metric)}",
+        ax,
+        None if np.isnan(errors).all() else errors,
+    )
+    ax.axvline(chosen, color="black", linestyle=":", label=f"chosen: C = {chosen:.3g}")
+    ax.legend()
+    above, every = ax.secondary_xaxis("top"), -(-len(Cs) // 12)
+    above.set_xticks(Cs[::every], [f"{size:,}" for size in sizes[::every]], fontsize="small")
+    above.minorticks_off()
+    above.set_xlabel("Nonzero weights")
+    return ax
+
+
+def closing_in(seconds: np.ndarray, objective: np.ndarray, bound: np.ndarray, ax: Any) -> Any:
+    """Each as its distance from the other's last value, so that every digit shows."""
+    ax, size = axes(ax), max(objective[-1], 1e-300)
+    for name, distance in ("objective", objective - bound[-1]), ("bound", objective[-1] - bound):
+        ax.step(seconds, np.maximum(distance / size, 1e-16), where="post", marker=".", label=name)
+    ax.set(yscale="log", xlabel="Seconds, without compilation", ylabel="Relative error, at most")
+    ax.grid(alpha=0.3)
+    ax.legend()
     return ax

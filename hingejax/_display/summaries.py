@@ -4,6 +4,8 @@ import html
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 Facts = Mapping[str, str]
 SHARES = (
     "accuracy",
@@ -15,7 +17,20 @@ SHARES = (
     "coverage",
 )
 _ACRONYMS = {"f1": "F1", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R2"}
-_LONGEST = 80  # characters of one fact in a `repr`
+_LONGEST = 60  # characters of one fact in a `repr`
+
+
+class Shown:
+    """A result that prints, and shows in a notebook, as its `facts`."""
+
+    def facts(self) -> dict[str, str]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return as_text(type(self).__name__, self.facts())
+
+    def _repr_html_(self) -> str:
+        return as_html(type(self).__name__, self.facts())
 
 
 def as_text(kind: str, facts: Facts) -> str:
@@ -39,6 +54,14 @@ def html_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
     body = "".join(row("td", cells) for cells in rows)
     return f"<table><thead>{row('th', headings)}</thead><tbody>{body}</tbody></table>"
+
+
+def span(values: Any, format: str) -> str:
+    """One number, or the range of many."""
+    low, high = (
+        f"{end.item():{format}}" for end in (np.min(np.asarray(values)), np.max(np.asarray(values)))
+    )
+    return low if low == high else f"{low} to {high}"
 
 
 def metric_name(metric: str) -> str:

@@ -55,7 +55,7 @@ def describe_gap(outcome: Mapping[str, Any]) -> str:
 @contextmanager
 def showing_progress(title: str) -> Iterator[Callable[["Progress"], None]]:
     """A callback for `fit` that shows the gap: live on a terminal, and now and then in a log."""
-    from hingejax._solvers.run import WithoutWeights  # `predict` must not wait for the solvers.
+    from hingejax._fitting.run import WithoutWeights  # `predict` must not wait for the solvers.
 
     console = Console(stderr=True)
     logged = time.monotonic()
@@ -64,7 +64,7 @@ def showing_progress(title: str) -> Iterator[Callable[["Progress"], None]]:
         nonlocal logged
         line = (
             f"{title} C={progress.C:g}: gap {progress.gap:.1e}, "
-            f"objective {progress.objective:.6g}, {progress.seconds:.0f} s"
+            f"objective {progress.objective:.6g}, {progress.iterations:,} iterations, {progress.seconds:.0f} s"
         )
         if console.is_terminal:
             status.update(Text(line))

@@ -159,6 +159,7 @@ def _on_matrix(
     keywords = training.fit_options(recorded, vocabulary) | {
         "progress": progress,
         "n_jobs": options.n_jobs,
+        "backend": options.backend,
     }
     metric, choices = options.metric or "accuracy", ()
     if choosing:

@@ -12,8 +12,9 @@ from absl.flags import Error as UsageError
 
 import hingejax
 from hingejax import metrics
-from hingejax._api.building import PROBLEM_OPTIONS
-from hingejax._api.checks import jobs
+from hingejax._cpu.choice import BACKENDS
+from hingejax._fitting.arguments import Objective, part
+from hingejax._fitting.checks import jobs
 from hingejax.cli.data import Examples, Vocabulary, define_input_flags
 from hingejax.cli.flagset import FlagSet, fraction, given, list_of, one_of, positive, share, whole
 from hingejax.cli.notes import note
@@ -75,6 +76,12 @@ def define_fit_flags(flags: FlagSet) -> None:
     flags.add("time_limit=SECONDS", "Stop a fit after this long, at the gap reached.", positive)
     flags.add("sparsest", "Among equally good models, look for one with fewer weights.")
     flags.add("seed=N", "The same seed gives the same weights.", whole(0), "0")
+    flags.add(
+        "backend=NAME",
+        "kernel, jax, or auto, which takes the kernel if it is there.",
+        one_of(BACKENDS),
+        "auto",
+    )
     flags.add("n_jobs=N", "Threads, which change no result. Default: all the cores.", _threads)
 
 
@@ -149,7 +156,7 @@ def default_grid(
     if vocabulary.is_for_tagging:
         return _TAGGING_Cs
     options = fit_options(settings, vocabulary)
-    relevant = {name: options[name] for name in PROBLEM_OPTIONS if name in options}
+    relevant = vars(part(Objective, options))
     # Rounded, so that the C in a table can be typed back in; upward, so that the first is empty.
     rounded = decimal.Context(prec=3, rounding=decimal.ROUND_UP).create_decimal_from_float
     Cs = hingejax.default_Cs(train.X, train.y, n_jobs=n_jobs, **relevant)

@@ -30,15 +30,16 @@ class SparseLinearClassifier(Classifier, AtAlpha):
     Args:
         alpha: the penalty's strength, which is hingejax's C. Larger gives a smaller model.
         loss: "hinge" (Crammer-Singer), "squared_hinge" (`LinearSVC`'s), "log" (which gives
-            probabilities), or a function as `hingejax.SmoothLoss` takes it.
+            probabilities), or a `hingejax.Loss` or its function.
         multi_class: "ovr" fits each class against the rest. "auto" does so only for
             "squared_hinge", and for a matrix of 0s and 1s as `y`, which is multilabel.
-        penalty: "l1", "l2", "elastic_net" (or "elasticnet") or "group".
+        penalty: "l1", "l2", "elastic_net" (or "elasticnet") or "group"; or a `hingejax.Penalty`.
         l1_ratio: the elastic net is `l1_ratio * sum |w| + (1 - l1_ratio) * sum w^2`, with no half.
         fit_intercept: whether to learn an unpenalized intercept.
+        positive: whether to keep every weight from being negative.
         class_weight: None, "balanced", or a dictionary from labels to weights.
         tol: the relative duality gap at which to stop.
-        solver: a solver's name, as for `hingejax.fit`.
+        solver, backend: as for `hingejax.fit`.
         sparsest: among the points that are as good, look for one with fewer nonzero weights.
         max_iter: the most iterations to spend on one fit.
         random_state: seeds the order in which examples are visited.
@@ -66,11 +67,14 @@ class SparseLinearClassifierCV(Classifier, CrossValidated):
             scikit-learn splitter; or (training rows, held-out rows) pairs.
         scoring: a scikit-learn scorer or its name. By default, accuracy.
         max_nonzero: choose only among models with at most this many nonzeros in `coef_`.
+        rule: "one_se" takes the largest `alpha` whose score is within a standard error of the best.
+        refit_unpenalized: fit the chosen features again without the penalty.
 
     Attributes:
         alpha_: the chosen strength.
         alphas_: the strengths tried.
         scores_: the cross-validated score of each.
+        standard_errors_: of those scores, over the folds.
         accuracies_: the cross-validated accuracy of each.
         nonzeros_: the number of nonzeros in the `coef_` of each, trained on all the data.
     """
@@ -78,7 +82,7 @@ class SparseLinearClassifierCV(Classifier, CrossValidated):
 
 @parameters
 class SparseLinearRegressor(Regressor, AtAlpha):
-    """Least squares or Poisson regression, trained to a certified optimum.
+    """Linear regression with one of five losses, trained to a certified optimum.
 
     It minimizes the sum of the examples' losses plus `alpha` times the penalty. `Lasso` takes their
     mean, so its `alpha` is ours divided by the number of examples.
@@ -87,8 +91,11 @@ class SparseLinearRegressor(Regressor, AtAlpha):
 
     Args:
         loss: "gaussian", which is half the squared error; or "poisson", which is half the deviance
-            of counts, and predicts the exponential of the score. A function of your own, as
-            `hingejax.SmoothLoss` takes it, predicts the score.
+            of counts, and predicts the exponential of the score. "quantile", "huber",
+            "epsilon_insensitive" and a `hingejax.Loss` or its function predict the score.
+        quantile: for "quantile", the one to predict.
+        delta: for "huber", the error from which the loss is a straight line.
+        epsilon: for "epsilon_insensitive", the error that costs nothing.
 
     Attributes:
         coef_: one weight for each feature.
@@ -101,5 +108,6 @@ class SparseLinearRegressorCV(Regressor, CrossValidated):
     """A `SparseLinearRegressor` that chooses `alpha` as `SparseLinearClassifierCV` does.
 
     A number of folds divides the examples at random. `scoring` is by default the negated mean
-    squared error, or the negated mean Poisson deviance. There is no `accuracies_`.
+    squared error, Poisson deviance, pinball loss or absolute error, as suits the loss. There is no
+    `accuracies_`.
     """

@@ -15,8 +15,8 @@ from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
 import hingejax
-from hingejax._core.host_matrices import dense
-from hingejax.losses import SmoothLoss
+from hingejax._problem.host_matrices import dense
+from hingejax.losses import Loss
 
 T = TypeVar("T")
 
@@ -54,11 +54,13 @@ class Estimator(BaseEstimator, ABC):
 
     _: KW_ONLY
     loss: Any = ""
-    penalty: str = "l1"
+    penalty: Any = "l1"
     l1_ratio: float = 0.5
     fit_intercept: bool = True
+    positive: bool = False
     tol: float = 1e-3
     solver: str = "auto"
+    backend: str = "auto"
     sparsest: bool = False
     max_iter: int | None = None
     random_state: Any = 0
@@ -133,6 +135,8 @@ class Estimator(BaseEstimator, ABC):
             "penalty": elastic_net if self._is_elastic_net() else self.penalty,
             "fit_intercept": self.fit_intercept,
             "sample_weight": _checked_weights(sample_weight, examples),
+            "positive": self.positive,
+            "backend": self.backend,
             "tol": self.tol,
             "solver": self.solver,
             "sparsest": self.sparsest,
@@ -144,10 +148,10 @@ class Estimator(BaseEstimator, ABC):
     def _checked_loss(self) -> Any:
         loss, regression = self.loss, is_regressor(self)
         if callable(loss):
-            return SmoothLoss(loss, regression=regression)
-        if isinstance(loss, SmoothLoss) and loss.regression != regression:
-            raise ValueError(f"this estimator needs a SmoothLoss with regression={regression}")
-        if not isinstance(loss, SmoothLoss) and loss not in self._LOSSES:
+            return Loss(loss, regression=regression)
+        if isinstance(loss, Loss) and loss.regression != regression:
+            raise ValueError(f"this estimator needs a Loss with regression={regression}")
+        if not isinstance(loss, Loss) and loss not in self._LOSSES:
             names = " or ".join(f'"{name}"' for name in self._LOSSES)
             raise ValueError(f"loss must be {names}, or a function, not {loss!r}")
         return loss

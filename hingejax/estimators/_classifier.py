@@ -14,8 +14,8 @@ from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import hingejax
-from hingejax._core.host_matrices import dense
-from hingejax._core.solution import held
+from hingejax._problem.host_matrices import dense
+from hingejax._problem.solution import held
 from hingejax.estimators._base import Estimator, Task, parameters
 from hingejax.formats.shift import index_profile
 from hingejax.model import answers
@@ -108,6 +108,7 @@ class Classifier(ClassifierMixin, Estimator):
             "loss": self.loss if isinstance(self.loss, str) else "custom",
             **({"multi_class": "ovr"} if self.multi_class == "ovr" else {}),
             **(elastic_net if self._is_elastic_net() else {"penalty": str(self.penalty)}),
+            **({"positive_weights": True} if self.positive else {}),
             "tol": float(self.tol),
             "fit_intercept": bool(self.fit_intercept),
             "class_weight": weights,

@@ -7,11 +7,13 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import get_scorer, log_loss, make_scorer
+from sklearn.metrics import get_scorer, log_loss, make_scorer, mean_pinball_loss
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, check_cv
 
 import hingejax
+from hingejax._display import plots
 from hingejax.estimators._base import Estimator, Task, check_alpha, parameters
+from hingejax.selection.candidates import check_rule
 from hingejax.selection.search import search
 
 
@@ -24,19 +26,28 @@ class CrossValidated(Estimator):
     cv: Any = 5
     scoring: Any = None
     max_nonzero: int | None = None
+    rule: str = "best"
+    refit_unpenalized: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Chooses `alpha`, and trains on all the data. `groups` labels rows that stay together."""
         for alpha in () if self.alphas is None else np.ravel(self.alphas).tolist():
             check_alpha(alpha)
+        check_rule(self.rule)
         task = self._task(X, y, sample_weight)
         scoring = self.scoring
         if scoring is None and task.classes is None:
             scoring = (
-                f"neg_mean_{'poisson_deviance' if self.loss == 'poisson' else 'squared_error'}"
+                "neg_mean_poisson_deviance" if self.loss == "poisson" else "neg_mean_squared_error"
             )
+            if self.loss == "quantile":
+                scoring = make_scorer(
+                    mean_pinball_loss, greater_is_better=False, alpha=self.quantile
+                )
+            elif self.loss in ("huber", "epsilon_insensitive"):
+                scoring = "neg_mean_absolute_error"
         scorer = None if scoring is None else _Scorer(self, scoring, task)
-        candidates, accuracies, scores = search(
+        candidates, accuracies, scores, errors = search(
             task.X,
             task.y,
             task.options | {"Cs": self.alphas},
@@ -46,15 +57,22 @@ class CrossValidated(Estimator):
             max_nonzero=self.max_nonzero,
             size=lambda solution: int((self._linear_form(solution, task)[0] != 0).sum()),
         )
-        best = candidates.best(scores, scorer)
+        best = candidates.best(scores, errors, scorer, self.rule)
         self.alpha_, self.alphas_ = float(candidates.Cs[best]), candidates.Cs
-        self.scores_, self.nonzeros_ = scores, candidates.nonzeros
+        self.scores_, self.standard_errors_, self.nonzeros_ = scores, errors, candidates.nonzeros
         if task.classes is not None:
             self.accuracies_ = accuracies
-        self._adopt(candidates[best], task)
+        self._adopt(candidates.refitted(best) if self.refit_unpenalized else candidates[best], task)
         for doubt in [*(scorer.doubts if scorer else ()), *candidates.doubts(best, "alpha")]:
             warnings.warn(doubt, stacklevel=2)
         return self
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draws the score against `alpha` with its errors, and returns matplotlib's axes."""
+        errors = getattr(self, "standard_errors_", np.nan * self.scores_)
+        return plots.choice(
+            self.alphas_, self.scores_, errors, self.nonzeros_, self.alpha_, "score", ax
+        )
 
     def _folds(self, task: Task, groups: Any) -> Any:
         cv: Any = 5 if self.cv is None else self.cv

@@ -45,7 +45,7 @@ class WordCounts(dict[str, int]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(summaries.Shown):
     """Nonzero weights, with the names needed to use them and a record of their training.
 
     Attributes:
@@ -205,11 +205,9 @@ class Model:
                 raise ValueError("its weights are not finite")
             return model
 
-    def __repr__(self) -> str:
-        return summaries.as_text("Model", summaries.of_model(self))
-
-    def _repr_html_(self) -> str:
-        return summaries.as_html("Model", summaries.of_model(self))
+    def facts(self) -> dict[str, str]:
+        """What it prints as."""
+        return summaries.of_model(self)
 
     def plot(self, top: int = 20, ax: Any = None) -> Any:
         """Draws the largest weights as bars, and returns matplotlib's axes."""

@@ -8,14 +8,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import hingejax
-from hingejax._api import checks
-from hingejax._core.host_matrices import HostMatrix
-from hingejax.selection.candidates import best_index
+from hingejax._display import plots, summaries
+from hingejax._fitting import checks
+from hingejax._problem.host_matrices import HostMatrix
+from hingejax.selection.candidates import best_index, check_rule
 from hingejax.selection.folds import Split
 from hingejax.selection.held_out import Scorer, best_classes, held_out_weights
+from hingejax.selection.resampling import Stability, stability
 from hingejax.selection.search import search
 
-__all__ = ["Selection", "best_index", "choose_C", "held_out_weights", "hits"]
+__all__ = [
+    "Selection",
+    "Stability",
+    "best_index",
+    "choose_C",
+    "held_out_weights",
+    "hits",
+    "stability",
+]
 
 
 class _Fields(NamedTuple):
@@ -26,16 +36,48 @@ class _Fields(NamedTuple):
     nonzeros: np.ndarray
 
 
-class Selection(_Fields):
+class Selection(summaries.Shown, _Fields):
     """The chosen C and its solution, with the held-out accuracy and the size at every C tried.
 
-    It unpacks as those five. `metric_values` is an attribute only.
+    It unpacks as those five. `metric_values` and `standard_errors` are attributes only.
     """
+
+    metric = "accuracy"
 
     @cached_property
     def metric_values(self) -> np.ndarray:
         """The metric by which C was chosen, at every C tried."""
         return self.accuracies
+
+    @cached_property
+    def standard_errors(self) -> np.ndarray:
+        """Of the metric over the folds; NaN with a dev set."""
+        return np.full(len(self.Cs), np.nan)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draws the metric against C with its errors and the models' sizes, and returns the axes."""
+        return plots.choice(
+            self.Cs,
+            self.metric_values,
+            self.standard_errors,
+            self.nonzeros,
+            self.C,
+            self.metric,
+            ax,
+        )
+
+    def facts(self) -> dict[str, str]:
+        """What it prints as."""
+        own, at = self.solution.facts(), int(np.argmax(self.Cs == self.C))
+        value, error = self.metric_values[at], self.standard_errors[at]
+        return {
+            **{name: own[name] for name in ("status", "gap")},
+            "C": f"{self.C:.4g}",
+            f"held-out {summaries.metric_name(self.metric)}": f"{value:.4g}"
+            + f" ± {error:.2g}" * bool(error >= 0),
+            "nonzero": own["nonzero"],
+            "tried": f"{len(self.Cs)} from {summaries.span(self.Cs, '.4g')}",
+        }
 
 
 def choose_C(
@@ -46,6 +88,8 @@ def choose_C(
     folds: int | Iterable[Split] = 5,
     metric: str | Scorer = "accuracy",
     max_nonzero: int | None = None,
+    rule: str = "best",
+    refit: bool = False,
     default_grid: bool = False,
     **options: Any,
 ) -> Selection:
@@ -60,23 +104,28 @@ def choose_C(
         y: the class indices, or a matrix of 0s and 1s, whose rows are right only as a whole.
         dev: held-out `(X, y)`. A class index of -1 marks a class unseen in training.
         folds: without `dev`, the number of stratified folds, or (training rows, held-out rows)
-            pairs.
+            pairs, each perhaps followed by the features of those two sets of rows.
         metric: "accuracy", "balanced_accuracy", "macro_f1", "log_loss" or "auc"; or a function of
             `(solution, X, y, sample_weight)` that is larger for a better model.
         max_nonzero: choose only among the models with at most this many nonzero weights. A default
             grid gains the C whose model comes nearest to it.
+        rule: "one_se" takes the largest C whose metric is within a standard error of the best.
+        refit: fit the chosen features again without the penalty, which has shrunk their weights.
+            The solution's certificate is then of that fit.
         default_grid: treat `Cs` as a default grid, which the user did not ask for.
         **options: passed to `fit_path`: `Cs`, `loss`, `penalty`, `n_jobs` and the rest.
     """
-    candidates, accuracies, values = search(
+    check_rule(rule)
+    candidates, accuracies, values, errors = search(
         X, y, options, dev, folds, metric, max_nonzero, default_grid
     )
-    best = candidates.best(values, metric)
+    best = candidates.best(values, errors, metric, rule)
     for doubt in candidates.doubts(best, "C"):
         warnings.warn(doubt, stacklevel=2)
-    Cs = candidates.Cs
-    chosen = Selection(float(Cs[best]), candidates[best], Cs, accuracies, candidates.nonzeros)
-    chosen.metric_values = values
+    Cs, solution = candidates.Cs, candidates.refitted(best) if refit else candidates[best]
+    chosen = Selection(float(Cs[best]), solution, Cs, accuracies, candidates.nonzeros)
+    chosen.metric_values, chosen.standard_errors = values, errors
+    chosen.metric = metric if isinstance(metric, str) else "score"
     return chosen
 
 

@@ -1,26 +1,35 @@
 """The models to choose among, the rule that picks one, and the reasons to doubt the pick."""
 
-import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 import hingejax
-from hingejax._api.fitter import device_of
-from hingejax._api.fitting import warn_if_short
-from hingejax._api.one_vs_rest import fitter_for
-from hingejax._api.paths import Path, grid, path_of
-from hingejax._core.host_problem import HostProblem
-from hingejax._solvers.run import Limits
+from hingejax._fitting.arguments import Method
+from hingejax._fitting.fit import warn_if_short
+from hingejax._fitting.fitter import device_of, working
+from hingejax._fitting.one_vs_rest import fitter_for
+from hingejax._fitting.paths import grid, path_of
+from hingejax._fitting.run import Limits
+from hingejax._problem.host_matrices import HostMatrix
+from hingejax._problem.host_problem import HostProblem
+from hingejax._problem.path import Path
+from hingejax._problem.regularizer import Regularizer
+from hingejax._problem.solution import held, with_fields
+from hingejax.penalties import PENALTIES
 
 Size = Callable[["hingejax.Solution"], int]
 
 # The search for a C that fills the budget ends at this share of it, or after this many fits.
 _FULL = 0.98
 _MAX_FITS = 12
+REFIT_C = 1e-6  # of L2, on standardized features
+RULES = ("best", "one_se")
 
 
 def best_index(Cs: Any, values: Any, metric: Any = "accuracy") -> int:
@@ -40,6 +49,11 @@ def best_index(Cs: Any, values: Any, metric: Any = "accuracy") -> int:
     return int(tied[np.argmax(np.asarray(Cs)[tied])])
 
 
+def check_rule(rule: str) -> None:
+    if rule not in RULES:
+        raise ValueError(f"unknown rule {rule!r}; choose from {', '.join(RULES)}")
+
+
 class Candidates:
     """A path on all the training data. On a default grid, one more model may fill the budget."""
 
@@ -47,7 +61,7 @@ class Candidates:
         self,
         problem: HostProblem,
         Cs: Any,
-        options: Mapping[str, Any],
+        method: Method,
         max_nonzero: int | None,
         default_grid: bool,
         size: Size,
@@ -56,8 +70,7 @@ class Candidates:
             raise ValueError(f"max_nonzero must be a whole number, 0 or more, not {max_nonzero!r}")
         self._budget = math.inf if max_nonzero is None else max_nonzero
         self._default_grid = default_grid or Cs is None
-        inspect.signature(hingejax.fit_path).bind(problem, **options)  # names a mistyped option
-        self._problem, self._options, self._size = problem, options, size
+        self._problem, self._method, self._size = problem, method, size
         self._path: Path | None = None
         self._added: dict[float, hingejax.Solution] = {}
         self.Cs = grid(problem, Cs)
@@ -65,7 +78,7 @@ class Candidates:
 
     def fit_path(self, limits: Limits | None = None) -> None:
         """The part of `fit` that may run beside other jobs, under their `limits`."""
-        fitter = fitter_for(self._problem, device=device_of(self._problem), **self._options)
+        fitter = fitter_for(self._problem, self._method, device_of(None))
         fitter.limits = limits or fitter.limits
         self._path, self._tol = path_of(fitter, self.Cs), fitter.limits.tol
 
@@ -94,8 +107,48 @@ class Candidates:
     def __iter__(self) -> Iterator["hingejax.Solution"]:
         return (self[index] for index in range(len(self.Cs)))
 
-    def best(self, values: np.ndarray, metric: Any) -> int:
-        return best_index(self.Cs, np.where(self._affordable, values, np.nan), metric)
+    def best(self, values: np.ndarray, errors: np.ndarray, metric: Any, rule: str) -> int:
+        best = best_index(self.Cs, np.where(self._affordable, values, np.nan), metric)
+        if rule == "best":
+            return best
+        if np.isnan(errors[best]):
+            raise ValueError("the rule 'one_se' needs a standard error, and so at least two folds")
+        is_near = self._affordable & (abs(values - values[best]) <= errors[best])
+        return int(np.argmax(self.Cs * is_near))
+
+    def refitted(self, index: int) -> "hingejax.Solution":
+        """The same features, with only as much L2 as keeps separable classes' weights finite."""
+        problem, chosen = self._problem, self[index]
+        used = np.flatnonzero(np.diff(chosen.sparse_weights.indptr))
+        if not len(used):
+            return chosen
+        columns = np.append(used, [problem.weights_shape[0] - 1] * problem.has_intercept).astype(
+            int
+        )
+        # In proportion to each feature's spread, so that no unit of measure matters.
+        spread = problem.moments[0][columns] / problem.example_weights.sum()
+        if problem.has_intercept:
+            means = (
+                problem.correlation(np.ones((len(problem.labels), 1)))[columns]
+                / problem.example_weights.sum()
+            )
+            spread = np.maximum(spread - means**2, 1e-12 * spread)
+            spread[-1] = 0
+        features, penalty = (
+            HostMatrix.of(problem.features.values[:, columns]),
+            Regularizer(PENALTIES["l2"], spread),
+        )
+        narrow = replace(problem, features=features, penalty=penalty, unpenalized=())
+        method = replace(self._method, tol=min(self._tol, 1e-6), solver="auto")
+        with working(method.n_jobs):
+            found = fitter_for(narrow, method, device_of(None)).fit(REFIT_C)
+        spreading = scipy.sparse.eye_array(held(chosen, "weights").shape[0], format="csc")[:, used]
+        status = hingejax.Status.CONVERGED if found.gap <= self._tol else found.status
+        found = with_fields(
+            found, weights=(spreading @ found.sparse_weights).tocsr(), status=status
+        )
+        warn_if_short(found, REFIT_C, self._tol)
+        return found
 
     def doubts(self, best: int, name: str) -> Iterator[str]:
         """Why this choice may not be the model that the user wants. They call C by `name`."""
@@ -143,7 +196,11 @@ class Candidates:
             C = float(f"{C:.3g}")  # so that the C in a table can be typed back in
             if largest >= _FULL * self._budget or not over < C < within:
                 break
-            solution = hingejax.fit(self._problem, C=C, warm_start=solution, **self._options)
+            fitter = fitter_for(self._problem, self._method, device_of(None))
+            start = fitter.start_at(
+                held(solution, "weights"), solution.intercept, held(solution, "dual")
+            )
+            warn_if_short(solution := fitter.fit(C, start), C, self._tol)
             nonzero = self._size(solution)
             if nonzero <= self._budget:
                 within = C

@@ -1,7 +1,6 @@
 """Cross-validation: dividing the examples, and fitting a path without each part."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, TypeVar
@@ -9,14 +8,15 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.sparse
 
-from hingejax._api.building import ClassWeight, with_class_weights
-from hingejax._api.continuation import follow, side_by_side
-from hingejax._api.fitting import warn_if_short
-from hingejax._api.one_vs_rest import fitter_for
-from hingejax._core.host_matrices import HostMatrix
-from hingejax._core.host_problem import HostProblem
-from hingejax._core.solution import Solution, with_fields
-from hingejax._solvers.run import Limits
+from hingejax._fitting.arguments import Method
+from hingejax._fitting.continuation import follow, side_by_side
+from hingejax._fitting.fit import warn_if_short
+from hingejax._fitting.input import with_class_weights
+from hingejax._fitting.one_vs_rest import fitter_for
+from hingejax._fitting.run import Limits
+from hingejax._problem.host_matrices import HostMatrix
+from hingejax._problem.host_problem import HostProblem
+from hingejax._problem.solution import Solution, with_fields
 
 # The training rows and the held-out ones; and perhaps the features of each, made for this fold.
 Split = tuple[Any, ...]
@@ -45,12 +45,13 @@ def make_splits(y: np.ndarray, folds: int | Iterable[Split], seed: int) -> list[
 
 def cross_validate(
     problem: HostProblem,
-    class_weight: ClassWeight,
+    class_weight: Any,
     splits: Sequence[Split],
     Cs: np.ndarray,
     look: Callable[[int, Solution], T],
     beside: Sequence[Callable[[Limits], Any]],
-    **settings: Any,
+    method: Method,
+    device: Any,
 ) -> list[list[T]]:
     """`look(fold, solution)` for each fold and each C, on the fit's threads.
 
@@ -61,7 +62,7 @@ def cross_validate(
 
     def fit_fold(fold: int, limits: Limits) -> list[T]:
         training = with_class_weights(_training(problem, splits[fold]), class_weight)
-        fitter = fitter_for(training, **settings)
+        fitter = fitter_for(training, method, device)
         fitter.limits = limits
         seen: list[Any] = [None] * len(Cs)
 
@@ -73,7 +74,7 @@ def cross_validate(
         follow(fitter, Cs, keep, alone=False)
         return seen
 
-    whole = fitter_for(problem, **settings)
+    whole = fitter_for(problem, method, device)
     jobs = [*beside, *(partial(fit_fold, fold) for fold in range(len(splits)))]
     results = side_by_side(whole, lambda job, limits: job(limits), jobs)[len(beside) :]
     for _, C, solution in sorted(short, key=lambda entry: entry[:2]):
@@ -86,13 +87,4 @@ def _training(problem: HostProblem, split: Split) -> HostProblem:
     X = own[0] if own else problem.features.values[rows]
     if own and problem.has_intercept:
         X = scipy.sparse.hstack([X, np.ones((len(rows), 1))], "csr")
-        problem = replace(
-            problem,
-            penalty=problem.penalty.with_strengths(np.append(np.ones(X.shape[1] - 1), 0)[:, None]),
-        )
-    return replace(
-        problem,
-        features=HostMatrix.of(X),
-        labels=problem.labels[rows],
-        example_weights=problem.example_weights[rows],
-    )
+    return problem.of_rows(rows, HostMatrix.of(X))

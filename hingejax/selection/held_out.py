@@ -8,12 +8,12 @@ import scipy.sparse
 
 import hingejax
 from hingejax import metrics
-from hingejax._api import checks
-from hingejax._core.host_matrices import HostMatrix
-from hingejax._core.solution import held
+from hingejax._fitting import checks
+from hingejax._problem.host_matrices import HostMatrix
+from hingejax._problem.solution import held
 from hingejax.model import answers
 
-Scorer = Callable[["hingejax.Solution", Any, np.ndarray, np.ndarray], float]
+Scorer = Callable[..., float]  # of a solution, X, y and the weights, and any `offset=`
 
 
 def held_out_weights(
@@ -68,7 +68,9 @@ class HeldOut:
         weights: np.ndarray,
         metric: str | Scorer,
         settings: Mapping[str, Any],
+        offset: Any = None,
     ) -> None:
+        self._offset = offset
         self._X, self._y, self._weights = X, y, weights
         self._metric, self._settings = metric, settings
         self._features = HostMatrix.of(checks.features(X)) if len(y) else None
@@ -80,13 +82,26 @@ class HeldOut:
             return np.zeros(0, np.int32), np.nan
         value = np.nan
         if callable(metric) and weights.any():
-            value = metric(solution, self._X, y, weights)
-        if y.ndim == 1 and (callable(metric) or metric not in metrics.OF_SCORES):
+            value = metric(
+                solution,
+                self._X,
+                y,
+                weights,
+                **({} if self._offset is None else {"offset": self._offset}),
+            )
+        if (
+            y.ndim == 1
+            and self._offset is None
+            and (callable(metric) or metric not in metrics.OF_SCORES)
+        ):
             return best_classes(solution, X), value
-        scores = np.vstack(list(scores_in_blocks(solution, X)))
+        scores = np.vstack(list(scores_in_blocks(solution, X))) + (
+            0 if self._offset is None else self._offset
+        )
         if y.ndim > 1:  # A set of labels is right only as a whole.
             return ((scores > 0) == y).all(axis=1), value
-        value = metrics.measure(str(metric), y, answers.logits(scores, self._settings), weights)
+        if metric in metrics.OF_SCORES:
+            value = metrics.measure(str(metric), y, answers.logits(scores, self._settings), weights)
         return scores.argmax(axis=1).astype(np.int32), value
 
     def judged(self, verdicts: Iterable[tuple[np.ndarray, float]]) -> Judged:
@@ -111,3 +126,12 @@ def combine(folds: Sequence[Judged], metric: str | Scorer) -> np.ndarray:
         return folds[0].values
     totals = [fold.weights.sum() for fold in defined]
     return np.average([fold.values for fold in defined], axis=0, weights=totals)
+
+
+def standard_errors(folds: Sequence[Judged], metric: str | Scorer) -> np.ndarray:
+    """Of each model's metric, from its spread over the folds."""
+    values = np.array([combine([fold], metric) for fold in folds if len(fold.y)])
+    values = values[~np.isnan(values).all(axis=1)]
+    if len(values) < 2:
+        return np.full(len(folds[0].values), np.nan)
+    return values.std(axis=0, ddof=1) / np.sqrt(len(values))

@@ -1,6 +1,8 @@
 """The work behind `choose_C` and the estimators: fit the candidates, and judge them."""
 
+import inspect
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +10,14 @@ import scipy.sparse
 
 import hingejax
 from hingejax import metrics
-from hingejax._api.building import PROBLEM_OPTIONS, build, with_class_weights
-from hingejax._api.fitter import device_of, working
-from hingejax._api.paths import compacted, restored
-from hingejax._core.host_matrices import dense
+from hingejax._fitting.arguments import Method, Objective, part
+from hingejax._fitting.fitter import device_of, working
+from hingejax._fitting.input import build, with_class_weights
+from hingejax._problem.host_matrices import dense
+from hingejax._problem.storage import compacted, restored
 from hingejax.selection.candidates import Candidates, Size
 from hingejax.selection.folds import Split, cross_validate, make_splits
-from hingejax.selection.held_out import HeldOut, Scorer, combine, held_out_weights
+from hingejax.selection.held_out import HeldOut, Scorer, combine, held_out_weights, standard_errors
 
 
 def search(
@@ -27,9 +30,12 @@ def search(
     max_nonzero: int | None,
     default_grid: bool = False,
     size: Size = lambda solution: int(solution.nonzero),
-) -> tuple[Candidates, np.ndarray, np.ndarray]:
-    """The candidates, and the held-out accuracy and metric of each."""
-    X, y, settings = _as_rows(X), np.asarray(dense(y)), dict(options)
+) -> tuple[Candidates, np.ndarray, np.ndarray, np.ndarray]:
+    """The candidates, and the held-out accuracy, metric and standard error of each."""
+    inspect.signature(hingejax.fit_path).bind(X, y, **options)  # names a mistyped option
+    if options.get("between") is not None:
+        raise ValueError("choosing C takes Cs, not between")
+    X, y = _as_rows(X), np.asarray(dense(y))
     _check_metric(metric, options.get("loss", "hinge"), y)
     if dev is None:
         splits = make_splits(y, folds, options.get("seed", 0))
@@ -38,23 +44,33 @@ def search(
         if not callable(metric) and np.any(dev_y % 1 != 0):
             raise ValueError("the dev labels must be class indices")
 
-    class_weight, Cs = settings.pop("class_weight", None), settings.pop("Cs", None)
-    with working(settings.pop("n_jobs", None)):
-        problem = build(X, y, **{n: settings.pop(n) for n in PROBLEM_OPTIONS if n in settings})
+    objective, method = part(Objective, options), part(Method, options)
+    class_weight, Cs = objective.class_weight, options.get("Cs")
+    if dev is not None and objective.offset is not None:
+        raise ValueError("the dev set has no offset, so choose by folds")
+    with working(method.n_jobs):
+        problem = build(X, y, replace(objective, class_weight=None))
         has_classes = problem.num_classes > 1
         if not (has_classes or callable(metric)):
             raise ValueError(
                 f'{metric} needs a score for each class, as "hinge" and "log" loss give'
             )
         whole = with_class_weights(problem, class_weight)
-        candidates = Candidates(whole, Cs, settings, max_nonzero, default_grid, size)
+        candidates = Candidates(whole, Cs, method, max_nonzero, default_grid, size)
         # A budget can add a value of C, or rule out all of them, so then the folds must wait.
         if comes_first := dev is not None or max_nonzero is not None:
             candidates.fit()
         if dev is None:
             weights = whole.example_weights
             parts = [
-                HeldOut(own[1] if own else X[rows], y[rows], weights[rows], metric, options)
+                HeldOut(
+                    own[1] if own else X[rows],
+                    y[rows],
+                    weights[rows],
+                    metric,
+                    options,
+                    None if whole.offset is None else whole.offset[rows],
+                )
                 for _, rows, *own in splits
             ]
 
@@ -63,7 +79,7 @@ def search(
                 return compacted(solution) if callable(metric) else parts[fold].verdict(solution)
 
             given = splits, candidates.Cs, look, [] if comes_first else [candidates.fit_path]
-            seen = cross_validate(problem, class_weight, *given, device=device_of(X), **settings)
+            seen = cross_validate(problem, class_weight, *given, method, device_of(X))
         if not comes_first:
             candidates.fit()
 
@@ -71,18 +87,18 @@ def search(
         weights = np.ones(len(dev_y))
         if class_weight is not None:
             weights = held_out_weights(dev_y, y, class_weight, options.get("sample_weight"))
-        part = HeldOut(dev_X, dev_y, weights, metric, options)
-        judged = [part.judged(map(part.verdict, candidates))]
+        held_out = HeldOut(dev_X, dev_y, weights, metric, options)
+        judged = [held_out.judged(map(held_out.verdict, candidates))]
     else:
         judged = [
-            part.judged(map(part.verdict, map(restored, found)) if callable(metric) else found)
-            for part, found in zip(parts, seen, strict=True)
+            each.judged(map(each.verdict, map(restored, found)) if callable(metric) else found)
+            for each, found in zip(parts, seen, strict=True)
         ]
-    values = combine(judged, metric)
+    values, errors = combine(judged, metric), standard_errors(judged, metric)
     if isinstance(metric, str) and metric == "accuracy":
-        return candidates, values, values
+        return candidates, values, values, errors
     accuracies = combine(judged, "accuracy") if has_classes else np.full_like(values, np.nan)
-    return candidates, accuracies, values
+    return candidates, accuracies, values, errors
 
 
 def _as_rows(X: Any) -> Any:

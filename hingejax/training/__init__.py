@@ -3,13 +3,13 @@
 import os
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import hingejax
-from hingejax._signatures import with_keywords
+from hingejax._base.signatures import taking
 from hingejax.formats.finding import UNKNOWN, Chosen, find_files
 from hingejax.formats.splits import separate
 from hingejax.model import EMPTY_ADVICE, Model, answers
@@ -32,25 +32,38 @@ class Trained(NamedTuple):
     choices: tuple[tuple[float, int, float], ...] = ()
 
 
-@with_keywords(Settings)
-def train(table: Any, *, dev: Any = None, **settings: Any) -> TableClassifier:
+@dataclass(frozen=True)
+class _Table:
+    """
+    Args:
+        table: a pandas, Polars or Arrow table, a list of dictionaries, or the path of a file.
+        dev: the same, of held-out rows. By default some of the table's are held out in turn.
+    """
+
+    table: Any
+    dev: Any = None
+
+
+@dataclass(frozen=True)
+class _Arguments(Settings, _Table):
+    pass
+
+
+@taking(_Arguments)
+def train(given: _Arguments) -> TableClassifier:
     """Trains on a table as `hingejax train` does, and returns the model that serves.
 
     >>> rows = [{"kg": kg, "pet": "cat" if kg < 8 else "dog"} for kg in [3, 4, 5, 9, 20, 30] * 5]
     >>> model = hingejax.train(rows, label="pet")
     >>> model.predict([{"kg": 4.5}, {"kg": 25}])
     ['cat', 'dog']
-
-    Args:
-        table: a pandas, Polars or Arrow table, a list of dictionaries, or the path of a file.
-        dev: the same, of held-out rows. By default some of the table's are held out in turn.
-        **settings: `label`, and any others of `hingejax.training.Settings`.
     """
-    checked = Settings(**settings)
+    table, dev = given.table, given.dev
     if _is_path(table) and (dev is None or _is_path(dev)):
         table, dev, _ = separate(table, dev, bare=UNKNOWN)
-    tables = (None if rows is None else read(rows, checked) for rows in (table, dev))
-    return TableClassifier(train_on(*tables, checked).model)  # type: ignore[call-arg, arg-type]
+    return TableClassifier(
+        train_on(read(table, given), None if dev is None else read(dev, given), given).model
+    )
 
 
 def read(

@@ -162,7 +162,10 @@ def _splits(
     if not pairs and (settings.time or settings.groups):
         raise ValueError(f"{settings.time or settings.groups!r} has one value, so it parts no rows")
     if settings.folds is None:
-        if _cells(rows.values.values()) * len(target.labels) > _MOST_CROSS_VALIDATED:
+        if (
+            _cells(rows.values.values()) * len(target.labels) > _MOST_CROSS_VALIDATED
+            or settings.loss_for(target.task) == "quantile"
+        ):  # JAX compiles for each fold
             pairs = pairs[-1:]
         pairs = [(_at_most(kept, 1, random), _at_most(held, 0.5, random)) for kept, held in pairs]
     return [(rows.only(kept), rows.only(held)) for kept, held in pairs], how

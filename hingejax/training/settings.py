@@ -31,7 +31,7 @@ _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "
 class Settings:
     """The keywords of `hingejax.train`. Each is the command's flag of the same name.
 
-    Attributes:
+    Args:
         label: the column to predict.
         task: "classification", "regression" or "multilabel". By default the labels tell.
         text, numbers, categories: columns to read so, whatever they look like.
@@ -57,7 +57,7 @@ class Settings:
             "accuracy", "balanced_accuracy" or like "precision:0.9", to choose it for that.
         positive: of two classes, the one to find. By default yes, true or 1, or else the rarer.
         class_weight: "balanced", or a factor for each label.
-        fit_intercept, multi_class, sparsest, tol, time_limit, seed, n_jobs, progress: as for `fit`.
+        fit_intercept: as for `fit`, but on. So are `multi_class` and the rest as for `fit`.
     """
 
     label: str
@@ -88,6 +88,7 @@ class Settings:
     fit_intercept: bool = True
     multi_class: str = "auto"
     sparsest: bool = False
+    backend: str = "auto"
     tol: float = 1e-3
     time_limit: float | None = None
     seed: int = 0

@@ -116,7 +116,7 @@ class Fitting:
         return replace(model, metadata={"table": self.featurizer.only(model.features).described()})
 
     def _fit(self, X: Any, recipe: Recipe, start: Any) -> "hingejax.Solution":
-        names = "tol", "sparsest", "time_limit", "seed", "progress"
+        names = "tol", "sparsest", "time_limit", "seed", "progress", "backend"
         how = {name: getattr(self.settings, name) for name in names}
         return hingejax.fit(X, C=recipe.C, warm_start=start, **self.problem(recipe.penalty), **how)
 

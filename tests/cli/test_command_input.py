@@ -1,15 +1,16 @@
 """What the commands make of users' files: columns, spans, blank lines and shifted indices."""
 
 import zipfile
+
 import numpy as np
-from sklearn.datasets import dump_svmlight_file
 import pytest
 import scipy.sparse
+from sklearn.datasets import dump_svmlight_file
 
+from hingejax.estimators import SparseLinearClassifier
 from hingejax.formats import Rows
 from hingejax.formats.shift import index_profile, index_shift, shares_of
 from hingejax.model import Model
-from hingejax.estimators import SparseLinearClassifier
 from tests.commands import refusal, report, run
 
 # The entity follows from the second column, and not from the word.
@@ -81,7 +82,9 @@ def test_rows_need_no_labels_to_be_labelled(classifier):
 @pytest.mark.parametrize("command", ["predict", "evaluate"])
 def test_shifted_indices_are_refused_until_the_shift_is_named(classifier, command):
     flags = {"model": classifier, "input": "-"}
-    assert "count from 1 and the model's from 0; if so pass --shift=-1" in refusal(command, stdin="7 1:1 3:1\n", **flags)
+    assert "count from 1 and the model's from 0; if so pass --shift=-1" in refusal(
+        command, stdin="7 1:1 3:1\n", **flags
+    )
     assert run(command, "7 1:1 3:1\n", shift=-1, **flags) == run(command, "7 0:1 2:1\n", **flags)
     assert not run(command, "7 0:1 2:1\n7 3:1\n", **flags).err
 
@@ -127,7 +130,12 @@ def test_a_tagger_holds_no_word_that_its_scores_do_not_depend_on(tmp_path):
     (tmp_path / "a.pos").write_text("the/D dog/N ran/V\n" * 9 + "the/D a.b@example.org/N ran/V\n")
     assert run("train", train=tmp_path / "a.pos", model=tmp_path / "m", C=1.5).status == 0
     assert b"example.org" not in zipfile.ZipFile(tmp_path / "m").read("model.json")
-    assert report("evaluate", model=tmp_path / "m", input=tmp_path / "a.pos")["unseen_words"]["examples"] == 0
+    assert (
+        report("evaluate", model=tmp_path / "m", input=tmp_path / "a.pos")["unseen_words"][
+            "examples"
+        ]
+        == 0
+    )
 
 
 def test_the_given_tag_stands_next_to_last_for_conlleval(tmp_path):

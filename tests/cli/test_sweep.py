@@ -12,7 +12,7 @@ from unittest import mock
 
 import pytest
 
-from hingejax._api.fitter import Fitter
+from hingejax._fitting.fitter import Fitter
 from hingejax.cli.sweep.journal import Journal
 from hingejax.cli.sweep.plan import Job, owners
 from hingejax.model import Model
@@ -108,7 +108,7 @@ def test_a_folder_without_its_starts_resumes_and_fits_nothing_twice(flags, refer
 
 
 def test_threads_change_no_result(flags, tmp_path, monkeypatch):
-    monkeypatch.setattr("hingejax._api.continuation.THREAD_WORK", 0)
+    monkeypatch.setattr("hingejax._fitting.continuation.THREAD_WORK", 0)
     flags = flags | {"objectives": "squared_hinge+l1,hinge+l2", "Cs": "64,32,16,8,4,2,1"}
     for n_jobs in 1, 3:
         assert run("sweep", out=tmp_path / str(n_jobs), n_jobs=n_jobs, **flags).status == 0

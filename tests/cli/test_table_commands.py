@@ -173,7 +173,9 @@ def test_mistakes_name_their_cause(folder, risk, intents):
     )
     assert "a table, which has no --window" in refusal("train", window=2, **train, **TEXTS)
     assert "no column 'age'" in refusal("predict", model=risk, input=folder / "questions.csv")
-    assert "no examples" in refusal("predict", model=intents, input=written(folder / "none.csv", "text\n"))
+    assert "no examples" in refusal(
+        "predict", model=intents, input=written(folder / "none.csv", "text\n")
+    )
     assert "holds text" in refusal("export", model=intents, output=folder / "unused", to="onnx")
     assert "overwrite" in refusal("export", model=risk, output=risk, to="onnx")
 

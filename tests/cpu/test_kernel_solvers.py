@@ -11,10 +11,9 @@ import scipy.optimize
 import scipy.sparse
 
 import hingejax
-from hingejax._core import threads
-from hingejax._solvers import choice
-from hingejax._solvers.host import interior_point
-from hingejax._solvers.host.dual_ascent import DualAscent
+from hingejax._cpu import choice, finishing
+from hingejax._cpu.dual_ascent import DualAscent
+from hingejax._problem import threads
 from tests.core_cases import DATA, OBJECTIVES, TIGHT, indicators
 from tests.numpy_certificate import Objective
 
@@ -105,13 +104,13 @@ def test_jax_reaches_the_same_optimum(request, seed, loss, penalty):
 @pytest.fixture
 def systems(monkeypatch):
     """The number of unknowns in each system that the interior-point method sets up."""
-    sizes, build = [], interior_point._System
+    sizes, build = [], finishing._System
 
     def counting(problem, C, live):
         sizes.append(live.sum())
         return build(problem, C, live)
 
-    monkeypatch.setattr(interior_point, "_System", counting)
+    monkeypatch.setattr(finishing, "_System", counting)
     return sizes
 
 
@@ -121,7 +120,7 @@ def test_the_finish_solves_for_the_live_weights_alone(monkeypatch, systems, loss
     """From a start at another C, it must find the weights that the start lacks."""
     objective = Objective(*DATA["large"], loss, "l1", 0.5)
     start = hingejax.fit(*DATA["large"], loss=loss, C=start_C, solver="dual_ascent")
-    monkeypatch.setattr(choice, "on_host", lambda *_: interior_point.InteriorPoint(finishing=True))
+    monkeypatch.setattr(choice, "choose", lambda *_: finishing.InteriorPoint(finishing=True))
     solution = hingejax.fit(*DATA["large"], loss=loss, C=0.5, tol=1e-8, warm_start=start)
     objective.assert_solved(solution, 1e-8)
     assert systems[0] < solution.weights.size / 2

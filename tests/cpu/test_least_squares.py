@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import ElasticNet
 
 import hingejax
-from hingejax._solvers.host import reductions
+from hingejax._cpu import reductions
 
 pytestmark = pytest.mark.kernel
 

@@ -8,9 +8,9 @@ import pytest
 import scipy.sparse
 
 import hingejax
-from hingejax._api.building import build
-from hingejax._core.solution import held
-from hingejax._solvers.host import cold_start
+from hingejax._cpu import cold_start
+from hingejax._fitting.input import build
+from hingejax._problem.solution import held
 from hingejax.losses import Hinge, Log
 from hingejax.model import Model
 from hingejax.tagging import Tagger

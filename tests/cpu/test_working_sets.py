@@ -5,8 +5,8 @@ import pytest
 import scipy.sparse
 
 import hingejax
-from hingejax._solvers.host import annealing, live_features, sweeps
-from hingejax._solvers.host.live_features import LiveFeatures
+from hingejax._cpu import annealing, live_features, sweeps
+from hingejax._cpu.live_features import LiveFeatures
 from tests.core_cases import indicators
 from tests.numpy_certificate import Objective
 

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import hingejax
-from hingejax._api import continuation, paths
+from hingejax._fitting import continuation
+from hingejax._problem import storage
 from tests.core_cases import DATA
 from tests.numpy_certificate import Objective
 
@@ -41,7 +42,7 @@ def test_fits_run_side_by_side_only_where_memory_allows(shared_bytes, threads, m
 def test_arrays_that_wait_on_disk_come_back_exactly(monkeypatch, tmp_path):
     options = {"loss": "log", "penalty": "l2", "Cs": [2, 1], "fit_intercept": True}
     in_memory = hingejax.fit_path(X, y, **options)
-    monkeypatch.setattr(paths, "MAX_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(storage, "MAX_BYTES_IN_MEMORY", 0)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     on_disk = hingejax.fit_path(X, y, **options)
     for stored in on_disk._stored:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import hingejax
-from hingejax._api import callback
+from hingejax._fitting import callback
 from tests.core_cases import DATA, OBJECTIVES
 from tests.numpy_certificate import Objective
 

@@ -10,8 +10,8 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 
 import hingejax
-from hingejax._api import continuation, one_vs_rest
-from hingejax._solvers import choice
+from hingejax._cpu import choice
+from hingejax._fitting import continuation, one_vs_rest
 from hingejax.estimators import SparseLinearClassifier, SparseLinearClassifierCV
 from tests.core_cases import DATA, indicators
 
@@ -148,7 +148,7 @@ def test_a_limit_leaves_a_true_gap_and_a_warm_start_needs_no_iteration():
 
 
 def test_progress_is_that_of_the_whole_model(monkeypatch):
-    monkeypatch.setattr("hingejax._api.one_vs_rest.PROGRESS_SECONDS", 0)
+    monkeypatch.setattr("hingejax._fitting.one_vs_rest.PROGRESS_SECONDS", 0)
     seen = []
     solution = hingejax.fit(X, y, loss="squared_hinge", progress=seen.append)
     for now in seen:

@@ -11,8 +11,8 @@ import scipy.sparse
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 
 import hingejax
-from hingejax._core import memory
-from hingejax._solvers.host.newton import Newton
+from hingejax._cpu.newton import Newton
+from hingejax._problem import memory
 from hingejax.estimators import (
     SparseLinearClassifier,
     SparseLinearClassifierCV,

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse
 
 import hingejax
-from hingejax._api.building import as_host_problem
+from hingejax._fitting.input import as_host_problem
 from hingejax.penalties import PENALTIES
 from tests.numpy_certificate import L1_AND_L2, Objective
 

@@ -180,7 +180,7 @@ def test_no_search_meets_a_budget_under_l2():
 
 
 def test_folds_give_the_same_values_on_any_number_of_threads(monkeypatch):
-    monkeypatch.setattr("hingejax._api.continuation.THREAD_WORK", 0)
+    monkeypatch.setattr("hingejax._fitting.continuation.THREAD_WORK", 0)
     one, three = (choose_C(X, y, metric="log_loss", n_jobs=n, **OPTIONS) for n in (1, 3))
     np.testing.assert_array_equal(one.metric_values, three.metric_values)
 

@@ -15,7 +15,7 @@ from hingejax.cli.flagset import FlagSet, forbid, list_of, one_of, require
 from hingejax.cli.notes import note
 from hingejax.cli.sweep import cluster as clusters
 from hingejax.cli.sweep.cluster import Cluster
-from hingejax.cli.sweep.fitting import Data, fit_jobs
+from hingejax.cli.sweep.fitting import Data, fit_jobs, fit_range
 from hingejax.cli.sweep.journal import (
     Journal,
     differences,
@@ -51,14 +51,25 @@ def define_flags(flags: FlagSet) -> None:
         "hinge+l1,hinge+l2,log+l1,log+l2",
     )
     training.define_fit_flags(flags)
+    flags.group(training.HELD_OUT)
+    flags.add(
+        "between=LOW,HIGH", "In place of --Cs: as many fits as prove every C in this range.", _range
+    )
     training.define_data_flags(flags)
     flags.group("Several processes")
     clusters.define_flags(flags)
 
 
+def _range(text: str) -> list[float]:
+    if len(ends := sorted(list_of(training.strength)(text))) != 2:
+        raise ValueError("expected two different values of C, LOW,HIGH")
+    return ends
+
+
 def run(options: SimpleNamespace) -> int | None:
     forbid(options, "demo", "train", "dev", "test", "format", "tag_column", "input_columns")
     forbid(options, "demo", *TABLE_FLAGS)
+    forbid(options, "between", "Cs", "coordinator", "distributed")
     if options.demo:
         vars(options).update({k: v for k, v in _DEMO_DEFAULTS.items() if not getattr(options, k)})
     else:
@@ -77,6 +88,12 @@ def run(options: SimpleNamespace) -> int | None:
             if changed := differences(theirs, shared):
                 raise ValueError(f"process {process} was started with different {changed}")
         journal = Journal(options.out, identity)
+        if options.between:
+            settings = (
+                training.settings_from(options, *name.split("+"), data.vocabulary)
+                for name in options.objectives
+            )  # type: ignore[call-arg, arg-type]
+            jobs = [job for each in settings for job in fit_range(each, options, data, journal)]
 
         owner_of = owners(jobs, cluster.size)
         share = [job for job in jobs if owner_of[job] == cluster.process_id]
@@ -87,7 +104,7 @@ def run(options: SimpleNamespace) -> int | None:
         journal.drop_drafts()
     if cluster.process_id == 0:
         report(journal.folder, list(rows.values()), judge.heading)
-        warn_of_doubtful_choices(rows, default_grid=not options.Cs)
+        warn_of_doubtful_choices(rows, default_grid=not (options.Cs or options.between))
     return None if all(row["converged"] for row in rows.values()) else NOT_PROVEN
 
 
@@ -115,8 +132,10 @@ def _jobs(options: SimpleNamespace, data: Data) -> list[Job]:
     jobs = []
     for loss, penalty in (objective.split("+") for objective in options.objectives):
         settings = training.settings_from(options, loss, penalty, data.vocabulary)
-        Cs = options.Cs or training.default_grid(
-            data.train, data.vocabulary, settings, options.n_jobs
+        Cs = (
+            options.between
+            or options.Cs
+            or training.default_grid(data.train, data.vocabulary, settings, options.n_jobs)
         )
         jobs += [Job(loss, penalty, C) for C in sorted(Cs, reverse=True)]
     return jobs
@@ -134,7 +153,10 @@ def _identity(options: SimpleNamespace, data: Data, jobs: Sequence[Job]) -> dict
         settings = training.settings_from(options, job.loss, job.penalty, data.vocabulary)
         identity |= {f"--{k}": v for k, v in settings.items() if k not in ("loss", "penalty")}
     Cs = sorted({job.C for job in jobs})
-    return identity | {"--objectives": sorted(options.objectives), "--Cs": Cs}
+    return identity | {
+        "--objectives": sorted(options.objectives),
+        "--between" if options.between else "--Cs": Cs,
+    }
 
 
 def _run_share(
@@ -159,7 +181,7 @@ def _run_share(
             if journal.path_of(job).exists():
                 finished(job, Model.load(journal.path_of(job)), "already done")
         settings = training.settings_from(options, loss, penalty, data.vocabulary)
-        fit_jobs(path, settings, options.n_jobs, data, journal, finished)
+        fit_jobs(path, settings, options, data, journal, finished)
     return rows
 
 

@@ -3,17 +3,20 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
-from hingejax._api.building import PROBLEM_OPTIONS, build
-from hingejax._api.continuation import follow
-from hingejax._api.fitter import Fitter, device_of, working
-from hingejax._api.fitting import warn_if_short
-from hingejax._api.one_vs_rest import fitter_for
-from hingejax._core.solution import Solution, Status
+import hingejax
+from hingejax._fitting.arguments import Method, Objective, part
+from hingejax._fitting.continuation import follow
+from hingejax._fitting.fit import warn_if_short
+from hingejax._fitting.fitter import Fitter, device_of, working
+from hingejax._fitting.input import build
+from hingejax._fitting.one_vs_rest import fitter_for
+from hingejax._problem.solution import Solution, Status
 from hingejax.cli import training
 from hingejax.cli.data import Examples, Vocabulary
 from hingejax.cli.display import showing_progress
@@ -32,7 +35,7 @@ class Data(NamedTuple):
 def fit_jobs(
     jobs: Sequence[Job],
     settings: Mapping[str, Any],
-    n_jobs: int | None,
+    flags: SimpleNamespace,
     data: Data,
     journal: Journal,
     finished: Callable[[Job, Model], None],
@@ -46,25 +49,58 @@ def fit_jobs(
         if (job := jobs[index]) in done:
             return
         warn_if_short(solution, job.C, settings["tol"])
-        model = training.model_from(solution, job.C, settings, data.vocabulary)
-        measured = {
-            "dev_accuracy": training.accuracy(solution, data.dev),
-            "test_accuracy": training.accuracy(solution, data.test) if data.test else None,
-            "seconds": seconds,
-        }
-        model = dataclasses.replace(model, outcome={**model.outcome, **measured})
+        model = measured(job, solution, seconds, settings, data)
         journal.record(job, model, None if job == jobs[-1] else solution)
         for older in range(max(index - 2, 0), index + 1):  # A fit starts from the last two.
             if all(journal.path_of(later).exists() for later in jobs[older + 1 : older + 3]):
                 journal.drop_start(jobs[older])
         finished(job, model)
 
-    options, X = training.fit_options(settings, data.vocabulary), data.train.X
-    of_problem = {name: options.pop(name) for name in PROBLEM_OPTIONS if name in options}
-    with working(n_jobs), showing_progress(jobs[0].objective) as progress:
-        problem = build(X, data.train.y, **of_problem)
-        fitter = fitter_for(problem, progress=progress, device=device_of(X), **options)
+    with working(flags.n_jobs), showing_progress(jobs[0].objective) as progress:
+        options = training.fit_options(settings, data.vocabulary) | {
+            "progress": progress,
+            "backend": flags.backend,
+        }
+        problem = build(data.train.X, data.train.y, part(Objective, options))
+        fitter = fitter_for(problem, part(Method, options), device_of(None))
         follow(_Resuming(fitter, jobs, done, journal), np.array([job.C for job in jobs]), keep)
+
+
+def measured(
+    job: Job, solution: Solution, seconds: float, settings: Mapping[str, Any], data: Data
+) -> Model:
+    model = training.model_from(solution, job.C, settings, data.vocabulary)
+    figures = {
+        "dev_accuracy": training.accuracy(solution, data.dev),
+        "test_accuracy": training.accuracy(solution, data.test) if data.test else None,
+        "seconds": seconds,
+    }
+    return dataclasses.replace(model, outcome={**model.outcome, **figures})
+
+
+def fit_range(
+    settings: Mapping[str, Any], flags: SimpleNamespace, data: Data, journal: Journal
+) -> list[Job]:
+    """One objective's path over `--between`, which is saved, and recorded as its fits."""
+    loss, penalty = settings["loss"], settings["penalty"]
+    if (file := journal.folder / f"{loss}+{penalty}.path").exists():
+        path = hingejax.Path.load(file)
+    else:
+        with showing_progress(f"{loss}+{penalty}") as progress:
+            options = training.fit_options(settings, data.vocabulary) | {
+                "n_jobs": flags.n_jobs,
+                "backend": flags.backend,
+            }
+            path = hingejax.fit_path(
+                data.train.X, data.train.y, between=flags.between, progress=progress, **options
+            )
+        path.features = data.vocabulary.features
+        path.save(file)
+    jobs = [Job(loss, penalty, C) for C in path.Cs.tolist()]
+    for job, solution, seconds in zip(jobs, path, path.seconds.tolist(), strict=True):
+        if not journal.path_of(job).exists():
+            journal.record(job, measured(job, solution, seconds, settings, data), None)
+    return jobs
 
 
 class _Resuming(Fitter):

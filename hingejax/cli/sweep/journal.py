@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
-from hingejax._core.solution import Solution, Status, held
+from hingejax._problem.solution import Solution, Status, held
+from hingejax._problem.storage import packed, unpacked
 from hingejax.cli.data import Examples, Vocabulary
 from hingejax.cli.sweep.plan import Job
 from hingejax.model import Model
@@ -25,7 +25,6 @@ from hingejax.model.saving import replacing
 from hingejax.tagging.properties import Recipe
 
 _NORMALIZATION = "Unicode normalization"
-_OF_CSR = ("data", "indices", "indptr", "shape")
 
 
 class Journal:
@@ -46,7 +45,7 @@ class Journal:
     def record(self, job: Job, model: Model, start: Solution | None) -> None:
         self._check_identity()  # Another sweep may have taken the folder while it was empty.
         if start is not None:
-            arrays = _packed("weights", start) | _packed("dual", start)
+            arrays = packed("weights", held(start, "weights")) | packed("dual", held(start, "dual"))
             with replacing(self._start_of(job)) as file:
                 np.savez(file, intercept=start.intercept, **arrays)
         model.save(self.path_of(job))
@@ -59,7 +58,7 @@ class Journal:
         if not self.has_start(job):
             return None
         with np.load(self._start_of(job)) as arrays:
-            weights, dual = _unpacked("weights", arrays), _unpacked("dual", arrays)
+            weights, dual = unpacked("weights", arrays), unpacked("dual", arrays)
             return Solution(weights, arrays["intercept"], dual, np.inf, 1.0, Status.STALLED, 0)
 
     def drop_start(self, job: Job) -> None:
@@ -88,21 +87,6 @@ class Journal:
         return self._fits / f"{job.name}.start.npz"
 
 
-def _packed(name: str, solution: Solution) -> dict[str, Any]:
-    if not scipy.sparse.issparse(array := held(solution, name)):
-        return {name: array}
-    return {f"{name}_{part}": getattr(array.tocsr(), part) for part in _OF_CSR}
-
-
-def _unpacked(name: str, arrays: Mapping[str, np.ndarray]) -> Any:
-    if name in arrays:
-        return arrays[name]
-    *parts, shape = (arrays[f"{name}_{part}"] for part in _OF_CSR)
-    matrix = scipy.sparse.csr_array(tuple(parts), shape=tuple(shape))
-    matrix.check_format(full_check=True)  # SciPy trusts the indices that it is given.
-    return matrix
-
-
 def digest(examples: Examples, vocabulary: Vocabulary) -> str:
     """Identifies data by its content, so that it may be moved, gzipped or saved anew."""
     sha = hashlib.sha256(json.dumps([vocabulary.features, vocabulary.labels]).encode())
@@ -120,7 +104,7 @@ def feature_identity(vocabulary: Vocabulary) -> dict[str, Any]:
 
 
 def has_fits(folder: str) -> bool:
-    return any(Path(folder, "fits").glob("*.model"))
+    return any(Path(folder, "fits").glob("*.model")) or any(Path(folder).glob("*.path"))
 
 
 def normalizes(folder: str) -> bool:

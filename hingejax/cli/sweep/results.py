@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from hingejax._core.solution import Solution
 from hingejax._display.summaries import metric_value
+from hingejax._problem.solution import Solution
 from hingejax.cli.data import Examples, Vocabulary
 from hingejax.cli.display import describe_gap, describe_metric, percent, print_table
 from hingejax.cli.notes import note

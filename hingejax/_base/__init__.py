@@ -1,0 +1,1 @@
+"""What every floor may use: records, array libraries, signatures, and older pickles."""

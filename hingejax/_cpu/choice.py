@@ -1,0 +1,147 @@
+"""Which methods on the kernel take a problem: one that is named, or those that suit its shape."""
+
+import math
+from typing import Any
+
+from hingejax import _kernel
+from hingejax._cpu import reductions
+from hingejax._cpu.dual_ascent import DualAscent
+from hingejax._cpu.expansion import sample_size
+from hingejax._cpu.finishing import InteriorPoint
+from hingejax._cpu.hessian import gram_work
+from hingejax._cpu.live_features import LiveFeatures
+from hingejax._cpu.newton import Newton
+from hingejax._cpu.reductions import Reduced, Reduction, Screened
+from hingejax._cpu.succession import Succession
+from hingejax._cpu.whitening import whitened
+from hingejax._problem.host_matrices import HostDense
+from hingejax._problem.host_problem import HostProblem
+from hingejax._problem.problem import Problem
+from hingejax.solvers import choice as in_jax
+from hingejax.solvers.driver import Solver, Start
+
+METHODS: dict[str, Solver] = {
+    "interior_point": InteriorPoint(),
+    "dual_ascent": DualAscent(),
+    "newton": Newton(),
+}
+NAMES = ("auto", *{**METHODS, **in_jax.METHODS})
+BACKENDS = ("auto", "jax", "kernel")
+MOST_DENSIFIED = 2e7  # entries
+MOST_COMPRESSED = 500  # features. With more, their products cost more than one fit saves.
+MOST_TOGETHER = 400  # sweeps of one class against the rest, for all classes at once
+L1_SWEEPS, L2_SWEEPS = 400, 30  # that a hinge fit takes, typically
+NEWTON_STEPS = 10  # likewise
+ROUNDS_WORK, NEWTON_WORK = 3e7, 3e6  # what Python takes of a fit by sweeps, and by Newton's method
+_COLD = Start(None, None, 0)
+
+
+def suits(problem: Problem, solver: Any) -> bool:
+    """Whether the kernel, if it is there, can stand for this solver on this problem."""
+    if not isinstance(solver, Solver) and not (isinstance(solver, str) and solver in NAMES):
+        raise ValueError(f"unknown solver {solver!r}; choose from {', '.join(NAMES)}")
+    loss = problem.loss
+    if problem.offset is not None and (
+        not loss.smooth or loss.each_class or solver not in ("auto", "newton")
+    ):
+        return False
+    return bool(loss.in_kernel) and problem.penalty.in_kernel and solver in ("auto", *METHODS)
+
+
+def takes(problem: Problem, solver: Any, backend: str, on_one_cpu: bool) -> bool:
+    if backend not in BACKENDS:
+        raise ValueError(f"unknown backend {backend!r}; choose from {', '.join(BACKENDS)}")
+    can = suits(problem, solver) and on_one_cpu and _kernel.available
+    if backend == "kernel" and not can:
+        raise ValueError(
+            "backend 'kernel' needs the kernel to be installed, one CPU, one of its solvers, and "
+            "a loss and a penalty that it has; use backend='auto'"
+        )
+    return can and backend != "jax"
+
+
+def choose(problem: HostProblem, name: str) -> Solver:
+    if name == "auto":
+        return Reduced(_automatic(reductions.one_score(problem).problem), reductions.one_score)
+    return Reduced(in_jax.accepting(METHODS[name], problem), reductions.one_score)
+
+
+def _automatic(problem: HostProblem) -> Solver:
+    """Sweeps are cheap and suit most data. Second-order methods are sure, and wait behind them."""
+    loss, penalty, unknowns = problem.loss, problem.penalty, math.prod(problem.weights_shape)
+    if problem.offset is not None:
+        return Reduced(Newton(), reductions.centred)
+    elastic, sweep_work = penalty.is_elastic, DualAscent().sweep_work(problem)
+    finish = [InteriorPoint(finishing=True)] if elastic and loss.on_simplex else []
+    sweeps = _conditioned(problem, sweep_work)
+    if loss.each_class:  # the other methods take one class at a time
+        return Succession(sweeps)
+    if not loss.smooth:
+        by_sweeps = ROUNDS_WORK + (L1_SWEEPS if penalty.is_norm else L2_SWEEPS) * sweep_work
+        if finish and finish[0].expected_work(problem, _COLD) < by_sweeps:
+            return Succession([InteriorPoint(), sweeps[-1]])
+        return Succession([*sweeps, *finish])
+
+    examples, is_dense = problem.scores_shape[0], isinstance(problem.features, HostDense)
+    is_lasso = penalty.l1 is not None
+    is_tall = is_dense and 4 * unknowns < examples and unknowns <= MOST_COMPRESSED
+    if is_lasso and is_tall and loss.in_kernel == "gaussian":
+        # Squaring the data loses half their digits, so the whole problem stays in reserve.
+        methods = [Reduced(Newton(), reductions.compressed), Newton()]
+        return Reduced(Succession(methods), reductions.centred)
+    by_matrix = gram_work(problem, unknowns, sample_size(problem, unknowns))
+    if elastic and by_matrix < NEWTON_WORK + 3 * sweep_work:
+        return Succession([Newton(), *finish])
+    rotates = reductions.rotation_work(problem) < math.inf
+    newton = sweeps[-1].around(Newton()) if rotates else Reduced(Newton(), reductions.centred)
+    if DualAscent().refusal(problem):
+        return newton
+    if penalty.constraint or _suits_coordinates(problem):
+        return Succession([newton, sweeps[0], *finish])
+    return Succession([*sweeps, newton, *finish])
+
+
+def _suits_coordinates(problem: HostProblem) -> bool:
+    """L1 on dense data does, unless many classes each need weights of their own."""
+    examples, features = problem.features.shape
+    is_lasso = problem.penalty.l1 is not None
+    has_few_weights = problem.num_classes == 1 or examples < features
+    return is_lasso and isinstance(problem.features, HostDense) and has_few_weights
+
+
+def suits_sweeps_together(problem: HostProblem) -> bool:
+    """Whether the classes of one against the rest should share sweeps. All must have examples."""
+    is_plain = problem.num_classes > 2 and not problem.unpenalized and problem.mean_targets().all()
+    return bool(is_plain) and not _suits_coordinates(problem)
+
+
+def sweeps_together(problem: HostProblem, one_class: HostProblem) -> int:
+    """How many they may share: until they have cost what Newton's method would for each class."""
+    unknowns = problem.weights_shape[0]
+    by_newton = 2 * NEWTON_WORK + NEWTON_STEPS * gram_work(
+        one_class, unknowns, sample_size(one_class, unknowns)
+    )
+    affordable = problem.num_classes * by_newton / DualAscent().sweep_work(problem)
+    return math.ceil(min(affordable, MOST_TOGETHER))
+
+
+def _conditioned(problem: HostProblem, sweep_work: float) -> list[Reduced]:
+    """Dual ascent, in variables that undo the features' correlations where that is worthwhile."""
+    entries, ascent = math.prod(problem.features.shape), DualAscent()
+    rotation = reductions.rotation_work(problem)
+    rotated = Reduced(ascent, reductions.rotated, rotation)
+    if isinstance(problem.features, HostDense):
+        if rotation < L2_SWEEPS * sweep_work:
+            return [rotated]
+        first = Reduced(Reduced(ascent, whitened), reductions.centred)
+        return [first, *[rotated] * (rotation < math.inf)]
+    # Sparse data must become dense for it, so it comes second, at the price of dense sweeps.
+    plain, dense_sweeps = (
+        Reduced(ascent, Reduction) if LiveFeatures.suits(problem) else Screened(ascent),
+        100 * entries * max(problem.num_classes / 2, 2),
+    )
+    if entries > MOST_DENSIFIED:
+        return [plain]
+    if rotation < math.inf:
+        return [plain, Reduced(ascent, reductions.rotated, rotation + dense_sweeps)]
+    return [plain, Reduced(ascent, whitened, 5 * dense_sweeps)]

@@ -1,0 +1,69 @@
+"""Dual block ascent on the host: the method of `solvers/proximal_point.py`, with the kernel's sweeps."""
+
+from typing import Any
+
+from hingejax._cpu import cold_start
+from hingejax._cpu.annealing import AnnealedRounds
+from hingejax._cpu.iterate import Iterate
+from hingejax._cpu.live_features import LiveFeatures
+from hingejax._cpu.pairs import Pairs
+from hingejax._cpu.restricted import Restricted
+from hingejax._cpu.rounds import HingeRounds, Rounds, SmoothRounds
+from hingejax._problem.host_matrices import HostDense, HostSparse
+from hingejax._problem.host_problem import HostProblem
+from hingejax._problem.problem import Problem
+from hingejax.solvers import proximal_point as method
+from hingejax.solvers.driver import Proposal, Report, Solver, Start
+
+# The sweeps that a hinge fit is taken to have had if it is given a dual, and so a working set.
+HEAD_START = 20
+WITH_STEP = "hinge", "log", "squared_hinge", "ovr_log", "ovr_squared_hinge"
+
+
+class DualAscent(Solver):
+    name = "dual_ascent"
+
+    def refusal(self, problem: Problem) -> str | None:
+        has_step = problem.loss.in_kernel in WITH_STEP
+        return None if has_step else "it takes hinge, squared hinge or log loss"
+
+    def init(self, problem: HostProblem, C: float, start: Start) -> Start:
+        return start
+
+    def step(
+        self, problem: HostProblem, state: Start | Rounds, report: Report
+    ) -> tuple[Any, Proposal]:
+        state = _rounds_from(problem, state, report) if isinstance(state, Start) else state
+        return state, state.round(report)
+
+    def sweep_work(self, problem: HostProblem) -> float:
+        features, classes = problem.features, problem.num_classes
+        per_entry = 3 if isinstance(features, HostSparse) else 0.7
+        scored = 2 if problem.loss.has_sparse_dual else classes
+        return (
+            2e4
+            + features.entries * per_entry * (1 + scored / 2)
+            + features.shape[0] * (50 + 10 * scored)
+        )
+
+    def expected_work(self, problem: HostProblem, start: Start) -> float:
+        return 40 * self.sweep_work(problem)
+
+
+def _rounds_from(problem: HostProblem, start: Start, report: Report) -> Rounds:
+    kind, omega = _iterate_for(problem), method.FIRST_OMEGA
+    age = 0 if start.residual is None or problem.loss.smooth else HEAD_START
+    if kind is Restricted and start.weights is None:
+        start = cold_start.first_sweep(problem, start.seed, report)
+        omega = cold_start.OMEGA if start.weights is None else omega
+    for_hinge = AnnealedRounds if problem.penalty.is_norm else HingeRounds
+    rounds = SmoothRounds if problem.loss.smooth else for_hinge
+    return rounds(kind(problem, start), start, report.C, omega, age)
+
+
+def _iterate_for(problem: HostProblem) -> type[Iterate]:
+    if not problem.loss.has_sparse_dual:
+        return LiveFeatures if LiveFeatures.suits(problem) else Iterate
+    if isinstance(problem.features, HostDense):
+        return Pairs if problem.num_classes > 3 else Iterate  # too few rivals to leave any out
+    return Restricted if problem.penalty.is_separable else Iterate

@@ -1,0 +1,68 @@
+"""The quadratic model of a smooth loss, around the present weights."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hingejax._base.shapes import Scores, Weights
+from hingejax._cpu.hessian import Support, gram, gram_work
+from hingejax._problem.host_matrices import HostDense
+from hingejax._problem.host_problem import HostProblem
+
+FEWEST_SAMPLED = 4_000  # examples, in a sample that stands for tall data
+
+
+class Expansion(NamedTuple):
+    problem: HostProblem
+    C: float
+    weights: Weights
+    correlation: Weights
+    second: Scores  # the second derivative; for log loss with several scores, the probabilities
+    damping: float  # Levenberg and Marquardt's, for where the loss has next to no curvature
+
+    def hessian_times(self, change: Weights) -> Weights:
+        scores = self.problem.features.times(change)
+        if scores.shape[1] > 1:
+            scores -= np.einsum("ik,ik->i", scores, self.second)[:, None]
+        scores *= self.second
+        return self.problem.correlation(scores)
+
+    @property
+    def curvatures(self) -> np.ndarray:
+        """Each example's, weighted, and averaged over the classes."""
+        second = self.second
+        mean = second[:, 0] if second.shape[1] == 1 else (second * (1 - second)).mean(axis=1)
+        return self.problem.example_weights * mean
+
+    def hessian(self, support: Support) -> np.ndarray:
+        """From a sample, drawn in proportion to curvature, if the examples are many."""
+        problem = self.problem
+        count = sample_size(problem, len(support.classes))
+        if count == len(self.second) or not (total := (shares := self.curvatures).sum()) > 0:
+            return gram(problem, support, self.second)
+        # The golden ratio spreads the draws evenly, and is out of step with any period in the data.
+        draws = np.sort(np.arange(count) * 0.6180339887498949 % 1) * total
+        rows, times = np.unique(shares.cumsum().searchsorted(draws, "right"), return_counts=True)
+        weights = problem.example_weights[rows] * times * total / (count * shares[rows])
+        sample = replace(
+            problem, features=HostDense(problem.features.values[rows]), example_weights=weights
+        )
+        return gram(sample, support, self.second[rows])
+
+    def hessian_work(self, unknowns: int) -> float:
+        return gram_work(self.problem, unknowns, sample_size(self.problem, unknowns))
+
+
+def sample_size(problem: HostProblem, unknowns: int) -> int:
+    """A sample can miss a rare feature, so sparse data gives none."""
+    wanted = max(FEWEST_SAMPLED, 50 * min(unknowns, problem.weights_shape[0]))
+    is_worthwhile = isinstance(problem.features, HostDense) and 2 * wanted < problem.scores_shape[0]
+    return wanted if is_worthwhile else problem.scores_shape[0]
+
+
+def product_work(problem: HostProblem) -> float:
+    """Of a product with the Hessian."""
+    classes, is_dense = problem.num_classes, isinstance(problem.features, HostDense)
+    products = problem.features.entries * (1 + classes / 6 if is_dense else 3 + classes / 1.5)
+    return 1e5 + products + 10 * sum(problem.features.shape) * classes

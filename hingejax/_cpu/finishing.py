@@ -1,0 +1,145 @@
+"""The interior-point method on the host, on all the weights or on the live ones.
+
+Other methods find the weights that matter long before they reach a tight tolerance. Given their
+point, this solves for just those weights, and again with any others that its dual shows are wanted.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import scipy.sparse
+
+from hingejax._base.shapes import FEW_COLUMNS, Array, Scalar, Scores, Weights
+from hingejax._cpu.hessian import MAX_UNKNOWNS, Support, cholesky, gram, gram_work, solved
+from hingejax._cpu.vertex import first_of_kind
+from hingejax._problem import memory
+from hingejax._problem.host_matrices import dense
+from hingejax._problem.host_problem import HostProblem
+from hingejax.solvers.driver import Proposal, Report, Start
+from hingejax.solvers.interior_point import InteriorPointSolver, State, System
+
+ITERATIONS = 22  # that a solve takes, typically
+SOLVES = 2  # that it takes to find the live weights
+SCORE_ARRAYS = 30  # that a step holds at once
+
+
+class _System(System):
+    problem: HostProblem
+    must_stop: Callable[[], bool]
+
+    def __init__(self, problem: HostProblem, C: float, live: np.ndarray) -> None:
+        self.support = Support.of(live)
+        super().__init__(problem, C)
+
+    def unknowns(self, values: Weights) -> Array:
+        return self.support.take(values)
+
+    def weights(self, unknowns: Array) -> Weights:
+        return self.support.spread(unknowns)
+
+    def scores(self, unknowns: Array) -> Scores:
+        scores = super().scores(unknowns)
+        return np.asfortranarray(scores) if self.classes < FEW_COLUMNS else scores
+
+    def factorized(self, a: Scores, diagonal: Array, ridge: Scalar) -> Callable[[Array], Array]:
+        if self.problem.num_classes == 1:
+            a = a[:, :1] * a[:, 1:] / self.class_sum(a)
+        matrix = gram(self.problem, self.support, a)
+        matrix.flat[:: len(matrix) + 1] += diagonal
+        factor = cholesky(self.definite(matrix, self.support.features, ridge), self.must_stop)
+        return (lambda vector: vector * np.nan) if factor is None else partial(solved, factor)
+
+
+@dataclass
+class Progress:
+    system: _System
+    state: State
+    lowest: float = math.inf  # of the complementarity
+    idle_steps: int = 0
+
+
+@dataclass(frozen=True)
+class InteriorPoint(InteriorPointSolver):
+    finishing: bool = False  # whether the start tells which weights are live
+
+    @property
+    def horizon(self) -> float:  # type: ignore[override]
+        return 0.5 if self.finishing else 0.0
+
+    def init(self, problem: HostProblem, C: float, start: Start) -> Progress:
+        live = np.ones(problem.weights_shape, bool)
+        if self.finishing and start.residual is not None and _work(problem, live.size) > 1e7:
+            live = _live(problem, C, start.residual, dense(start.weights) != 0)
+        system = _System(problem, C, live)
+        return Progress(system, system.start())
+
+    def step(
+        self, problem: HostProblem, now: Progress, report: Report
+    ) -> tuple[Progress, Proposal]:
+        system, unknowns = now.system, len(now.system.support.classes)
+        system.must_stop = report.must_stop
+        # The last digits need refinement, and the first do not.
+        system.solves = 1 if now.state.complementarity > 1e-2 * report.objective else 3
+        now.state = point, complementarity, _ = system.step(now.state)
+        now.idle_steps = 0 if complementarity < 0.99 * now.lowest else now.idle_steps + 1
+        now.lowest = min(now.lowest, complementarity)
+        gap = complementarity / problem.primal(system.weights(point.weights), report.C)
+        exhausted = now.idle_steps >= 10 or not gap > 1e-6 * report.tol
+
+        if unknowns < math.prod(problem.weights_shape) and (exhausted or gap < report.tol / 2):
+            live = system.weights(np.ones(unknowns)) > 0
+            wanted = _live(problem, report.C, system.residual(point), live)
+            if (wanted > live).any() and wanted.sum() <= MAX_UNKNOWNS:
+                grown = _System(problem, report.C, wanted | live)
+                now, gap, exhausted = Progress(grown, grown.start()), 0.0, False
+        weights, residual = partial(system.sparse_weights, point), partial(system.residual, point)
+        return now, Proposal(weights, residual, 1, gap, _work(problem, unknowns), exhausted)
+
+    def expected_work(self, problem: HostProblem, start: Start) -> float:
+        unknowns = math.prod(problem.weights_shape)
+        if start.weights is not None and self.finishing:
+            weights = start.weights
+            nonzero = (
+                weights.count_nonzero()
+                if scipy.sparse.issparse(weights)
+                else np.count_nonzero(weights)
+            )
+            unknowns = min(unknowns, int(1.5 * nonzero) + 100)
+        needed = 8 * (SCORE_ARRAYS * math.prod(problem.scores_shape) + 5 * unknowns**2)
+        fits = needed + 64 * math.prod(problem.weights_shape) < memory.limit() / 2
+        solves = SOLVES if unknowns < math.prod(problem.weights_shape) else 1
+        return solves * ITERATIONS * _work(problem, unknowns) if fits else math.inf
+
+
+def _work(problem: HostProblem, unknowns: int) -> float:
+    scores = problem.scores_shape[0] * max(problem.num_classes, 2)
+    products = problem.features.entries * (6 + problem.num_classes)
+    weights = math.prod(problem.weights_shape)
+    return 1e6 + 200 * scores + 50 * weights + 2 * products + gram_work(problem, unknowns)
+
+
+def _live(problem: HostProblem, C: float, residual: Scores, known: np.ndarray) -> np.ndarray:
+    """`known`, and the weights whose correlation is nearly enough for them to leave zero."""
+    penalty = problem.penalty
+    shares = penalty.share_of_threshold(dense(problem.correlation(residual)) / C)
+    # Far from the optimum too many are, and the strongest must do.
+    most = min(2 * known.sum() + 200, MAX_UNKNOWNS, known.size) - known.sum()
+    others = np.where(known, 0, shares).ravel()
+    cutoff = (
+        np.partition(others, -most)[-most] if 0 < most < others.size else 0 if most > 0 else np.inf
+    )
+    live = known | (shares >= max(0.9, cutoff)) | (np.asarray(penalty.strengths) == 0)
+    if live.size <= min(1.3 * live.sum(), MAX_UNKNOWNS) or not live.any():
+        return np.ones_like(live) if live.size <= MAX_UNKNOWNS else shares == shares.max()
+    return _one_of_each_kind(problem, live) if penalty.is_norm else live
+
+
+def _one_of_each_kind(problem: HostProblem, live: np.ndarray) -> np.ndarray:
+    """Under L1 one of several identical features can stand for all."""
+    features, classes = np.nonzero(live)
+    merged = np.zeros_like(live)
+    merged[first_of_kind(problem)[features], classes] = True
+    return merged

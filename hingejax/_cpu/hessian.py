@@ -1,0 +1,173 @@
+"""A loss's Hessian on some of the weights, as a dense matrix, and its Cholesky factor."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse
+from scipy.linalg import lapack
+
+from hingejax._base.shapes import Scores, Weights
+from hingejax._problem import threads
+from hingejax._problem.host_matrices import dense
+from hingejax._problem.host_problem import HostProblem
+
+MAX_UNKNOWNS = 6_000
+FLOPS = 25  # in a nanosecond, by BLAS on two cores
+_PANEL = 256
+
+
+class Support(NamedTuple):
+    """Some of the weights, in order of class."""
+
+    features: np.ndarray
+    classes: np.ndarray
+    shape: tuple[int, int]
+
+    @classmethod
+    def of(cls, chosen: np.ndarray) -> Self:
+        classes, features = np.nonzero(chosen.T)
+        return cls(features, classes, (chosen.shape[0], chosen.shape[1]))
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.searchsorted(self.classes, np.arange(self.shape[1] + 1))
+
+    def take(self, values: Weights) -> np.ndarray:
+        """From an array of weights, a column by feature, or a number."""
+        if np.ndim(values) == 0:
+            return np.full(len(self.features), float(values))
+        return values[self.features, self.classes if values.shape[1] > 1 else 0]
+
+    def spread(self, values: np.ndarray) -> Weights:
+        weights = np.zeros(self.shape)
+        weights[self.features, self.classes] = values
+        return weights
+
+
+def _is_sparse_enough(problem: HostProblem) -> bool:
+    """Whether SciPy's sparse product beats BLAS, which does hundreds of operations for its one."""
+    return problem.features.entries < 0.05 * np.prod(problem.features.shape, dtype=float)
+
+
+def gram_work(problem: HostProblem, unknowns: int, sample: int | None = None) -> float:
+    """Roughly the nanoseconds to form the Hessian of this many weights, and to factorize it."""
+    if unknowns > MAX_UNKNOWNS:
+        return np.inf
+    examples, features = problem.features.shape
+    if _is_sparse_enough(problem):
+        # Weights in use belong to features that are more frequent than most.
+        in_row = (
+            problem.features.entries / examples * min(3 * unknowns / features, problem.num_classes)
+        )
+        forming = (
+            5e5 * problem.num_classes
+            + 15 * problem.features.entries
+            + examples * in_row * (40 + 6 * in_row)
+            + 10 * unknowns**2
+        )
+    else:
+        forming = (sample or examples) * unknowns * (5 + unknowns / FLOPS)
+    return 1e5 + forming + unknowns**2 * (15 + unknowns / (2 * FLOPS))
+
+
+def gram(problem: HostProblem, support: Support, a: Scores) -> np.ndarray:
+    """`X^T J X`. With one score `J = a`, and with more `J = diag(a) - a a^T / sum(a)`."""
+    X, weights, size = (
+        problem.features.values,
+        problem.example_weights[:, None],
+        len(support.classes),
+    )
+    starts, sparse = support.starts, _is_sparse_enough(problem) and scipy.sparse.issparse(X)
+    within, across = np.sqrt(weights * a), None
+    if problem.num_classes > 1:
+        # A class's own entry is its share of the rest, summed so that nothing cancels.
+        total, largest = a.sum(axis=1, keepdims=True), a.argmax(axis=1)[:, None]
+        is_largest = largest == np.arange(a.shape[1])
+        rest = np.where(
+            is_largest, np.where(is_largest, 0, a).sum(axis=1, keepdims=True), total - a
+        )
+        within, across = within * np.sqrt(rest / total), a * np.sqrt(weights / total)
+
+    def squared(columns: Any, factors: np.ndarray, rows: slice) -> np.ndarray:
+        if sparse:
+            examples = np.arange(rows.start, rows.stop).repeat(np.diff(columns.indptr))
+            scaled = columns.copy()
+            scaled.data *= factors[examples, support.classes[columns.indices]]
+            return (scaled.T.tocsr() @ scaled).toarray()
+        scaled = columns * (
+            factors[rows] if factors.shape[1] == 1 else factors[rows].repeat(np.diff(starts), 1)
+        )
+        return scaled.T @ scaled
+
+    def part(rows: slice) -> np.ndarray:
+        columns = X[rows] if sparse else dense(X[rows])
+        if size < X.shape[1] or across is not None:
+            columns = columns[:, support.features] if sparse else columns.take(support.features, 1)
+        if across is None:
+            return squared(columns, within, rows)
+        matrix = squared(columns, across, rows)
+        matrix *= -1
+        for k in np.flatnonzero(np.diff(starts)):
+            own = slice(starts[k], starts[k + 1])
+            scaled = columns[:, own] * within[rows, k, None]
+            matrix[own, own] = dense(scaled.T @ scaled)
+        return matrix
+
+    # A part must be long enough to be worth its own matrix of sums.
+    length = (
+        X.shape[0] / 2 if sparse else max(2**17 / size, min(size, 1000), X.shape[0] * size**2 / 3e7)
+    )
+    parts = threads.each(
+        part, threads.spans(X.shape[0], length if X.shape[0] * size > 1e5 else 1e5)
+    )
+    matrix = next(parts)
+    for more in parts:
+        matrix += more
+    return matrix
+
+
+def cholesky(matrix: np.ndarray, between_panels: Callable[[], bool]) -> np.ndarray | None:
+    """The lower factor, which may overwrite the matrix; `None` if that is not definite.
+
+    LAPACK factorizes a panel at a time, so that the fit's threads can share the products.
+    """
+    try:
+        if len(matrix) <= 3 * _PANEL:
+            return np.linalg.cholesky(matrix)
+        for panel in threads.spans(len(matrix), _PANEL):
+            _factorize_panel(matrix, panel)
+            if between_panels():
+                return None
+    except np.linalg.LinAlgError:
+        return None
+    return matrix
+
+
+def _factorize_panel(matrix: np.ndarray, panel: slice) -> None:
+    done, after = matrix[panel, : panel.start], panel.stop
+    corner = matrix[panel, panel] = np.linalg.cholesky(matrix[panel, panel] - done @ done.T)
+    matrix[panel, after:] = 0
+
+    def below(span: slice) -> None:
+        rows = slice(after + span.start, after + span.stop)
+        block = matrix[rows, panel] - matrix[rows, : panel.start] @ done.T
+        matrix[rows, panel] = lapack.dtrtrs(corner.T, block.T, trans=1, overwrite_b=True)[0].T
+
+    if after < len(matrix):
+        threads.do(below, threads.spans(len(matrix) - after, _PANEL))
+
+
+def definite_factor(matrix: np.ndarray, must_stop: Callable[[], bool]) -> np.ndarray:
+    """Of the matrix with the least ridge that makes it definite."""
+    diagonal = matrix.diagonal() + 1e-100
+    for ridge in (1e-11, 1e-8, 1e-4):
+        ridged = matrix.copy()
+        ridged.flat[:: len(matrix) + 1] = (1 + ridge) * diagonal
+        if (factor := cholesky(ridged, must_stop)) is not None:
+            return factor
+    return np.diag(np.sqrt(diagonal))
+
+
+def solved(factor: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    return lapack.dpotrs(factor.T, vector)[0]

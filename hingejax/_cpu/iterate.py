@@ -1,0 +1,125 @@
+"""What dual ascent moves: the weights and the residual. Its subclasses keep to working sets."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hingejax._base.shapes import Scores, Weights
+from hingejax._problem.host_matrices import HostDense, dense
+from hingejax._problem.host_problem import HostProblem, in_blocks
+from hingejax._problem.problem import ByFeature, metric
+from hingejax._problem.regularizer import Regularizer
+from hingejax.losses import binary
+from hingejax.solvers.driver import Start
+
+
+class Iterate:
+    """Every weight, and a residual for every class of every example."""
+
+    penalty: Regularizer  # of the rows of the arrays below
+    centre: Weights
+    correlation: Weights
+    average: Weights
+    residual: Scores
+    squares: np.ndarray  # of each row's feature, over the examples in play
+    counts: np.ndarray
+
+    def __init__(self, problem: HostProblem, start: Start) -> None:
+        self.problem, self.penalty = problem, problem.penalty
+        self.swept = problem.features  # or its columns for the rows of the weights
+        self.labels = problem.labels.astype(np.int32, copy=False)
+        self.entries_per_score = problem.features.entries / problem.scores_shape[0]
+        self.work_per_score = 30 + self.entries_per_score * self._work_per_entry
+        self.rests = np.zeros((len(self.labels), 2), np.uint8)
+        self.measures = np.zeros((len(self.labels), 2))  # see `Examples` in sweep.hpp
+        self.least_mean_gap = math.inf
+        self._start_weights(start)
+        self._start_residual(start)
+
+    @property
+    def _work_per_entry(self) -> float:
+        is_vector = self.problem.num_classes == 1 and not isinstance(
+            self.problem.features, HostDense
+        )
+        return 10.0 if is_vector else 1.2
+
+    def _start_weights(self, start: Start) -> None:
+        self.centre = own_copy(start.weights, self.problem.weights_shape)
+        self.average = own_copy(start.weights, self.problem.weights_shape)
+
+    def _start_residual(self, start: Start) -> None:
+        self.residual = own_copy(start.residual, self.problem.scores_shape)
+        self.squares, self.counts = self.problem.moments
+        self.correlation = np.zeros(self.problem.weights_shape)
+        if start.residual is not None:
+            self.correlation = self.problem.correlation(self.residual)
+
+    @cached_property
+    def scale(self) -> np.ndarray:
+        return self.penalty.metric(metric(self.squares, self.counts)).ravel()
+
+    def prepare(self, C: float, cooling: bool) -> float:
+        """Gets ready for a round, and returns the work that goes with one, besides its sweeps."""
+        return math.prod(self.problem.scores_shape) * (20 + self.entries_per_score / 2)
+
+    def of_penalty(self, formula: ByFeature, values: Weights, combine: Any = sum) -> float:
+        return float(in_blocks(self.penalty, formula, values, combine))
+
+    def begin_round(self) -> Weights:
+        """Returns a copy of the centre."""
+        return self.centre.copy()
+
+    def end_round(self) -> None:
+        """Frees what the next round would replace, since a certificate may need the memory."""
+
+    def by_row(self, values: Any) -> np.ndarray:
+        """A number, or a column with one for each row of the weights, as a new vector."""
+        return np.full((len(self.centre), 1), values, float).ravel()
+
+    def free_rows(self) -> np.ndarray:
+        """Of the weights: those without a penalty, if an intercept is among them."""
+        if self.problem.has_intercept and self.penalty.is_separable:
+            return np.flatnonzero(self.by_row(self.penalty.strengths) == 0)
+        return np.zeros(0, int)
+
+    def throughout_group(self, holds: np.ndarray) -> np.ndarray:
+        """For each row, whether something holds for all the weights that share its step size."""
+        return np.asarray(holds.all(axis=1))
+
+    def units(self, slopes: np.ndarray) -> np.ndarray:
+        """What a 1 stands for in each row of the weights that this round's sweeps will take."""
+        return np.ones_like(slopes)
+
+    def sweep(self, sweeper: Any, slope: float, *part: int) -> int:
+        matrix, loss = self.swept.in_kernel, self.problem.loss.in_kernel
+        return sweeper.all_classes(matrix, loss, self.labels, *part)
+
+    def weights(self, values: Weights) -> Weights:
+        """As a new array of the whole problem's shape."""
+        return values.copy()
+
+    def whole_residual(self) -> Scores:
+        return self.residual
+
+    def dual_loss(self) -> float:
+        return float(self.problem.dual_loss(self.residual))
+
+    def mean_square(self, residual: Scores) -> float:
+        """Of an example's residual, among the examples that `counts` counts."""
+        weights = self.problem.example_weights
+        return float(weights @ np.einsum("ik,ik->i", residual, residual) / weights.sum())
+
+    def margins(self, weights: Weights, seed: int) -> np.ndarray:
+        """Each example's lead over its best rival."""
+        scores = self.problem.features.times(weights)
+        if self.problem.num_classes == 1:
+            return binary.margins(scores, self.labels)
+        own = np.arange(len(scores)), self.labels
+        margins, scores[own] = scores[own], -np.inf
+        return margins - scores.max(axis=1)
+
+
+def own_copy(array: Any, shape: tuple[int, int]) -> np.ndarray:
+    return np.zeros(shape) if array is None else np.array(dense(array), order="C")

@@ -1,0 +1,152 @@
+"""The proximal Newton method, for smooth losses.
+
+Problem: any built-in smooth loss, with any built-in penalty.
+
+Each step minimizes the penalty plus a quadratic model of the loss, and then searches along the
+line to that point. Under L1 only a working set of weights moves: those that are nonzero, and the
+strongest candidates among the rest. `newton_models.py` has the ways to minimize the model.
+
+Source: Yuan, Ho and Lin, "An improved GLMNET for L1-regularized logistic regression" (2012).
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hingejax._base.shapes import Scores, Weights
+from hingejax._cpu.coordinate_descent import coordinate_work
+from hingejax._cpu.expansion import Expansion, product_work
+from hingejax._cpu.newton_models import Minimizer
+from hingejax._kernel import loops
+from hingejax._problem import threads
+from hingejax._problem.host_matrices import BLOCK_ENTRIES, dense, nonzeros_by_row
+from hingejax._problem.host_problem import HostProblem
+from hingejax._problem.problem import Problem
+from hingejax.solvers.driver import Proposal, Report, Solver, Start
+
+SUFFICIENT_FALL = 0.01  # of what the model promised, for a step to be taken
+
+
+class _Loss(NamedTuple):
+    scores: Scores
+    total: float
+    residual: Scores
+    second: Scores
+
+
+@dataclass
+class State:
+    weights: Weights
+    loss: _Loss
+    correlation: Weights
+    minimizer: Minimizer
+    gap: float = 1.0
+    idle_steps: int = 0
+    damping: float = 0.0
+
+
+class Newton(Solver):
+    name = "newton"
+    max_iter = 1_000
+    horizon = 0.7
+
+    def refusal(self, problem: Problem) -> str | None:
+        if problem.loss.smooth and problem.loss.in_kernel and problem.penalty.in_kernel:
+            return None
+        return "it takes a built-in smooth loss, and a built-in penalty"
+
+    def init(self, problem: HostProblem, C: float, start: Start) -> State:
+        weights, empty = problem.empty_model()
+        if start.weights is not None:
+            given = dense(start.weights)
+            loss = _loss_at(problem, problem.scores(given))
+            if loss.total + C * problem.penalty.value(given) < empty:
+                return State(given, loss, problem.correlation(loss.residual), Minimizer())
+        loss = _loss_at(
+            problem, problem.with_offset(np.full(problem.scores_shape, problem.best_constant()))
+        )
+        return State(weights, loss, problem.correlation(loss.residual), Minimizer())
+
+    def step(self, problem: HostProblem, state: State, report: Report) -> tuple[State, Proposal]:
+        C, loss, weights = report.C, state.loss, state.weights
+        value = C * float(problem.penalty.value(weights))
+        model = Expansion(problem, C, weights, state.correlation, loss.second, state.damping)
+        target, work = state.minimizer.minimize(model, report)
+        work += 2 * product_work(problem) + 30 * loss.scores.size
+
+        # Armijo's rule. A full step takes the model's own point, whose zeros are exact.
+        direction = target - weights
+        change = problem.features.times(direction)
+        promised = np.vdot(state.correlation, direction) + value - C * problem.penalty.value(target)
+        rounding, length = 1e-14 * (loss.total + value), 1.0
+        while length > 1e-9:
+            tried = _loss_at(problem, loss.scores + change)
+            fall = loss.total + value - tried.total - C * problem.penalty.value(target)
+            if fall >= SUFFICIENT_FALL * length * promised - rounding:
+                state.weights, state.loss = _least_shift(problem, target), tried
+                state.correlation = problem.correlation(tried.residual)
+                break
+            length, change = length / 2, change / 2
+            target = weights + length * direction
+
+        if length == 1:
+            state.damping /= 10
+        elif length < 0.3:
+            state.damping = max(10 * state.damping, 1e-4 / length**0.5)
+        gap = _likely_gap(problem, C, state)
+        state.idle_steps = 0 if fall > rounding or gap < 0.9 * state.gap else state.idle_steps + 1
+        state.gap = gap
+        return state, Proposal(
+            state.weights, state.loss.residual, 1, gap, work, state.idle_steps > 3
+        )
+
+    def expected_work(self, problem: HostProblem, start: Start) -> float:
+        """Of products with the Hessian, or passes of coordinate descent: more for more weights."""
+        if problem.penalty.l1 is not None and start.weights is not None:
+            features = start.weights.nonzero()[0]
+            passes = 400 if problem.num_classes == 1 else max(3_000, len(features))
+            return passes * coordinate_work(problem, features)
+        return 300 * product_work(problem)
+
+
+def _least_shift(problem: HostProblem, weights: Weights) -> Weights:
+    """Log loss ignores a shift of a feature's weights in all classes. L1 is least at the median."""
+    classes, penalty = problem.num_classes, problem.penalty
+    if classes == 1 or not (penalty.is_elastic and penalty.is_norm):
+        return weights
+    rows = np.flatnonzero(2 * nonzeros_by_row(weights) > classes)
+    middle = np.sort(weights[rows], axis=1)[:, [(classes - 1) // 2, classes // 2]]
+    weights[rows] -= np.clip(0, *middle.T)[:, None]
+    return weights
+
+
+def _loss_at(problem: HostProblem, scores: Scores) -> _Loss:
+    residual, second = np.empty_like(scores), np.empty_like(scores)
+
+    def part(rows: slice) -> float:
+        labels, weights = problem.labels[rows].astype(float), problem.example_weights[rows]
+        name = str(problem.loss.in_kernel)
+        return loops.derivatives(name, scores[rows], labels, weights, residual[rows], second[rows])
+
+    parts = threads.spans(len(scores), BLOCK_ENTRIES / 2 / scores.shape[1])
+    return _Loss(scores, sum(threads.each(part, parts)), residual, second)
+
+
+def _likely_gap(problem: HostProblem, C: float, state: State) -> float:
+    """The loss's side of the gap is zero at its own gradient, and of second order near it."""
+    penalty, weights, correlation = problem.penalty, state.weights, state.correlation
+    shrink = 1 / max(float(penalty.dual_norm(correlation / C)), 1)
+    value = C * float(penalty.value(weights))
+    gap = (
+        value
+        + C * float(penalty.conjugate(correlation / C))
+        - shrink * np.vdot(correlation, weights)
+    )
+    gap = abs(gap) + (1 - shrink) ** 2 * state.loss.total / 2
+    if problem.has_intercept:  # whose correlation the certificate must remove
+        moved = abs(correlation[-1]).sum() / max(
+            problem.total(abs(state.loss.residual)).sum(), 1e-300
+        )
+        gap += moved * (state.loss.total + value)
+    return min(gap / max(state.loss.total + value, 1e-300), 1)

@@ -1,0 +1,98 @@
+"""A working set of (example, class) pairs, for multiclass hinge loss.
+
+At the optimum few pairs have dual mass. The set holds those that have it or are close to earning
+it, and is chosen again after every round.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from hingejax._base.shapes import Scores, Weights
+from hingejax._cpu.iterate import Iterate
+from hingejax._kernel import loops
+from hingejax._problem import threads
+from hingejax.solvers.driver import Start
+
+RANDOM_RIVALS = 256  # the examples that draw each class as a rival, if there are enough
+
+
+class Pairs(Iterate):
+    """Every weight, and a residual for some pairs: example `i` has `starts[i]:starts[i + 1]`."""
+
+    def _start_residual(self, start: Start) -> None:
+        examples = self.problem.scores_shape[0]
+        self.starts, self.classes = np.zeros(examples + 1, np.int64), np.zeros(0, np.int32)
+        self.residual, self.drift = np.zeros(0), 1.0  # how far a margin moved in the last round
+        self.last_margins: np.ndarray | None = None
+        if start.residual is not None:
+            rivals = scipy.sparse.csr_array(start.residual).minimum(0)
+            self.starts = rivals.indptr + np.arange(examples + 1)
+            self.classes = np.insert(
+                rivals.indices.astype(np.int32), rivals.indptr[:-1], self.labels
+            )
+            self.residual = np.insert(rivals.data, rivals.indptr[:-1], 0)
+        self.margins(
+            self.weights(self.average) if start.weights is None else start.weights, start.seed
+        )
+        self.last_margins, self.drift = None, 1.0 if start.weights is None else 0.2
+
+    def margins(self, weights: Weights, seed: int) -> np.ndarray:
+        """Also chooses the next working set."""
+        features, margins = self.problem.features, np.empty(len(self.labels))
+        scores_of = features.scorer(weights)
+        # The further the scores moved in the last round, the wider the net.
+        slack = float(np.clip(2.0 * self.drift, 0.02, 0.25))
+        # Before any sweep the rivals are guesses, and one of them will do.
+        most = max(self.problem.num_classes.bit_length() - 5, 2) if self.residual.size else 1
+        # The classes of highest intercept are every example's best rivals. Nothing would hold the
+        # other intercepts down, or any weight without a penalty, so some rivals are drawn too.
+        draws = RANDOM_RIVALS * self.problem.num_classes if self.problem.has_free_weights else 0
+        chance = draws / len(self.labels)
+
+        def choose(rows: slice) -> tuple[np.ndarray, ...]:
+            starts = self.starts[rows.start : rows.stop + 1]
+            old = slice(starts[0], starts[-1])
+            given = self.labels[rows], starts - starts[0], self.classes[old], self.residual[old]
+            return loops.choose_pairs(
+                scores_of(rows), *given, slack, most, chance, seed + rows.start, margins[rows]
+            )
+
+        chosen = threads.each(choose, features.blocks(self.problem.num_classes))
+        sizes, self.classes, self.residual = map(np.concatenate, zip(*chosen, strict=True))
+        if (left_out := self.problem.example_weights == 0).any():
+            kept = ~left_out.repeat(sizes)
+            self.classes, self.residual = self.classes[kept], self.residual[kept]
+            sizes[left_out] = 0
+        self.starts = np.concatenate([[0], np.cumsum(sizes)])
+        self.sizes, self.pair_weights = sizes, self.problem.example_weights.repeat(sizes)
+        if self.last_margins is not None and len(self.classes):
+            self.drift = float(np.sqrt(np.mean((margins - self.last_margins)[sizes > 0] ** 2)))
+        self.last_margins = margins
+        return margins
+
+    def prepare(self, C: float, cooling: bool) -> float:
+        features, classes = self.problem.features, self.problem.num_classes
+        self.correlation = self.problem.correlation(self.whole_residual())
+        shares = self.problem.example_weights * self.sizes / classes
+        self.squares, self.counts = features.column_moments(shares)
+        vars(self).pop("scale", None)
+        return features.entries * (2 + classes / 2) + 30 * len(self.classes)
+
+    def sweep(self, sweeper: Any, slope: float, *part: int) -> int:
+        matrix = self.problem.features.in_kernel
+        return sweeper.pairs(matrix, self.starts, self.classes, *part)
+
+    def whole_residual(self) -> Scores:
+        starts = self.starts.astype(np.int32) if len(self.classes) < 2**31 else self.starts
+        return scipy.sparse.csr_array(
+            (self.residual, self.classes, starts), shape=self.problem.scores_shape, copy=True
+        )
+
+    def dual_loss(self) -> float:
+        return float(self.pair_weights @ np.maximum(self.residual, 0))
+
+    def mean_square(self, residual: Scores) -> float:
+        total = self.pair_weights @ residual**2
+        return float(total * self.centre.shape[1] / max(self.pair_weights.sum(), 1e-300))

@@ -1,0 +1,250 @@
+"""Exact changes of variables that make a problem cheaper, or better conditioned.
+
+A solver works on the changed problem, and the driver certifies its proposals on the original.
+"""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from hingejax._base.shapes import Scores, Weights
+from hingejax._cpu.hessian import FLOPS
+from hingejax._problem import threads
+from hingejax._problem.host_matrices import HostDense, HostMatrix, HostSparse, dense, sparse
+from hingejax._problem.host_problem import HostProblem
+from hingejax.penalties import ElasticNet
+from hingejax.solvers.driver import Proposal, Report, Solver, Start, built
+
+MOST_AXES = 1500  # of a rotation. Finding more takes longer than the fit that they speed up.
+
+
+def _same(values: Any) -> Any:
+    return values
+
+
+class Reduction(NamedTuple):
+    problem: HostProblem
+    weights_in: Callable[[Weights], Weights] = _same
+    weights_out: Callable[[Weights, Any], Weights] = lambda weights, residual: weights
+    residual_in: Callable[[Scores], Any] = _same
+    residual_out: Callable[[Scores], Any] = _same
+
+
+class _Once:
+    """A reduction that is worked out when some fit first needs it, and then serves them all."""
+
+    def __init__(self, reduce: Callable[[HostProblem], Reduction]) -> None:
+        self._reduce, self._lock, self._result = reduce, threading.Lock(), list[Reduction]()
+
+    def __call__(self, problem: HostProblem) -> Reduction:
+        with self._lock:
+            self._result = self._result or [self._reduce(problem)]
+            return self._result[0]
+
+
+class Reduced(Solver):
+    """A solver behind a reduction, which takes some `work`."""
+
+    def __init__(self, solver: Any, reduce: Callable[[HostProblem], Reduction], work: float = 0.0):
+        self.solver, self._reduction, self._work = solver, _Once(reduce), work
+        self.max_iter, self.patience = solver.max_iter, solver.patience  # type: ignore[misc]
+        self.horizon = solver.horizon  # type: ignore[misc]
+
+    def around(self, solver: Solver) -> "Reduced":
+        """The same reduction, for another solver."""
+        return Reduced(solver, self._reduction, self._work)
+
+    def reduction(self, problem: HostProblem, C: float) -> Reduction:
+        return self._reduction(problem)
+
+    def init(self, problem: HostProblem, C: float, start: Start) -> Any:
+        reduction = self.reduction(problem, C)
+        weights = None if start.weights is None else reduction.weights_in(start.weights)
+        residual = None if start.residual is None else reduction.residual_in(start.residual)
+        return reduction, self.solver.init(
+            reduction.problem, C, Start(weights, residual, start.seed)
+        )
+
+    def step(self, problem: HostProblem, state: Any, report: Report) -> tuple[Any, Proposal]:
+        reduction, state = state
+        state, inner = self.solver.step(reduction.problem, state, report)
+        return (reduction, state), inner._replace(
+            weights=lambda: reduction.weights_out(built(inner.weights), inner.residual),
+            residual=lambda: reduction.residual_out(built(inner.residual)),
+        )
+
+    def names(self, state: Any) -> list[str]:
+        return self.solver.names(state and state[1])
+
+    def expected_work(self, problem: HostProblem, start: Start) -> float:
+        return self._work + self.solver.expected_work(problem, start)
+
+
+class Screened(Reduced):
+    """No residual exceeds 1, so under L1 a sparse feature that is too rare has no weight."""
+
+    def __init__(self, solver: Solver) -> None:
+        super().__init__(solver, Reduction)
+
+    def reduction(self, problem: HostProblem, C: float) -> Reduction:
+        penalty, (squares, counts) = problem.penalty, problem.moments
+        most = np.sqrt(squares * counts)  # at least the sum of a column's sizes
+        most[-1] = np.inf  # an intercept stays last
+        kept = np.flatnonzero(most > (C * penalty.threshold if penalty.is_elastic else -1))
+        if len(kept) > 0.8 * len(most) or not problem.loss.on_simplex:
+            return Reduction(problem)
+        if np.ndim(penalty.strengths):
+            penalty = penalty.with_strengths(penalty.strengths[kept])
+        features = HostSparse(problem.features.values[:, kept])
+        spread = scipy.sparse.eye_array(len(most), format="csc")[:, kept].tocsr()
+        return Reduction(
+            replace(problem, features=features, penalty=penalty, unpenalized=()),
+            weights_in=lambda weights: weights[kept],
+            weights_out=lambda weights, _: (
+                spread @ (sparse(weights) if isinstance(weights, np.ndarray) else weights)
+            ),
+        )
+
+
+def one_score(problem: HostProblem) -> Reduction:
+    """Two classes need one weight vector: the second class's lead, which is split evenly."""
+    if problem.num_classes == 1 and problem.penalty.formula.kernel == "group":
+        return Reduction(
+            replace(problem, penalty=replace(problem.penalty, formula=ElasticNet(1.0, None)))
+        )
+    if problem.num_classes != 2:
+        return Reduction(problem)
+    loss, penalty = problem.loss.binary, problem.penalty.for_two_classes()
+    offset = None if problem.offset is None else np.diff(problem.offset)
+    return Reduction(
+        replace(problem, loss=loss, penalty=penalty, num_classes=1, offset=offset),
+        weights_in=lambda weights: np.diff(dense(weights)),
+        weights_out=lambda weights, _: dense(weights) * [-0.5, 0.5] + 0,
+        residual_in=lambda residual: dense(residual)[:, 1:],
+        residual_out=lambda residual: np.vstack([-residual.T, residual.T]).T,
+    )
+
+
+def centred(problem: HostProblem) -> Reduction:
+    """An intercept can absorb the features' means, which would otherwise dominate every row."""
+    X, weights = problem.features.values, problem.example_weights
+    if not problem.has_intercept or scipy.sparse.issparse(X):
+        return Reduction(problem)
+    means = np.append((weights @ X)[:-1] / weights.sum(), 0)
+    if np.nansum(means**2 * weights.sum() / problem.moments[0][:, 0]) < 0.5:
+        return Reduction(problem)
+
+    def shifted(values: Weights, sign: float) -> Weights:
+        values = np.array(dense(values))
+        values[-1] += sign * means @ values
+        return values
+
+    centred = X - means
+    centred[:, np.ptp(X, axis=0) == 0] = 0  # or rounding would be all that is left of them
+    centred[:, -1] = 1
+    return Reduction(
+        replace(problem, features=HostDense(centred)),
+        weights_in=lambda values: shifted(values, 1),
+        weights_out=lambda values, _: shifted(values, -1),
+    )
+
+
+def compressed(problem: HostProblem) -> Reduction:
+    """Least squares depends on its data only through `[X y]^T [X y]`, whose root has few rows."""
+    X, y, roots = problem.features.values, problem.labels, np.sqrt(problem.example_weights)
+
+    def part(rows: slice) -> np.ndarray:
+        block = np.column_stack([X[rows], y[rows]]) * roots[rows, None]
+        return block.T @ block
+
+    products: Any = sum(threads.each(part, threads.spans(len(X), max(2**17 / X.shape[1], 1_000))))
+    norms = np.sqrt(products.diagonal())
+    variances, axes = np.linalg.eigh(np.nan_to_num(products / norms / norms[:, None]))
+    root = np.sqrt(np.maximum(variances, 0))[:, None] * axes.T * norms
+    few = HostProblem(
+        HostMatrix.of(root[:, :-1]),
+        root[:, -1],
+        np.ones(len(root)),
+        problem.loss,
+        problem.penalty,
+        1,
+    )
+    return Reduction(few, residual_in=lambda _: None, residual_out=lambda _: None)
+
+
+def rotation_work(problem: HostProblem) -> float:
+    """Infinite unless the penalty is L2 with one strength, which no rotation changes."""
+    penalty, (examples, features) = problem.penalty, problem.features.shape
+    if not penalty.smooth:
+        return np.inf
+    strengths = problem.by_feature(penalty.strengths)[: features - problem.has_intercept]
+    rank, grows = min(examples, features), examples * features / max(problem.features.entries, 1)
+    if (
+        np.ptp(strengths)
+        or not strengths[0]
+        or rank > MOST_AXES
+        or (grows > 4 and examples * features > 2e7)
+    ):
+        return np.inf
+    return 3e5 + examples * features * (4 + 3 * rank / FLOPS) + rank**2 * (100 + rank / 5)
+
+
+def rotated(problem: HostProblem) -> Reduction:
+    """On the principal axes, a step size for each feature undoes all their correlations."""
+    whole, examples = dense(problem.features.values), problem.scores_shape[0]
+    features = whole.shape[1] - problem.has_intercept
+    X = whole[:, :features]
+    if problem.has_intercept:
+        means = problem.example_weights @ X / problem.example_weights.sum()
+        X = X - means
+    if features <= examples:
+        sample = X[:: max(examples // (40 * features), 1)]  # any axes are exact, if orthogonal
+        products = sample.T @ sample
+        if _nearly_diagonal(products, len(sample)):
+            return centred(problem)
+        axes = np.linalg.eigh(products)[1]
+    else:
+        # The optimum lies in the span of the rows.
+        variances, vectors = np.linalg.eigh(X @ X.T)
+        kept = variances > 1e-13 * variances[-1]
+        axes = X.T @ (vectors[:, kept] / np.sqrt(variances[kept]))
+    turned = np.empty((examples, axes.shape[1] + problem.has_intercept))
+
+    def turn(rows: slice) -> None:
+        turned[rows, : axes.shape[1]], turned[rows, axes.shape[1] :] = X[rows] @ axes, 1
+
+    if not axes.size:
+        return Reduction(problem)
+    threads.do(turn, threads.spans(examples, max(5e7 / axes.size, 256)))
+    strengths = problem.penalty.strengths
+    if np.ndim(strengths):
+        strengths = np.vstack([np.full((axes.shape[1], 1), strengths[0, 0]), strengths[features:]])
+    shift = means if problem.has_intercept else np.zeros(features)
+
+    def weights_in(weights: Weights) -> Weights:
+        weights = dense(weights)
+        return np.vstack(
+            [axes.T @ weights[:features], weights[features:] + shift @ weights[:features]]
+        )
+
+    def weights_out(weights: Weights, residual: Any) -> Weights:
+        plain = axes @ weights[: axes.shape[1]]
+        # At the optimum `W = G / (2 C)`, whose zeros the rotation would blur.
+        plain *= dense(problem.correlation(built(residual)))[:features] != 0
+        return np.vstack([plain, weights[axes.shape[1] :] - shift @ plain])
+
+    changed = replace(
+        problem, features=HostDense(turned), penalty=problem.penalty.with_strengths(strengths)
+    )
+    return Reduction(changed, weights_in, weights_out)
+
+
+def _nearly_diagonal(products: np.ndarray, samples: int) -> bool:
+    """Whether the features' correlations are little more than chance would make them."""
+    norms = np.sqrt(products.diagonal()) + 1e-150
+    mean_square = ((products / norms / norms[:, None]) ** 2).sum() / len(norms)
+    return bool(mean_square < 1.3 + len(norms) / samples)

@@ -1,0 +1,149 @@
+"""On sparse data, only the weights that a working set touches: memory follows the nonzeros."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from hingejax._base.shapes import Weights
+from hingejax._cpu.pairs import Pairs
+from hingejax._kernel import loops
+from hingejax._problem import threads
+from hingejax._problem.problem import ByFeature, metric
+from hingejax._problem.regularizer import Regularizer
+from hingejax.solvers.driver import Start
+
+SCREENING = 0.7  # of its threshold. A weight whose correlation cannot reach this is left out.
+COOLING_MOVEMENT = 0.25  # of a residual. Allowing for less wastes coolings; for more, slows them.
+
+
+class Restricted(Pairs):
+    """Some pairs, and the weights that they touch, as a column in order of class."""
+
+    def _start_weights(self, start: Start) -> None:
+        weights = self.problem.weights_shape if start.weights is None else start.weights
+        given = scipy.sparse.csc_array(weights).tocoo()
+        self.features, self.weight_classes = given.row.astype(np.int32), given.col.astype(np.int32)
+        self.centre, self.average = given.data[:, None].copy(), given.data[:, None].copy()
+        self.movement = 1.0 if start.weights is None else 0.2
+        self.residual_before = None
+
+    _work_per_entry = 6.0
+
+    def begin_round(self) -> Weights:
+        self.residual_before = self.residual.copy()
+        return super().begin_round()
+
+    def margins(self, weights: Weights, seed: int) -> np.ndarray:
+        if self.residual_before is not None:
+            self.movement = math.sqrt(self.mean_square(self.residual - self.residual_before))
+        return super().margins(weights, seed)
+
+    def prepare(self, C: float, cooling: bool) -> float:
+        problem, needed = self.problem, self.centre != 0
+        self.present_units: Any = 1.0
+        self.matrix: Any = None  # so that two are never held at once
+        self.matrix = loops.Restriction(
+            problem.features.in_kernel, self.starts, self.classes, problem.num_classes
+        )
+        thresholds = problem.by_feature(SCREENING * C * problem.penalty.threshold)
+        given = (
+            self.residual,
+            problem.example_weights,
+            self.features,
+            self.weight_classes,
+            needed,
+            thresholds,
+            max(self.movement, COOLING_MOVEMENT * cooling),
+        )
+        # Parts of the classes with about as many pairs each.
+        pairs = np.bincount(self.classes, minlength=problem.num_classes).cumsum()
+        cuts = np.searchsorted(pairs, [span.start for span in self._spans()[1:]]).tolist()
+        spans = list(itertools.pairwise([0, *cuts, problem.num_classes]))
+        parts = threads.each(lambda span: self.matrix.fill(*span, *given), spans)
+        self.features, self.weight_classes, origins, *sums = map(
+            np.concatenate, zip(*parts, strict=True)
+        )
+        self.correlation, self.squares, self.counts = (part[:, None] for part in sums)
+        # A weight that no pair touches fades as if one typical entry did.
+        untouched = np.flatnonzero(self.counts == 0)
+        squares, counts = (moment[self.features[untouched]] for moment in problem.moments)
+        self.counts[untouched], self.squares[untouched] = 1, squares / np.maximum(counts, 1e-300)
+        # An origin of -1 takes the zero at the end.
+        self.centre = np.append(self.centre, 0)[origins, None]
+        self.average = np.append(self.average, 0)[origins, None]
+        strengths = problem.penalty.strengths
+        self.penalty = problem.penalty.with_strengths(
+            strengths[self.features] if np.ndim(strengths) else strengths
+        )
+        self.scale = metric(self.squares, self.counts).ravel()
+        if self.penalty.formula.kernel == "group":  # a feature's weights share one step size
+            self.penalty = _ListedGroup(
+                self.penalty.formula, self.penalty.strengths, features=self.features.astype(np.intp)
+            )
+            self.scale = metric(*map(self.penalty.totals, (self.squares, self.counts))).ravel()
+        return self.entries_per_score * (
+            40 * len(self.classes) + len(self.labels) * problem.num_classes / 2
+        ) + 100 * len(self.centre)
+
+    def _spans(self) -> list[slice]:
+        """Of the pairs. Each is worth a thread, and a table of all the features."""
+        least = max(2e5, 2 * self.problem.weights_shape[0]) / (self.entries_per_score + 1)
+        return threads.spans(len(self.classes), max(least, len(self.classes) / 6))
+
+    def of_penalty(self, formula: ByFeature, values: Weights, combine: Any = sum) -> float:
+        if isinstance(self.penalty, _ListedGroup):
+            return float(formula(self.penalty, values))
+        return super().of_penalty(formula, values, combine)
+
+    def throughout_group(self, holds: np.ndarray) -> np.ndarray:
+        return (
+            self.penalty.totals(~holds) == 0 if isinstance(self.penalty, _ListedGroup) else holds
+        )[:, 0]
+
+    def units(self, slopes: np.ndarray) -> np.ndarray:
+        before, self.present_units = self.present_units, np.sqrt(slopes)
+        change = self.present_units / before
+        threads.do(lambda span: self.matrix.scale(span.start, span.stop, change), self._spans())
+        return self.present_units
+
+    def sweep(self, sweeper: Any, slope: float, *part: int) -> int:
+        return sweeper.restricted(self.matrix, slope, *part)
+
+    def weights(self, values: Weights) -> Weights:
+        kept = np.flatnonzero(values)
+        starts = np.searchsorted(self.weight_classes[kept], np.arange(self.problem.num_classes + 1))
+        parts = values[kept, 0], self.features[kept], starts.astype(np.int32)
+        return scipy.sparse.csc_array(parts, shape=self.problem.weights_shape).tocsr()
+
+
+@dataclass(frozen=True)
+class _ListedGroup(Regularizer):
+    """The group penalty, for weights in a column, each with its feature."""
+
+    features: Any = None
+
+    def totals(self, values: Weights) -> Weights:
+        """Over each weight's feature."""
+        return np.bincount(self.features, values[:, 0]).take(self.features)[:, None]
+
+    def norms(self, weights: Weights) -> Weights:
+        return np.sqrt(self.totals(weights**2))
+
+    def share_of_threshold(self, correlation: Weights) -> Weights:
+        return self.norms(correlation) / (self.strengths + 1e-300)
+
+    def dual_norm(self, correlation: Weights) -> Any:
+        return np.where(self.strengths > 0, self.share_of_threshold(correlation), 0).max()
+
+    def prox(self, weights: Weights, step: Any) -> Weights:
+        norms = np.sqrt(np.bincount(self.features, weights[:, 0] ** 2))
+        cuts = np.zeros_like(norms)
+        cuts[self.features] = (step * self.strengths)[:, 0]
+        return weights * np.where(norms > cuts, 1 - cuts / norms, 0).take(self.features)[:, None]
+
+    def value(self, weights: Weights) -> Any:
+        return (self.strengths * weights**2 / (self.norms(weights) + 1e-300)).sum()

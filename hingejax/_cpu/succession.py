@@ -1,0 +1,90 @@
+"""Several methods for one problem. The one that seems nearest to the end has the next turn.
+
+A method that has not begun is judged by its expected work, and starts from the present point. One
+that has is judged by the rate at which its gap closes, within bounds that grow with the work it
+has had, so that no wrong guess is ruinous. Work is counted, never timed, so that the same seed
+gives the same weights.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from hingejax._problem.problem import Problem
+from hingejax.solvers.driver import Proposal, Report, Solver, Start, built
+
+FIRST_REVIEW = 3e7  # work; before this, looking for a better method would cost more than it saved
+
+
+@dataclass
+class Attempt:
+    state: Any
+    history: list[tuple[float, float]] = field(
+        default_factory=lambda: [(0.0, math.inf)]
+    )  # work, gap
+    work_left: float = 0.0
+
+
+@dataclass
+class Turns:
+    attempts: dict[int, Attempt]
+    seed: int
+    index: int = 0
+    start: Start | None = None  # for a method that is about to begin
+    next_review: float = FIRST_REVIEW
+
+
+@dataclass(frozen=True)
+class Succession(Solver):
+    methods: list[Any]
+
+    def init(self, problem: Problem, C: float, start: Start) -> Turns:
+        return Turns({0: Attempt(self.methods[0].init(problem, C, start))}, start.seed)
+
+    def names(self, turns: Turns | None) -> list[str]:
+        attempts = (turns.attempts if turns else {0: Attempt(None)}).items()
+        return [
+            name for index, attempt in attempts for name in self.methods[index].names(attempt.state)
+        ]
+
+    def step(self, problem: Problem, turns: Turns, report: Report) -> tuple[Turns, Proposal]:
+        method = self.methods[turns.index]
+        if turns.start:
+            turns.attempts[turns.index] = Attempt(method.init(problem, report.C, turns.start))
+            turns.start = None
+        attempt = turns.attempts[turns.index]
+        attempt.state, proposal = method.step(problem, attempt.state, report)
+        spent, gap = attempt.history[-1]
+        spent, gap = spent + float(proposal.work), min(gap, float(proposal.gap) or report.gap)
+        attempt.history.append((spent, gap))
+        most = method.horizon * spent
+        attempt.work_left = min(max(_work_left(attempt.history, report.tol), most / 6), most)
+        if proposal.exhausted:
+            attempt.state, attempt.work_left = None, math.inf
+        elif most <= turns.next_review:
+            return turns, proposal
+
+        start = Start(built(proposal.weights), None, turns.seed)
+        left = [
+            turns.attempts[index].work_left
+            if index in turns.attempts
+            else other.expected_work(problem, start)
+            for index, other in enumerate(self.methods)
+        ]
+        index = left.index(min(left))
+        turns.next_review = 1.2 * most if index == turns.index else 0.0
+        if index not in turns.attempts:
+            turns.start = start._replace(residual=built(proposal.residual))
+        turns.index = index
+        return turns, proposal._replace(exhausted=min(left) == math.inf)
+
+
+def _work_left(history: list[tuple[float, float]], tol: float) -> float:
+    """If the gap goes on closing at the rate of the latter half of the work."""
+    spent, gap = history[-1]
+    if gap <= tol:
+        return 0.0
+    earlier, then = next((point for point in history[:0:-1] if point[0] <= spent / 2), history[1])
+    return (
+        (spent - earlier) * math.log(gap / tol) / math.log(then / gap) if gap < then else math.inf
+    )

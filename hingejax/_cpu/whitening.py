@@ -1,0 +1,125 @@
+"""Under L1 no rotation is free, so a few strong directions go into the proximal metric instead.
+
+With standardized features, that metric is `M = I + B B^T`, where `B` has a column for each strong
+direction. In the variables `M^(1/2) W` the features are nearly uncorrelated, and sweeps are quick.
+The price is a prox that couples the features, which Newton's method finds in a few dimensions.
+Without it, dense data that has a few strong factors takes over twenty times as long.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hingejax._base.shapes import Weights
+from hingejax._cpu.reductions import Reduction
+from hingejax._kernel import loops
+from hingejax._problem import threads
+from hingejax._problem.host_matrices import HostDense, dense
+from hingejax._problem.host_problem import HostProblem
+from hingejax._problem.problem import metric
+from hingejax._problem.regularizer import Regularizer
+from hingejax.penalties import Penalty
+
+MOST_DIRECTIONS = 24  # the prox costs their square
+STRONG = 6.0  # a direction's variance over the mean of the weaker ones
+SAMPLE_ENTRIES = 500_000
+# Directions stay this much stronger than all the rest together. Each would otherwise magnify what
+# cooling leaves of `G`'s excess.
+KEPT = 4.0
+
+
+def whitened(problem: HostProblem) -> Reduction:
+    if not problem.penalty.is_elastic:
+        return Reduction(problem)
+    X, unit = problem.features.values, np.sqrt(metric(*problem.moments))
+    axes, variances = _strong_directions(
+        dense(X[:: -(-X.shape[0] // max(SAMPLE_ENTRIES // X.shape[1], 50))]) / unit.T
+    )
+    if not len(variances):
+        return Reduction(problem)
+    penalty, white = Whitened(problem.penalty, unit, axes, variances), np.empty(X.shape)
+
+    def fill(rows: slice) -> None:
+        block = np.divide(dense(X[rows]), unit.T, out=white[rows])
+        block += (block @ axes * (variances**-0.5 - 1)) @ axes.T
+
+    threads.do(fill, threads.spans(len(white), max(2**17 / white.shape[1], 16)))
+    changed = replace(
+        problem, features=HostDense(white), penalty=penalty, has_intercept=False, unpenalized=()
+    )
+    return Reduction(
+        changed,
+        weights_in=lambda weights: penalty.power(0.5, unit * dense(weights)),
+        weights_out=lambda weights, _: penalty.original(weights),
+    )
+
+
+def _strong_directions(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By subspace iteration; with each one's variance as a multiple of the rest's."""
+    rank = min(sample.shape)
+    most = min(MOST_DIRECTIONS, rank - 1)
+    axes = np.random.default_rng(0).normal(size=(sample.shape[1], min(most + 4, rank)))
+    for _ in range(2):
+        axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
+    projected = sample @ axes
+    variances, turn = np.linalg.eigh(projected.T @ projected)
+    variances, axes = variances[::-1][:most], axes @ turn[:, ::-1]
+    total = np.vdot(sample, sample)
+    rest = np.maximum((total - variances.cumsum()) / (rank - 1 - np.arange(most)), 1e-8 * total)
+    kept = KEPT * rest * (rank - 1 - np.arange(most)) / np.arange(1, most + 1)
+    is_strong = variances > np.maximum(STRONG * rest, kept / 2)
+    count = np.flatnonzero(is_strong).max(initial=-1) + 1
+    ratios = variances[:count] / np.maximum(kept, rest)[count - 1 : count]
+    return axes[:, :count][:, ratios > 2], ratios[ratios > 2]
+
+
+class Whitened(Regularizer):
+    """An elastic net, of the weights that `original` gives."""
+
+    def __init__(
+        self, penalty: Regularizer, unit: np.ndarray, axes: np.ndarray, variances: np.ndarray
+    ):
+        super().__init__(
+            Penalty(self.value, self.prox)
+        )  # It has none of the elastic net's structure.
+        self.penalty, self.unit, self.axes, self.variances = penalty, unit, axes, variances
+        self.factor = loops.Dense(axes * np.sqrt(variances - 1))
+
+    def power(self, exponent: float, values: Weights) -> Weights:
+        """`M^exponent @ values`."""
+        return (
+            self.axes @ ((self.variances[:, None] ** exponent - 1) * (self.axes.T @ values))
+            + values
+        )
+
+    def original(self, weights: Weights) -> Weights:
+        """With the zeros that the two changes of variables have blurred."""
+        plain = self.power(-0.5, weights)
+        return np.where(abs(plain) > 1e-12 * abs(weights).max(axis=0), plain, 0) / self.unit
+
+    @property
+    def is_norm(self) -> bool:
+        return self.penalty.is_norm
+
+    def value(self, weights: Weights) -> Any:
+        return self.penalty.value(self.original(weights))
+
+    def along_ray(self, weights: Weights) -> Any:
+        return self.penalty.along_ray(self.original(weights))
+
+    def conjugate(self, correlation: Weights) -> Any:
+        return self.penalty.conjugate(self.unit * self.power(0.5, correlation))
+
+    def dual_norm(self, correlation: Weights) -> Any:
+        return self.penalty.dual_norm(self.unit * self.power(0.5, correlation))
+
+    def prox(self, weights: Weights, step: Any) -> Weights:
+        return self.prox_near(weights, step, weights)
+
+    def prox_near(self, weights: Weights, step: Any, guess: Weights) -> Weights:
+        threshold = step * self.penalty.threshold / self.unit
+        shrink = 1 / (1 + step * self.penalty.curvature / self.unit**2)
+        given, found = self.power(-0.5, weights).T.copy(), self.original(guess).T.copy()
+        loops.coupled_prox(self.factor, threshold, shrink, given, found)
+        return self.power(0.5, found.T)

@@ -1,0 +1,50 @@
+"""A method in JAX for `fit`, whose loop is on the host and so can change methods on the way."""
+
+from functools import partial
+from typing import Any
+
+import jax
+
+from hingejax._cpu.succession import Succession
+from hingejax._problem.problem import Problem
+from hingejax.solvers import Proposal, Report, Solver, Start, choice
+
+
+class Compiled(Solver):
+    def __init__(self, method: Solver) -> None:
+        self.method = method
+        vars(self).update(
+            {name: getattr(method, name) for name in ("name", "max_iter", "patience", "horizon")}
+        )
+
+    def init(self, problem: Problem, C: Any, start: Start) -> Any:
+        return _init(self.method, problem, C, start)
+
+    def step(self, problem: Problem, state: Any, report: Report) -> tuple[Any, Proposal]:
+        return _step(self.method, problem, state, report)
+
+    def expected_work(self, problem: Problem, start: Start) -> float:
+        return self.method.expected_work(problem, start)
+
+
+def choose(problem: Problem, solver: str | Solver) -> Solver:
+    first, finish = choice.choose(problem, solver), choice.load("interior_point")
+    if solver == "auto" and first != finish and finish.refusal(problem) is None:
+        return Succession([Compiled(first), Compiled(finish)])
+    return Compiled(first)
+
+
+@partial(jax.jit, static_argnums=0)
+def _init(method: Solver, problem: Problem, C: Any, start: Start) -> Any:
+    # A weakly typed state would have the step compiled twice.
+    return jax.tree.map(_strongly_typed, method.init(problem, _strongly_typed(C), start))
+
+
+@partial(jax.jit, static_argnums=0)
+def _step(method: Solver, problem: Problem, state: Any, report: Report) -> tuple[Any, Proposal]:
+    state, proposal = method.step(problem, state, report)
+    return jax.tree.map(_strongly_typed, state), proposal
+
+
+def _strongly_typed(value: Any) -> Any:
+    return jax.numpy.asarray(value, jax.numpy.result_type(value))

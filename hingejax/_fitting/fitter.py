@@ -1,0 +1,169 @@
+"""A problem with its solver and limits, ready to be fitted at any C."""
+
+import functools
+import math
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from hingejax import _kernel
+from hingejax._base.arrays import loaded_jax, namespace
+from hingejax._cpu import choice
+from hingejax._fitting import checks
+from hingejax._fitting.arguments import Method
+from hingejax._fitting.history import Recorder
+from hingejax._fitting.run import Limits, Run, WithoutWeights, complement
+from hingejax._fitting.sparsest import sparsest
+from hingejax._problem import faults, memory, threads
+from hingejax._problem.host_matrices import HostSparse, dense
+from hingejax._problem.host_problem import HostProblem
+from hingejax._problem.problem import Problem
+from hingejax._problem.solution import Solution, with_fields
+from hingejax.solvers.driver import Start
+
+# Copies of the weights and the dual, that a fit on the host holds: if they are dense, and if it is
+# by the interior-point method. If they are sparse, they take about so many classes' room.
+DENSE_COPIES, INTERIOR_COPIES, SPARSE_CLASSES = 6, 30, 200
+
+
+@contextmanager
+def working(n_jobs: Any) -> Iterator[None]:
+    with memory.advising(), threads.using(checks.jobs(n_jobs)):
+        yield
+
+
+def with_jax_formulas(problem: Problem) -> AbstractContextManager:
+    """For formulas on the host, of which all but the kernel's may need JAX."""
+    if problem.loss.in_kernel and not faults.are_possible(problem):
+        return nullcontext()
+    import jax
+
+    return jax.enable_x64()
+
+
+def device_of(X: Any) -> Any:
+    """The device that holds `X`, or else the one that `jax.default_device` names, if any."""
+    if namespace(X) is not np:
+        return next(iter(X.devices()))
+    return (jax := loaded_jax()) and jax.default_device.value
+
+
+def runs_on_host(problem: Problem, method: Method, device: Any) -> bool:
+    on_cpu = getattr(device, "platform", device) in (None, "cpu") or method.backend == "kernel"
+    if (
+        not _kernel.available
+        and on_cpu
+        and method.backend == "auto"
+        and choice.suits(problem, method.solver)
+    ):
+        _warn_of_missing_kernel()
+    return choice.takes(problem, method.solver, method.backend, on_cpu)
+
+
+class Fitter:
+    def __init__(self, problem: HostProblem, method: Method, device: Any = None) -> None:
+        self.problem, self.method, self.device = problem, method, device
+        self.limits, self.seed = _limits(method), checks.whole_number("seed", method.seed)
+        checks.flag("sparsest", method.sparsest)
+        self.on_host = runs_on_host(problem, method, device)
+        self._solved: Problem = problem
+        self.copies = _copies(problem, method.solver) if self.on_host else checks.COPIES
+        if self.on_host:
+            self.solver = choice.choose(problem, str(method.solver))
+            checks.size(problem.features.shape, problem.num_classes, self.copies)
+            return
+        from hingejax._fitting import compiled, devices, formulas
+
+        with self._in_jax():
+            self._solved = formulas.examined(devices.on_device(problem, problem.features.values))
+            self.solver = compiled.choose(self._solved, method.solver)
+
+    @contextmanager
+    def _in_jax(self) -> Iterator[None]:
+        """JAX's settings belong to a thread, so each fit makes its own."""
+        with ExitStack() as settings:
+            if not self.on_host:
+                import jax
+
+                settings.enter_context(jax.enable_x64())
+                settings.enter_context(jax.default_device(self.device))
+            yield
+
+    def fit(
+        self,
+        C: float,
+        start: Any = None,
+        began: float | None = None,
+        limits: Limits | None = None,
+        certify: bool = True,
+    ) -> Solution:
+        """With `certify`, a start that is good enough ends the fit before any iteration."""
+        began, limits = began or time.monotonic(), limits or self.limits
+        if not self.method.history:
+            return self._fit(C, start, began, limits, certify)
+        with Recorder(limits.progress, began) as recorder:
+            found = self._fit(C, start, began, limits._replace(progress=recorder), certify)
+            return with_fields(found, history=recorder.history(found))
+
+    def _fit(self, C: float, start: Any, began: float, limits: Limits, certify: bool) -> Solution:
+        with self._in_jax():
+            run = Run(self._solved, C, self.solver, limits, began)
+            if not self.on_host:
+                start = start and Start(dense(start.weights), dense(start.residual), self.seed)
+            if start and certify:
+                run.certify(start.weights, start.residual)
+            solution = run.complete(start or Start(None, None, self.seed))
+            return (
+                sparsest(self.problem, C, solution, limits.tol)
+                if self.method.sparsest
+                else solution
+            )
+
+    def start_at(self, weights: Any, intercept: np.ndarray, dual: Any) -> Any:
+        problem, residual = self.problem, None
+        weights = problem.stacked(weights, intercept).copy()
+        if dual is not None:
+            with with_jax_formulas(problem):
+                residual = problem.feasible(complement(problem, dual))
+        return Start(weights, residual, self.seed)
+
+
+def _limits(method: Method) -> Limits:
+    progress, max_iter, time_limit = method.progress, method.max_iter, method.time_limit
+    if progress is not None and not callable(progress):
+        raise TypeError("progress must be a function that takes a hingejax.Progress")
+    shows_weights = progress is not None and not isinstance(progress, WithoutWeights)
+    return Limits(
+        checks.number("tol", method.tol),
+        None if max_iter is None else checks.whole_number("max_iter", max_iter),
+        math.inf
+        if time_limit in (None, math.inf)
+        else checks.number("time_limit", time_limit, zero=True),
+        progress,
+        shows_weights=shows_weights,
+        is_watched=shows_weights or checks.flag("history", method.history),
+    )
+
+
+def _copies(problem: HostProblem, solver: Any) -> float:
+    if solver == "interior_point":
+        return INTERIOR_COPIES
+    compact = isinstance(problem.features, HostSparse) and problem.penalty.is_elastic
+    if not (problem.loss.has_sparse_dual and compact) or problem.unpenalized:
+        return DENSE_COPIES
+    return min(SPARSE_CLASSES / problem.num_classes, 1)
+
+
+@functools.cache
+def _warn_of_missing_kernel() -> None:
+    warnings.warn(
+        "hingejax is running without its C++ kernel, so fits are many times slower. For the speed, "
+        "install a C++ compiler (GCC 11 or Clang 14, or later) and then reinstall hingejax, with "
+        "pip's --no-cache-dir; and leave HINGEJAX_NO_KERNEL unset.",
+        RuntimeWarning,
+        stacklevel=7,
+    )

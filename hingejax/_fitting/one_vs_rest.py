@@ -1,0 +1,310 @@
+"""Each class against the rest: binary problems that share their features, and nothing else.
+
+Their objectives add up. The gap is the worst class's, so no rare class hides behind a common one.
+Under a smooth loss, one sweep serves all the classes at once. Where that is too large or proves
+slow, each class has a fit of its own.
+"""
+
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from hingejax._cpu import choice
+from hingejax._fitting import checks
+from hingejax._fitting.arguments import Method
+from hingejax._fitting.continuation import SHARED_BYTES, side_by_side
+from hingejax._fitting.fitter import DENSE_COPIES, SPARSE_CLASSES, Fitter, runs_on_host
+from hingejax._fitting.run import PROGRESS_SECONDS, Limits, complement
+from hingejax._problem import memory
+from hingejax._problem.host_matrices import dense
+from hingejax._problem.host_problem import HostProblem
+from hingejax._problem.solution import Progress, Solution, Status, held, with_fields
+from hingejax.losses.binary import by_class
+
+# Of `tol`, that the sum is fitted to. Few classes are then left that need a fit of their own.
+SHARED_MARGIN = 0.5
+
+
+def fitter_for(problem: HostProblem, method: Method, device: Any = None) -> Fitter:
+    return (OneVsRestFitter if problem.loss.each_class else Fitter)(problem, method, device)
+
+
+def independent_problems(problem: HostProblem) -> Iterator[HostProblem]:
+    if problem.loss.each_class:
+        return (_binary_problem(problem, k) for k in _solved_classes(problem))
+    return iter([problem])
+
+
+def _is_mirrored(problem: HostProblem) -> bool:
+    """Of two classes, the first's problem is the second's with every sign changed."""
+    return (
+        problem.num_classes == 2
+        and problem.loss.per_class
+        and problem.offset is None
+        and problem.penalty.is_elastic
+    )
+
+
+def _solved_classes(problem: HostProblem) -> range:
+    return range(_is_mirrored(problem), problem.num_classes)
+
+
+def _binary_problem(problem: HostProblem, k: int) -> HostProblem:
+    labels = problem.labels == k if problem.loss.per_class else _column(problem.labels, k)[:, 0]
+    binary = replace(
+        problem,
+        labels=1.0 * labels,
+        loss=problem.loss.each_class,
+        num_classes=1,
+        offset=None if problem.offset is None else problem.offset[:, k : k + 1],
+    )
+    vars(binary)["moments"] = problem.moments  # cached, and the same for every class
+    return binary
+
+
+def _suits_one_fit(problem: HostProblem, method: Method, device: Any) -> bool:
+    needed = 8 * DENSE_COPIES * sum(problem.features.shape) * problem.num_classes
+    fits = needed <= min(SHARED_BYTES, memory.limit())
+    is_free_to = (
+        method.solver == "auto"
+        and choice.suits(problem, "auto")
+        and runs_on_host(problem, method, device)
+    )
+    return fits and is_free_to and choice.suits_sweeps_together(problem)
+
+
+def _by_class(problem: HostProblem, C: float, found: Solution) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's own objective and bound, at a solution of them all."""
+    binary, penalty = problem.loss.each_class, problem.penalty
+    weights, residual = (
+        problem.stacked(found.weights, found.intercept),
+        complement(problem, found.dual),
+    )
+    objectives = problem.total_of(
+        lambda S, y: by_class(S, y, binary.value), problem.scores(weights)
+    )
+    bounds = problem.total_of(lambda R, y: by_class(R, y, binary.dual_value), residual)
+    if not penalty.is_norm:
+        bounds = bounds - C * penalty.conjugate_terms(problem.correlation(residual) / C).sum(axis=0)
+    return objectives + C * penalty.terms(weights).sum(axis=0), bounds
+
+
+class _Columns:
+    """A warm start, of which each class takes its part when its turn comes."""
+
+    def __init__(self, weights: Any, intercept: np.ndarray, dual: Any) -> None:
+        self.intercept = intercept
+        self.weights, self.dual = (
+            part.tocsc() if scipy.sparse.issparse(part) else part for part in (weights, dual)
+        )
+
+    def of(self, k: int) -> tuple:
+        dual = None if self.dual is None else _column(self.dual, k)
+        return _column(self.weights, k), self.intercept[k : k + 1], dual
+
+
+class OneVsRestFitter(Fitter):
+    """A class's own fitter lasts for one fit, since its solver may hold a copy of the features."""
+
+    def __init__(self, problem: HostProblem, method: Method, device: Any = None) -> None:
+        self.problem, self.method, self.device = problem, method, device
+        self.classes = _solved_classes(problem)
+        first = Fitter(_binary_problem(problem, self.classes[0]), method, device)
+        self.limits = first.limits
+        # Only log loss has a dense dual.
+        is_dense = problem.loss.each_class.structure.entropy
+        self.copies = 4 if is_dense else min(SPARSE_CLASSES / problem.num_classes, 1)
+        checks.size(problem.features.shape, problem.num_classes, self.copies)
+        self._together = None
+        if _suits_one_fit(problem, method, device):
+            # `sparsest` works on one class at a time.
+            self._together = Fitter(problem, replace(method, sparsest=False), device)
+            self.copies, self._sweeps = DENSE_COPIES, choice.sweeps_together(problem, first.problem)
+
+    def _fitter(self, k: int) -> Fitter:
+        return Fitter(_binary_problem(self.problem, k), self.method, self.device)
+
+    def start_at(self, weights: Any, intercept: np.ndarray, dual: Any) -> Any:
+        return weights, intercept, dual
+
+    def _fit(self, C: float, start: Any, began: float, limits: Limits, certify: bool) -> Solution:
+        if not self._together:
+            return self._fit_apart(C, start and _Columns(*start), began, limits, certify)
+        allowed = sys.maxsize if limits.max_iter is None else limits.max_iter
+        budget = limits._replace(
+            max_iter=min(allowed, self._sweeps), tol=SHARED_MARGIN * limits.tol
+        )
+        start = start and self._together.start_at(*start)
+        found = self._together._fit(C, start, began, budget, certify)
+        objectives, bounds = _by_class(self.problem, C, found)
+        gaps = abs(objectives - bounds) / np.maximum(objectives, self._floors)
+        is_done = (gaps <= limits.tol) & (not self.method.sparsest)
+        if is_done.all():
+            return with_fields(found, gap=float(gaps.max()), status=Status.CONVERGED)
+        if limits.max_iter is not None:
+            limits = limits._replace(max_iter=max(allowed - found.iterations, 0))
+        start = _Columns(held(found, "weights"), found.intercept, held(found, "dual"))
+        done = {
+            k: Solution(*start.of(k), objectives[k], gaps[k], Status.CONVERGED, 0)
+            for k in np.flatnonzero(is_done).tolist()
+        }
+        return self._fit_apart(
+            C, start, began, limits, True, with_fields(found, gap=float(gaps.max())), done
+        )
+
+    def _fit_apart(
+        self,
+        C: float,
+        start: _Columns | None,
+        began: float,
+        limits: Limits,
+        certify: bool,
+        so_far: Solution | None = None,
+        done: dict[int, Solution] | None = None,
+    ) -> Solution:
+        first = self._fitter(self.classes[0])
+        first.limits = limits
+        tally = _Tally(self, limits.progress, began, so_far) if limits.progress else None
+
+        def fit_class(k: int, limits: Limits) -> Solution:
+            if tally:
+                limits = limits._replace(progress=lambda progress: tally.update(k, progress))
+            if (found := (done or {}).get(k)) is None:
+                fitter = first if k == self.classes[0] else self._fitter(k)
+                if _intercept_suffices(fitter.problem):
+                    limits = limits._replace(max_iter=0)
+                found = fitter._fit(
+                    C, start and fitter.start_at(*start.of(k)), began, limits, certify
+                )
+            elif tally:
+                tally.update(
+                    k,
+                    Progress(
+                        C,
+                        0,
+                        found.objective,
+                        found.gap,
+                        0.0,
+                        found.weights[: None if limits.shows_weights else 0],
+                    ),
+                )
+            return with_fields(found, weights=_entries(found.weights), dual=_entries(found.dual))
+
+        solution = self._joined(side_by_side(first, fit_class, self.classes), limits.tol)
+        if so_far:
+            solution = with_fields(solution, iterations=so_far.iterations + solution.iterations)
+        if tally:
+            numbers = solution.iterations, solution.objective, solution.gap
+            weights = solution.sparse_weights[: None if self.limits.shows_weights else 0]
+            tally.report(C, *numbers, weights.toarray())
+        return solution
+
+    @cached_property
+    def empty_objectives(self) -> np.ndarray:
+        return np.array([part.empty_model()[1] for part in independent_problems(self.problem)])
+
+    @cached_property
+    def _floors(self) -> Any:
+        """Of the classes' denominators. Only unpenalized features let an objective fall so far."""
+        if not self.problem.unpenalized:
+            return 1e-300
+        pairs = zip(independent_problems(self.problem), self.empty_objectives, strict=True)
+        return np.array([part.floors(empty)[0] for part, empty in pairs])
+
+    def totals(self, objectives: np.ndarray, gaps: np.ndarray) -> tuple[float, float]:
+        """The objective of the whole, and the worst class's gap."""
+        return float(objectives.sum() * (1 + _is_mirrored(self.problem))), float(gaps.max())
+
+    def _joined(self, parts: list[Solution], tol: float) -> Solution:
+        objective, gap = self.totals(*np.array([(p.objective, p.gap) for p in parts]).T)
+        furthest = max(parts, key=lambda part: part.gap)
+        status = Status.CONVERGED if gap <= tol else Status(furthest.status or Status.STALLED)
+        examples, features = self.problem.features.shape
+        weights = _stacked([part.weights for part in parts], features - self.problem.has_intercept)
+        intercept = np.concatenate([part.intercept for part in parts])
+        dual = _stacked([part.dual for part in parts], examples)
+        if _is_mirrored(self.problem):
+            weights, intercept = _mirrored(dense(weights)), _mirrored(intercept)
+            dual = np.hstack([1 - dense(dual), dense(dual)])
+        iterations = max(part.iterations for part in parts)
+        return Solution(
+            weights, intercept, dual, objective, gap, status, iterations, *_names(parts)
+        )
+
+
+def _intercept_suffices(problem: HostProblem) -> bool:
+    """For a class that no example has, or all do. Log loss has no optimum then, to search for."""
+    return problem.has_intercept and not np.ptp(problem.labels[problem.example_weights > 0])
+
+
+class _Tally:
+    """Adds up the classes' progress. A class that has yet to begin has the empty model."""
+
+    def __init__(
+        self, fitter: OneVsRestFitter, listener: Any, began: float, so_far: Solution | None
+    ) -> None:
+        self._fitter, self._listener, self._began, self._so_far = fitter, listener, began, so_far
+        problem, count = fitter.problem, len(fitter.classes)
+        self._objectives, self._gaps = fitter.empty_objectives.copy(), np.ones(count)
+        features = problem.weights_shape[0] - problem.has_intercept
+        self._weights = np.zeros((features if fitter.limits.shows_weights else 0, count))
+        self._iterations, self._due, self._lock = 0, 0.0, threading.Lock()
+
+    def update(self, k: int, now: Progress) -> None:
+        with self._lock:
+            index, weights = self._fitter.classes.index(k), now.weights
+            self._objectives[index], self._gaps[index] = now.objective, now.gap
+            if weights.size:
+                self._weights[:, [index]] = weights
+            self._iterations = max(self._iterations, now.iterations)
+            if time.monotonic() >= self._due:
+                self.report(now.C, *self._best())
+
+    def _best(self) -> tuple[int, float, float, np.ndarray]:
+        objective, gap = self._fitter.totals(self._objectives, self._gaps)
+        iterations = self._iterations + (self._so_far.iterations if self._so_far else 0)
+        if self._so_far and self._so_far.gap < gap:
+            weights = self._so_far.weights[: len(self._weights)]
+            return iterations, self._so_far.objective, self._so_far.gap, weights
+        whole = _mirrored if _is_mirrored(self._fitter.problem) else np.copy
+        return iterations, objective, gap, whole(self._weights)
+
+    def report(self, C: float, iterations: int, objective: float, gap: float, weights: Any) -> None:
+        seconds = time.monotonic() - self._began
+        self._listener(Progress(C, iterations, objective, gap, seconds, weights))
+        self._due = time.monotonic() + PROGRESS_SECONDS
+
+
+def _names(parts: Sequence[Solution]) -> tuple[str, str]:
+    """Of the solvers that ran, and of their back end."""
+    names = dict.fromkeys(name for part in parts for name in part.solver.split(", ") if name)
+    return ", ".join(names), max(part.backend for part in parts)
+
+
+def _mirrored(values: np.ndarray) -> np.ndarray:
+    return np.hstack([0 - values, values])
+
+
+def _column(matrix: Any, k: int) -> np.ndarray:
+    """Of a dense or a CSC array."""
+    return np.array(dense(matrix[:, k : k + 1]))
+
+
+def _entries(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.flatnonzero(column)
+    return column[rows, 0], rows.astype(np.int32)
+
+
+def _stacked(columns: Sequence[tuple[np.ndarray, np.ndarray]], rows: int) -> Any:
+    """Sparse, if most of it is zero."""
+    starts = np.cumsum([0, *(len(values) for values, _ in columns)])
+    parts = map(np.concatenate, zip(*columns, strict=True))
+    matrix = scipy.sparse.csc_array((*parts, starts), shape=(rows, len(columns)))
+    return matrix.tocsr() if 4 * matrix.nnz < rows * len(columns) else matrix.toarray(order="C")

@@ -1,0 +1,178 @@
+"""The driver's loop on the host: when to certify, the limits, progress and the solution."""
+
+import functools
+import math
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from hingejax._base.arrays import loaded_jax
+from hingejax._problem import faults, threads
+from hingejax._problem.host_matrices import dense
+from hingejax._problem.host_problem import HostProblem
+from hingejax._problem.problem import Problem
+from hingejax._problem.solution import Progress, Solution, Status
+from hingejax.solvers.driver import Proposal, Record, Report, Solver, Start, built
+
+# A proposal that is unlikely to end the run is certified only after this many certificates' work,
+# or after the second many if someone is watching the weights.
+CERTIFY_EVERY, CERTIFY_WATCHED = 20, 1
+PROGRESS_SECONDS = 0.2  # within a round, between calls of `progress`
+
+
+class WithoutWeights(functools.partial):
+    """A `progress` function that does not read the weights, which so need not be made dense."""
+
+
+class Limits(NamedTuple):
+    tol: float
+    max_iter: int | None
+    time_limit: float
+    progress: Callable[[Progress], None] | None
+    check: Callable[[], None] = lambda: None  # called as often, to raise if the fit is not wanted
+    shows_weights: bool = False
+    is_watched: bool = False  # whether someone wants more certificates than the fit needs
+
+
+class Run:
+    """One fit. The problem may be a HostProblem, or one on a device, whose formulas JAX runs."""
+
+    def __init__(self, problem: Problem, C: float, solver: Solver, limits: Limits, began: float):
+        self.problem, self.C, self.solver, self.limits = problem, C, solver, limits
+        self.max_iter = solver.max_iter if limits.max_iter is None else limits.max_iter
+        self.began = self.reported = began
+        self.shown = None, np.empty((0, 0))  # the weights last reported: as held, and dense
+        self.deadline = began + limits.time_limit
+        weights, objective = self._formula("empty_model")()
+        floors = map(float, self._formula("floors")(objective))
+        self.record = Record(weights, float(objective), None, 0.0, *floors)
+        # The guess at the gap, and the work done since, when a proposal was last certified.
+        self.last_guess, self.work, self.exhausted = math.inf, 0.0, False
+        scores = math.prod(problem.scores_shape)
+        self.certificate_work = 3e5 + 30 * scores + problem.features.entries * problem.num_classes
+
+    def _formula(self, name: str) -> Callable[..., Any]:
+        if isinstance(self.problem, HostProblem):
+            return getattr(self.problem, name)
+        return lambda *args: loaded_jax().jit(getattr(Problem, name))(self.problem, *args)
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() >= self.deadline
+
+    @property
+    def unfinished(self) -> bool:
+        within_limits = self.record.unfinished(self.solver, self.limits.tol, self.max_iter)
+        return within_limits and not (self.out_of_time or self.exhausted)
+
+    def complete(self, start: Start) -> Solution:
+        state = self.solver.init(self.problem, self.C, start) if self.unfinished else None
+        del start
+        while self.unfinished:
+            budget = self.max_iter - self.record.iterations
+            report = Report(self.C, self.limits.tol, self.record.objective, budget, self.record.gap)
+            if isinstance(self.problem, HostProblem):
+                report = report._replace(must_stop=self._must_stop)
+            with threads.between_parts(self._must_stop):
+                state, proposal = self.solver.step(self.problem, state, report)
+                self._offer(proposal)
+            del proposal
+        names = dict.fromkeys(self.solver.names(state))
+        del state
+        self._refuse_faults()
+        return self._solution(", ".join(names))
+
+    def _offer(self, proposal: Proposal) -> None:
+        iterations = self.record.iterations + int(proposal.iterations)
+        self.record = self.record._replace(iterations=iterations)
+        self.work, self.exhausted = self.work + float(proposal.work), bool(proposal.exhausted)
+        guess = float(proposal.gap)
+        hopeful = guess <= min(self.limits.tol, 0.8 * self.last_guess)
+        wait = (
+            CERTIFY_WATCHED if self.limits.is_watched else CERTIFY_EVERY
+        ) * self.certificate_work
+        if hopeful or proposal.has_bound or self.work > wait or not self.unfinished:
+            self.certify(
+                built(proposal.weights), proposal.residual, proposal.has_bound is not False
+            )
+            # A guess that was tiny by chance must not put off the next certificate.
+            self.last_guess = max(guess, self.limits.tol / 10) if hopeful else math.inf
+            self.work = 0.0
+        self._report()
+
+    def certify(self, weights: Any, residual: Any, with_bound: bool = True) -> None:
+        objective = self._formula("primal")(weights, self.C)
+        self.record = self.record.with_weights(weights, float(objective))
+        if self.record.residual is None or (with_bound and self.record.gap > self.limits.tol):
+            bound, residual = self._formula("dual")(built(residual), weights, self.C)
+            self.record = self.record.with_bound(float(bound), residual)
+        if self.record.disproved:
+            self._refuse_faults()
+            raise ValueError(
+                f"the bound {self.record.bound:.9g} exceeds the objective "
+                f"{self.record.objective:.9g}, which disproves the certificate: a loss of your own "
+                "must be convex, and a penalty's conjugate or dual_norm must match its value"
+            )
+
+    def _refuse_faults(self) -> None:
+        if faults.are_possible(self.problem) and (best := self.record).residual is not None:
+            find = loaded_jax().jit(faults.find)
+            faults.refuse(find(self.problem, best.weights, best.residual, self.C))
+
+    def _must_stop(self) -> bool:
+        if time.monotonic() > self.reported + PROGRESS_SECONDS:
+            self._report()
+        return self.out_of_time
+
+    def _report(self) -> None:
+        self.reported, best = time.monotonic(), self.record
+        self.limits.check()
+        if not self.limits.progress:
+            return
+        if self.limits.shows_weights and self.shown[0] is not best.weights:
+            self.shown = best.weights, dense(self._split(best.weights)[0])
+        numbers = self.C, best.iterations, best.objective, best.gap, self.reported - self.began
+        self.limits.progress(Progress(*numbers, self.shown[1]))
+
+    def _split(self, weights: Any) -> tuple[Any, np.ndarray]:
+        """The weights proper, and the intercept."""
+        weights = weights if scipy.sparse.issparse(weights) else np.asarray(weights)
+        if self.problem.has_intercept:
+            return weights[:-1], np.array(dense(weights[-1:])[0])
+        return weights, np.zeros(weights.shape[1])
+
+    def _solution(self, solver: str) -> Solution:
+        problem, best = self.problem, self.record
+        otherwise = Status.TIME_LIMIT if self.out_of_time else Status.STALLED
+        status = Status(best.status(problem, self.limits.tol, self.max_iter, otherwise))
+        weights, intercept = self._split(best.weights)
+        if isinstance(weights, np.ndarray) and not weights.flags.writeable:  # JAX lends it
+            weights = weights.copy()
+        dual = complement(problem, best.residual, in_place=True)
+        backend = "kernel" if isinstance(problem, HostProblem) else "jax"
+        return Solution(
+            weights,
+            intercept,
+            dual,
+            best.objective,
+            best.gap,
+            status,
+            best.iterations,
+            solver,
+            backend,
+        )
+
+
+def complement(problem: Problem, part: Any, in_place: bool = False) -> Any:
+    """`Y - part`: the dual from the residual, or the reverse. `None` stands for zero."""
+    labels, (examples, classes) = np.asarray(problem.labels), problem.scores_shape
+    if problem.loss.per_class and (part is None or scipy.sparse.issparse(part)):
+        parts = np.ones(examples), labels, np.arange(examples + 1, dtype=np.int32)
+        targets = scipy.sparse.csr_array(parts, shape=(examples, classes))
+        return targets if part is None else targets - part
+    part = np.zeros((examples, classes)) if part is None else np.asarray(dense(part))
+    out = part if in_place and part.flags.writeable else np.empty(part.shape)
+    return np.subtract(problem.loss.targets(labels, classes), part, out=out)

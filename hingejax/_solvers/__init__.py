@@ -1,1 +1,0 @@
-"""The driver, the choice of method, and the methods."""

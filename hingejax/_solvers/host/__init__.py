@@ -1,1 +1,0 @@
-"""Methods that run on the kernel and NumPy, and compile nothing."""

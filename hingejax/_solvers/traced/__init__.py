@@ -1,1 +1,0 @@
-"""Methods in JAX, which work under `jit` and `vmap`, on any device and with any formula."""

@@ -1,0 +1,359 @@
+"""The augmented Lagrangian method, with semismooth Newton steps and the breakpoint line search.
+
+Problem: any convex loss with any convex penalty. It needs only their proxes.
+
+With estimates `R` of the residual and `U` of the penalty's subgradient, we minimize
+
+    envelope of the loss at (X W - R / sigma)  +  envelope of the penalty at (W + U / rho)
+
+over `W`. A Moreau envelope rounds each kink, over a width of `1 / sigma`, so Newton's method
+applies, with the derivative of the prox for a Hessian. Then `R` and `U` become the envelopes' own
+slopes, `sigma` and `rho` grow, and we repeat. A part that has no kinks needs no envelope, so on a
+smooth problem this is plain Newton. The weights that we propose are the penalty's prox, whose zeros
+are exact.
+
+Along a line, a kink's envelope has a slope that climbs one stair of known width. So the slopes and
+heights at the two ends of a bracket give every breakpoint within it, and the exact step.
+
+Source: Li, Sun and Toh, "A highly efficient semismooth Newton augmented Lagrangian method for
+solving Lasso problems" (2018); Hermans, Themelis and Patrinos, "QPALM" (2019).
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.linalg import cho_solve
+from jax.scipy.sparse.linalg import cg
+
+from hingejax._base.arrays import select
+from hingejax._base.shapes import Array, PerFeature, Scalar, Scores, Weights
+from hingejax._problem import envelopes, faults
+from hingejax._problem.problem import Problem
+from hingejax.solvers.driver import Proposal, Report, Solver, Start
+from hingejax.solvers.line_search import Derivative
+
+GROWTH = 5.0  # of sigma, after a subproblem that was solved in few steps
+FEW_STEPS, MOST_STEPS = 6, 40  # of Newton's method, in one subproblem
+STIFFEST = 1e8  # sigma over the loss's own scale. Past it, rounding spoils `R`.
+WARM_STIFFNESS = 30.0  # the same, at a warm start
+# Of sigma, for the penalty. Its kinks are few beside the loss's, and may be rounded more widely.
+PENALTY_SHARE = 0.01
+SOLVED = 0.01  # A subproblem is, when it has this share of the multipliers' move left to gain.
+MOST_BRACKETS = 12
+FLAT_ENOUGH = 0.01  # of the first slope along a line, where the pieces are not linear
+LEAST_DAMPING = 1e-13
+MOST_FACTORIZED = 2e10  # operations in forming a Hessian; beyond, conjugate gradients solve
+MOST_PRODUCTS = 500  # of conjugate gradients, in a step
+
+
+class Side(NamedTuple):
+    """An envelope at a point: its height for each example or term, its slope, and the prox."""
+
+    height: Array
+    slope: Array
+    point: Array
+
+
+class Subproblem(NamedTuple):
+    problem: Problem
+    C: Any
+    residual: Scores
+    subgradient: Weights
+    sigma: Scalar
+    scale: PerFeature
+
+    @property
+    def steps(self) -> tuple[Scalar, PerFeature]:
+        return 1 / self.sigma, 1 / (PENALTY_SHARE * self.sigma * self.scale)
+
+    def loss(self, scores: Scores) -> Side:
+        loss, labels, step = self.problem.loss, self.problem.labels, self.steps[0]
+        if loss.smooth:
+            point, height, slope = envelopes.tangent_at(loss, scores, labels)
+            return Side(height, slope, point)
+        point, height, slope = envelopes.tangent_near(
+            loss, scores - step * self.residual, labels, step
+        )
+        return Side(height + step / 2 * jnp.sum(slope**2, axis=1), slope, point)
+
+    def penalty(self, weights: Weights) -> Side:
+        penalty, step = self.problem.penalty, self.steps[1]
+        if penalty.smooth:
+            slope = self.C * penalty.curvature * weights
+            return Side(slope * weights / 2, slope, weights)
+        point = penalty.prox(weights + step * self.subgradient, self.C * step)
+        slope = self.subgradient + (weights - point) / step
+        terms = penalty.terms(point)
+        if not penalty.is_separable:
+            return Side(self.C * terms + jnp.sum(step * slope**2) / 2, slope, point)
+        terms = jnp.pad(terms, ((0, int(penalty.skips_last)), (0, 0)))
+        return Side(self.C * terms + _by_term(step * slope**2, terms) / 2, slope, point)
+
+    def gradient(self, loss: Side, penalty: Side) -> Weights:
+        return self.problem.correlation(loss.slope) + penalty.slope
+
+    def linearized(
+        self, weights: Weights
+    ) -> tuple[Side, Side, Callable[..., Any], Callable[..., Any]]:
+        """Both sides, and how each one's slope follows its argument."""
+        loss, of_loss = jax.linearize(self.loss, self.problem.scores(weights))
+        penalty, of_penalty = jax.linearize(self.penalty, weights)
+        return (
+            loss,
+            penalty,
+            lambda change: jnp.nan_to_num(of_loss(change).slope),
+            lambda change: jnp.nan_to_num(of_penalty(change).slope),
+        )
+
+
+class State(NamedTuple):
+    weights: Weights
+    residual: Scores
+    subgradient: Weights
+    sigma: Scalar
+    scale: PerFeature
+    damping: Scalar  # Levenberg and Marquardt's, for directions in which no kink is near
+    steps: Any  # in this subproblem
+
+
+@dataclass(frozen=True)
+class AugmentedLagrangian(Solver):
+    name = "augmented_lagrangian"
+    max_iter = 3_000
+    patience = 60
+    horizon = 1.0
+
+    def refusal(self, problem: Problem) -> str | None:
+        has_envelope = problem.loss.smooth or problem.loss.prox or problem.num_classes == 1
+        return None if has_envelope else "a loss of several scores that has kinks needs its prox"
+
+    def init(self, problem: Problem, C: Any, start: Start) -> State:
+        weights = problem.empty_model()[0] if start.weights is None else start.weights
+        residual, subgradient = jnp.zeros(problem.scores_shape), jnp.zeros(problem.weights_shape)
+        own = problem.residual_of(problem.scores(weights))
+        sigma = stiffness_scale(problem, own, problem.primal(weights, C))
+        if start.residual is not None:
+            residual, subgradient = start.residual, problem.correlation(start.residual)
+            sigma *= WARM_STIFFNESS
+        scale = problem.penalty.metric(column_scale(problem))
+        return State(
+            weights, residual, subgradient, sigma, scale, jnp.asarray(1e-4), jnp.asarray(0)
+        )
+
+    def step(self, problem: Problem, state: State, report: Report) -> tuple[State, Proposal]:
+        sub = Subproblem(
+            problem, report.C, state.residual, state.subgradient, state.sigma, state.scale
+        )
+        loss, penalty, *responses = sub.linearized(state.weights)
+        gradient, ridge = sub.gradient(loss, penalty), state.damping * state.sigma * state.scale
+        direction = -newton_solver(problem, *responses, ridge, accuracy=0.02)(gradient)
+        is_sound = jnp.isfinite(direction).all() & (jnp.vdot(gradient, direction) <= 0)
+        direction = jnp.where(is_sound, direction, 0)
+        length, loss, penalty = search(sub, state.weights, direction, loss, penalty)
+
+        # A short step means that the Hessian missed kinks that were near.
+        factor = jnp.where(
+            is_sound, jnp.where(length > 0.5, 0.1, jnp.where(length < 0.1, 4, 1)), 100
+        )
+        damping = jnp.clip(state.damping * factor, LEAST_DAMPING, 1e3)
+        state = state._replace(
+            weights=state.weights + length * direction, damping=damping, steps=state.steps + 1
+        )
+        moved = jnp.sum(sub.steps[1] * (penalty.slope - state.subgradient) ** 2)
+        moved += sub.steps[0] * problem.total(jnp.sum((loss.slope + state.residual) ** 2, axis=1))
+        gained = -jnp.vdot(gradient, direction)
+        is_solved = is_sound & (gained <= SOLVED * moved + 1e-15 * report.objective)
+        stiffest = STIFFEST * stiffness_scale(problem, loss.slope, report.objective)
+        sigma = state.sigma * jnp.where(state.steps <= FEW_STEPS, GROWTH, math.sqrt(GROWTH))
+        sigma = jnp.where(is_solved, jnp.minimum(sigma, stiffest), state.sigma / GROWTH)
+        renewed = state._replace(
+            residual=-loss.slope, subgradient=penalty.slope, sigma=sigma, steps=0 * state.steps
+        )
+        renewed = renewed._replace(
+            damping=jnp.maximum(damping * state.sigma / sigma, LEAST_DAMPING)
+        )
+        state = select(is_solved | (state.steps >= MOST_STEPS), renewed, state)
+        return state, Proposal(penalty.point, -loss.slope, 1, work=self.step_work(problem))
+
+    def step_work(self, problem: Problem) -> float:
+        return 1e5 + min(
+            _gram_work(problem) / 10, 100 * problem.features.entries * problem.num_classes
+        )
+
+
+def stiffness_scale(problem: Problem, residual: Scores, objective: Any) -> Scalar:
+    """The curvature of a quadratic loss that would have this residual and this value."""
+    scale = problem.total(jnp.sum(residual**2, axis=1)) / objective
+    return jnp.where(jnp.isfinite(scale) & (scale > 0), scale, 1.0)
+
+
+def column_scale(problem: Problem) -> PerFeature:
+    """Each column's sum of squares; about its mean, if an intercept can absorb that."""
+    squares, _ = problem.features.column_moments(problem.example_weights)
+    if problem.has_intercept:
+        sums = problem.correlation(jnp.ones((problem.scores_shape[0], 1)))
+        centred = jnp.maximum(squares - sums**2 / sums[-1], 1e-12 * squares)
+        squares = centred.at[-1].set(squares[-1])
+    return jnp.where(squares > 1e-200, squares, 1.0)
+
+
+def factorizes(problem: Problem) -> bool:
+    """With more weights than scores, a smooth problem's Hessian takes few products to invert."""
+    is_wide = (
+        problem.loss.smooth
+        and problem.penalty.smooth
+        and problem.features.shape[0] < problem.features.shape[1]
+    )
+    return _gram_work(problem) <= MOST_FACTORIZED and not is_wide
+
+
+def _gram_work(problem: Problem) -> float:
+    weights = math.prod(problem.weights_shape)
+    return (problem.scores_shape[0] + weights / 3) * weights**2
+
+
+def newton_solver(
+    problem: Problem,
+    of_loss: Callable[..., Any],
+    of_penalty: Callable[..., Any],
+    ridge: Array,
+    accuracy: float,
+) -> Callable[[Weights], Weights]:
+    """Solves with `X^T H X + B + ridge`, given the products by `H` and by `B`."""
+    (features, classes), matrix = problem.weights_shape, problem.features
+    ridge = jnp.broadcast_to(ridge, problem.weights_shape)
+    if factorizes(problem):
+        X, size = matrix.to_dense(), features * classes
+
+        def rows_of(unit: Array) -> Array:
+            """Of one class's weights."""
+            bends = problem.example_weights[:, None] * of_loss(
+                jnp.broadcast_to(unit, problem.scores_shape)
+            )
+            return X.T @ (X[:, :, None] * bends[:, None, :]).reshape(-1, size)
+
+        hessian = (
+            matrix.total(lax.map(rows_of, jnp.eye(classes))).swapaxes(0, 1).reshape(size, size)
+        )
+        if problem.penalty.elementwise:
+            hessian += jnp.diag(of_penalty(jnp.ones_like(ridge)).ravel())
+        else:
+            hessian += jax.vmap(of_penalty)(jnp.eye(size).reshape(size, features, classes)).reshape(
+                size, size
+            )
+        factor = lax.linalg.cholesky(
+            hessian + jnp.diag(ridge.ravel() + 1e-14 * abs(hessian.diagonal()))
+        )
+        return lambda vector: cho_solve((factor, True), vector.ravel()).reshape(vector.shape)
+
+    def product(change: Weights) -> Weights:
+        return (
+            problem.correlation(of_loss(matrix.times(change))) + of_penalty(change) + ridge * change
+        )
+
+    # Random signs give the diagonals exactly where there is nothing else, and otherwise roughly.
+    signs = [
+        jnp.sign(faults.noise(shape, 0)) for shape in (problem.scores_shape, problem.weights_shape)
+    ]
+    bends = abs(jnp.mean(signs[0] * of_loss(signs[0]), axis=1, keepdims=True))
+    diagonal = matrix.map(jnp.square).transposed_times(bends, problem.example_weights)
+    diagonal += abs(signs[1] * of_penalty(signs[1])) + ridge
+    most = MOST_PRODUCTS if accuracy > 1e-3 else 20 * MOST_PRODUCTS
+    # In these units the residual that ends the iteration is one that the preconditioner sees.
+    unit = lax.rsqrt(diagonal + 1e-300)
+    return lambda vector: (
+        unit * cg(lambda x: unit * product(unit * x), unit * vector, tol=accuracy, maxiter=most)[0]
+    )
+
+
+class _End(NamedTuple):
+    """Of a bracket on the line."""
+
+    length: Scalar
+    loss: Side
+    penalty: Side
+    slope: Scalar
+
+
+def search(
+    sub: Subproblem, weights: Weights, direction: Weights, loss: Side, penalty: Side
+) -> tuple[Scalar, Side, Side]:
+    """The best length up to 1, with both sides there. One bracket does, if no term has two kinks in it."""
+    problem, devices = sub.problem, sub.problem.features
+    scores, change = problem.scores(weights), devices.times(direction)
+    counts, steps = problem.example_weights, sub.steps
+
+    def end(length: Any, loss: Side, penalty: Side) -> _End:
+        slope = problem.total(jnp.sum(loss.slope * change, axis=1)) + jnp.vdot(
+            penalty.slope, direction
+        )
+        return _End(length, loss, penalty, jnp.where(jnp.isfinite(slope), slope, jnp.inf))
+
+    def narrowed(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        low, high, _, length, count = carry
+        tried = end(
+            length, sub.loss(scores + length * change), sub.penalty(weights + length * direction)
+        )
+        is_short = (tried.slope < 0) & (count > 0)
+        low, high = select(is_short, (tried, high), (low, tried))
+        is_done = abs(tried.slope) <= -FLAT_ENOUGH * first.slope
+        is_done |= (tried.slope <= 0) & (count == 0)
+        span = high.length - low.length
+        of_loss = _stairs(
+            low.loss, high.loss, change, span, None if problem.loss.smooth else steps[0], counts
+        )
+        of_penalty = _stairs(
+            low.penalty,
+            high.penalty,
+            direction,
+            span,
+            None if problem.penalty.smooth else steps[1],
+            1 / devices.total(1),
+        )
+        ahead = of_loss.plus(of_penalty).first_zero(span, devices)
+        # Where the pieces are far from linear, as an exponential is, the model may creep.
+        is_plain = (ahead > 0) & (ahead < span) & (count % 3 != 2)
+        length = low.length + jnp.where(
+            is_plain, ahead, span / jnp.where(jnp.isfinite(high.slope), 2, 30)
+        )
+        return low, high, tried, length, jnp.where(is_done, MOST_BRACKETS + 1, count + 1)
+
+    first = end(jnp.zeros(()), loss, penalty)
+    start = first, first, first, jnp.ones(()), 0
+    low, _, tried, _, count = lax.while_loop(
+        lambda carry: carry[-1] < MOST_BRACKETS, narrowed, start
+    )
+    return select(count > MOST_BRACKETS, tried, low)[:3]
+
+
+def _stairs(
+    low: Side, high: Side, change: Array, span: Scalar, step: Any, counts: Any
+) -> Derivative:
+    """One stair for each term, placed so that the area under it is the term's rise in height."""
+    first, rise = _by_term(low.slope * change, low.height), high.slope - low.slope
+    jumps = _by_term(rise * change, low.height)
+    base = jnp.sum(counts * first)
+    if step is None:
+        return Derivative(
+            base, jnp.sum(counts * jumps) / span, jnp.zeros(0), jnp.zeros(0), jnp.zeros(0)
+        )
+    widths = jnp.where(
+        jumps > 0, jnp.minimum(_by_term(step * rise**2, low.height) / jumps, span), 0
+    )
+    starts = span - widths / 2 - (high.height - low.height - span * first) / jumps
+    starts = jnp.where(jumps > 0, jnp.clip(jnp.nan_to_num(starts), 0, span - widths), 0)
+    return Derivative(
+        base, 0.0, starts.ravel(), (counts * jnp.maximum(jumps, 0)).ravel(), widths.ravel()
+    )
+
+
+def _by_term(entries: Array, terms: Array) -> Array:
+    """Sums the entries that belong to one term: none, a row, or all."""
+    if jnp.ndim(terms) == 0:
+        return entries.sum()
+    return entries if entries.shape == terms.shape else entries.sum(axis=1).reshape(terms.shape)

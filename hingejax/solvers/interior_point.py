@@ -1,0 +1,286 @@
+"""Mehrotra's predictor-corrector method, for problems with few weights.
+
+Problem: hinge or log loss with L1, L2 or both. The optimality conditions are
+
+    scores + margin * (1 - Y) - entropy * log A + s = a constant for each example
+    G = curvature * W + U,   W = p - q
+    A s = p (threshold - U) = q (threshold + U) = mu,   with every factor positive
+
+at `mu = 0`. Newton's method follows them as `mu` falls. It takes some tens of iterations whatever
+the scale of the features, which is why it reaches tolerances that first-order methods cannot;
+each factorizes a matrix of weights by weights, which is why it is for small problems only.
+
+Source: Mehrotra, "On the implementation of a primal-dual interior point method" (1992).
+
+`System` holds the method, for NumPy and JAX alike. The end of this file adds JAX's linear algebra,
+and `_cpu/finishing.py` the host's.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hingejax._base.arrays import loaded_jax, repeat, select
+from hingejax._base.shapes import Array, Scalar, Scores, Weights
+from hingejax._problem import memory
+from hingejax._problem.problem import Problem
+from hingejax.losses.multiclass import on_simplex
+from hingejax.losses.record import one_hot
+from hingejax.solvers.driver import Proposal, Report, Solver, Start
+
+MAX_WEIGHTS = 10_000
+
+
+class InteriorPointSolver(Solver):
+    name = "interior_point"
+    max_iter = 300
+    patience = 25
+    horizon = 0.0
+
+    def refusal(self, problem: Problem) -> str | None:
+        if not (problem.loss.on_simplex and problem.penalty.is_elastic):
+            return "it takes hinge or log loss with an L1, L2 or elastic net penalty"
+        if problem.offset is not None or not problem.penalty.in_kernel:
+            return "it takes no offset, and one strength for each feature"
+        if math.prod(problem.weights_shape) > MAX_WEIGHTS:
+            return f"it takes at most {MAX_WEIGHTS:,} weights"
+        return None
+
+
+class Point(NamedTuple):
+    """The complementary pairs are `dual` with `slack`, and `parts` with `room`."""
+
+    weights: Array  # one for each unknown
+    dual: Scores
+    slack: Scores
+    parts: Array  # p and q, as two rows
+    room: Array  # threshold - U and threshold + U
+
+
+class State(NamedTuple):
+    point: Point
+    complementarity: Scalar  # the sum of the products, which the gap follows
+    ridge: Scalar  # the share of the diagonal that is added to keep the matrix definite
+
+
+class System:
+    """The conditions above, for one C. With one score, a first class has the score zero."""
+
+    def __init__(self, problem: Problem, C: Any) -> None:
+        self.problem, self.xp, self.classes = problem, problem.xp, max(problem.num_classes, 2)
+        self.threshold = self.unknowns(C * problem.penalty.threshold)
+        self.curvature = self.unknowns(C * problem.penalty.curvature)
+        self.kinked, self.targets = (
+            self.threshold > 0,
+            one_hot(problem.labels, self.classes),
+        )
+        # An example with no weight stays where it starts, or it would only shorten the steps.
+        self.in_play = (problem.example_weights > 0)[:, None]
+        self.examples = problem.features.total(self.in_play.sum())
+        self.mean_weight = problem.features.total(problem.example_weights.sum()) / self.examples
+
+    def unknowns(self, values: Any) -> Array:
+        return self.xp.broadcast_to(values, self.problem.weights_shape).ravel()
+
+    def weights(self, unknowns: Array) -> Weights:
+        return unknowns.reshape(self.problem.weights_shape)
+
+    def factorized(self, a: Scores, diagonal: Array, ridge: Scalar) -> Callable[[Array], Array]:
+        """Solves for `X^T J X + diag(diagonal)`, where `J = diag(a) - a a^T / sum(a)`."""
+        raise NotImplementedError
+
+    def scores(self, unknowns: Array) -> Scores:
+        scores = self.problem.features.times(self.weights(unknowns))
+        return scores if self.problem.num_classes > 1 else (np.array([[0.0], [1.0]]) * scores.T).T
+
+    def correlation(self, residual: Scores) -> Array:
+        return self.unknowns(self.problem.correlation(residual[:, -self.problem.num_classes :]))
+
+    def class_sum(self, values: Scores) -> Array:
+        return values.sum(axis=1, keepdims=True)
+
+    def start(self) -> State:
+        xp = self.xp
+        room = xp.tile(xp.where(self.kinked, self.threshold, 1), (2, 1))
+        dual = xp.where(self.targets, 0.8, xp.float64(0)) + 0.2 / self.classes  # so G is small
+        parts = self.mean_weight / (self.classes * room)
+        point = Point(xp.zeros_like(self.threshold), dual, xp.ones_like(dual), parts, room)
+        return State(point, xp.float64(np.inf), xp.float64(1e-14))
+
+    def step(self, state: State) -> State:
+        xp, point, features = self.xp, state.point, self.problem.features
+        direction_to = self._newton(state)
+        pairs = self.examples * self.classes + 2 * self.kinked.sum()
+
+        def mu(point: Point) -> Scalar:
+            products = self.mean_weight * features.total(
+                (self.in_play * point.dual * point.slack).sum()
+            )
+            return (products + (self.kinked * point.parts * point.room).sum()) / pairs
+
+        def longest_step(change: Point) -> Scalar:
+            falls = [-(d / x).min() for x, d in zip(point[1:], change[1:], strict=True)]
+            return 1 / features.largest(xp.asarray([*falls, 1e-3]).max())
+
+        def moved(change: Point, length: Scalar) -> Point:
+            length = xp.minimum(length, 1)
+            return Point(*(x + length * d for x, d in zip(point, change, strict=True)))
+
+        def refine(turn: Any, carry: tuple[Point, Scalar, Scalar]) -> tuple[Point, Scalar, Scalar]:
+            """The predictor aims at zero; the corrector at what the predictor showed possible."""
+            change, target, _ = carry
+            change = direction_to(
+                target / self.mean_weight - change.dual * change.slack,
+                target - change.parts * change.room,
+                select(turn == 0, 1, self.solves),  # only the step that is taken needs refining
+            )
+            length = longest_step(change)
+            return change, before * (mu(moved(change, length)) / before) ** 3, length
+
+        before, zero = mu(point), xp.zeros_like(state.ridge)
+        change, _, length = repeat(2, refine, (Point(*map(xp.zeros_like, point)), zero, zero))
+        ahead = moved(change, 0.99 * length)
+        # If rounding defeated the factorization, stay, and try again with more ridge.
+        after = mu(ahead)
+        stayed = State(point, before * pairs, 10 * state.ridge)
+        return select(xp.isfinite(after), State(ahead, after * pairs, state.ridge), stayed)
+
+    solves = 3  # the later ones are iterative refinement, without which the last digits are lost
+
+    def _newton(self, state: State) -> Callable[..., Point]:
+        """Factorizes the system; returns the step toward given complementarity products."""
+        xp, loss, (weights, dual, slack, parts, room) = self.xp, self.problem.loss, state.point
+        kinked, curvature, sign = self.kinked, self.curvature, np.array([[1.0], [-1.0]])
+
+        # The dual moves by J (change of scores).
+        a = dual / (slack + loss.structure.entropy)
+        largest = 1.0 * one_hot(a.argmax(axis=1), self.classes)
+        shares = a / self.class_sum(a)
+
+        def respond(change: Scores) -> Scores:
+            # J ignores constants, and removing this one spares the largest entry cancellation.
+            change = change - self.class_sum(largest * change)
+            return a * (change - self.class_sum(shares * change))
+
+        stiffness = xp.where(kinked, 1 / (parts / room).sum(axis=0), 0)
+        solve_for = self.factorized(a, curvature + stiffness, state.ridge)
+
+        gain = self.scores(weights) + loss.structure.margin * ~self.targets
+        if loss.structure.entropy:
+            gain -= loss.structure.entropy * xp.log(dual)
+        tracked = xp.where(kinked, (room[1] - room[0]) / 2, 0)
+        imbalance = self.correlation(self.targets - dual) - curvature * weights - tracked
+
+        def direction_to(dual_target: Array, parts_target: Array, solves: Any) -> Point:
+            slip = xp.where(kinked, parts_target / room - parts, 0)
+            drift = slip[0] - slip[1]
+
+            def solve(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+                change, dual_change = carry
+                error = imbalance - self.correlation(dual_change) - curvature * change
+                more = solve_for(error - stiffness * (change - drift))
+                return change + more, dual_change + respond(self.scores(more))
+
+            start = xp.zeros_like(weights), respond(gain + dual_target / dual)
+            change, dual_change = repeat(solves, solve, start)
+            room_change = -sign * stiffness * (change - drift)
+            return Point(
+                weights=change,
+                dual=self.in_play * dual_change,
+                slack=self.in_play * ((dual_target - slack * dual_change) / dual - slack),
+                parts=slip - parts * room_change / room,
+                room=room_change,
+            )
+
+        return direction_to
+
+    def definite(self, matrix: Array, feature_of: Array, ridge: Scalar) -> Array:
+        """Adds the ridge, and holds still the sum of each free feature's weights, which is idle."""
+        xp, problem, diagonal = self.xp, self.problem, matrix.diagonal()
+        if problem.num_classes > 1 and problem.has_free_weights:
+            free = (self.threshold == 0) & (self.curvature == 0)
+            together = (feature_of[:, None] == feature_of) & free
+            least = xp.min(
+                xp.broadcast_to(diagonal, matrix.shape), 1, where=together, initial=1e300
+            )
+            matrix = matrix + together * least[:, None]
+        return matrix + xp.diag(ridge * matrix.diagonal() + 1e-300)
+
+    def residual(self, point: Point) -> Scores:
+        residual = on_simplex(self.targets - point.dual, self.problem.labels)
+        return residual[:, -self.problem.num_classes :]
+
+    def sparse_weights(self, point: Point) -> Weights:
+        """An interior point has no zeros. Of each complementary pair, clears the smaller."""
+        xp, problem, weights = self.xp, self.problem, point.weights
+        # A weight's size is what it can add to a score; its slack is a share of the threshold.
+        scale = self.unknowns(problem.features.column_maxima())
+        slack = point.room.min(axis=0) / self.threshold
+        weights = xp.where(self.kinked & (abs(weights) * scale < slack), 0, weights)
+        if not problem.loss.smooth:
+            largest = problem.features.largest(abs(self.residual(point)).max())
+            rivals = xp.where(self.targets | (point.dual <= point.slack * largest), 0, point.dual)
+            live = xp.where(self.targets, self.class_sum(rivals), -rivals)
+            weights = xp.where((self.curvature > 0) & (self.correlation(live) == 0), 0, weights)
+        return self.weights(weights)
+
+
+@dataclass(frozen=True)
+class InteriorPoint(InteriorPointSolver):
+    def init(self, problem: Problem, C: Any, start: Start) -> State:
+        return _JaxSystem(problem, C).start()
+
+    def step(self, problem: Problem, state: State, report: Report) -> tuple[State, Proposal]:
+        system = _JaxSystem(problem, report.C)
+        state = system.step(state)
+        return state, Proposal(system.sparse_weights(state.point), system.residual(state.point), 1)
+
+    def expected_work(self, problem: Problem, start: Start) -> float:
+        (examples, features), weights = problem.features.shape, math.prod(problem.weights_shape)
+        if 8 * (3 * examples * features + 6 * weights**2) > memory.limit() / 2:
+            return math.inf
+        return 2e9 + 2 * weights**2 * (examples + weights)  # the first is for compiling
+
+
+class _JaxSystem(System):
+    def class_sum(self, values: Scores) -> Array:
+        """XLA's reductions are slow along a very short axis."""
+        if values.shape[1] > 4:
+            return values.sum(axis=1, keepdims=True)
+        return functools.reduce(self.xp.add, self.xp.split(values, values.shape[1], axis=1))
+
+    def factorized(self, a: Scores, diagonal: Array, ridge: Scalar) -> Callable[[Array], Array]:
+        matrix = self.problem.features.total(self._gram(a)) + self.xp.diag(diagonal)
+        matrix = self.definite(matrix, np.arange(len(matrix)) // self.problem.num_classes, ridge)
+        factor = loaded_jax().lax.linalg.cholesky(matrix, symmetrize_input=False)
+        from jax.scipy.linalg import cho_solve
+
+        return lambda vector: cho_solve((factor, True), vector)
+
+    def _gram(self, a: Scores) -> Array:
+        """`X^T J X`, from a block for each pair of classes."""
+        problem, classes, X = self.problem, self.classes, self.problem.features.to_dense()
+        examples, features = X.shape
+        shares = problem.example_weights[:, None] * a / self.class_sum(a)
+        first, second = np.triu_indices(classes, 1)
+        if examples * max(features**2, len(first)) > 2e6:
+            blocks = loaded_jax().lax.map(
+                lambda pair: (X.T * shares[:, pair[0]] * a[:, pair[1]]) @ X, (first, second)
+            )
+        else:
+            # One product serves all the pairs, and under `vmap` all the values of C.
+            outer = (X[:, :, None] * X[:, None, :]).reshape(examples, -1)
+            blocks = ((shares[:, first] * a[:, second]).T @ outer).reshape(-1, features, features)
+        if problem.num_classes == 1:
+            return blocks[0]
+        block = np.zeros((classes, classes), int)
+        block[first, second] = block[second, first] = np.arange(len(first))
+        # J's rows sum to zero. Its diagonal is the sum of the rest, which avoids cancellation.
+        same = np.eye(classes, dtype=bool)[:, :, None, None]
+        across = self.xp.where(same, 0, blocks[block])
+        gram = self.xp.where(same, across.sum(axis=1, keepdims=True), -across)
+        return gram.transpose(2, 0, 3, 1).reshape(features * classes, -1)

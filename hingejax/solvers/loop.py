@@ -1,0 +1,51 @@
+"""The driver's loop under `jit`."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from hingejax._problem import faults
+from hingejax._problem.problem import Problem
+from hingejax._problem.solution import Solution, Status
+from hingejax.solvers.driver import Record, Report, Solver, Start
+
+
+def run(
+    solver: Solver, problem: Problem, C: Any, tol: Any, max_iter: Any, start: Start
+) -> Solution:
+    def certified(record: Record, weights: Any, residual: Any) -> Record:
+        record = record.with_weights(weights, problem.primal(weights, C))
+        return record.with_bound(*problem.dual(residual, weights, C))
+
+    def one_round(carry: tuple[Any, Record]) -> tuple[Any, Record]:
+        state, record = carry
+        report = Report(C, tol, record.objective, max_iter - record.iterations)
+        state, proposal = solver.step(problem, state, report)
+        record = record._replace(iterations=record.iterations + proposal.iterations)
+        return state, certified(record, proposal.weights, proposal.residual)
+
+    weights, objective = problem.empty_model()
+    best = Record(
+        weights, objective, jnp.zeros(problem.scores_shape), 0.0, *problem.floors(objective)
+    )
+    if start.weights is not None:
+        best = certified(best, start.weights, start.residual)
+    _, best = lax.while_loop(
+        lambda carry: carry[1].unfinished(solver, tol, max_iter),
+        one_round,
+        (solver.init(problem, C, start), best),
+    )
+    if faults.are_possible(problem):
+        is_wrong = faults.find(problem, best.weights, best.residual, C).any()
+        best = best._replace(bound=jnp.where(is_wrong, jnp.inf, best.bound))
+    features = problem.weights_shape[0] - problem.has_intercept
+    return Solution(
+        weights=best.weights[:features],
+        intercept=best.weights[features:].sum(axis=0),
+        dual=problem.targets - best.residual,
+        objective=best.objective,
+        gap=best.gap,
+        status=best.status(problem, tol, max_iter, Status.STALLED),
+        iterations=best.iterations,
+    )
