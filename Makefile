@@ -53,10 +53,10 @@ examples: $(READY)
 check: lint docs test examples
 
 # The build's tools and its directory stay in the environment, so a rebuild does only what changed.
-# setuptools builds the dependencies that come without a wheel.
+# setuptools and pybind11 build the dependencies that come without a wheel.
 $(VENV)/tools: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --upgrade cmake nanobind ninja scikit-build-core setuptools
+	$(BIN)/pip install --quiet --upgrade cmake nanobind ninja pybind11 scikit-build-core setuptools
 	touch $@
 
 # An editable install lists the packages, so a new one needs it again.

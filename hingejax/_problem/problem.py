@@ -180,7 +180,7 @@ class Problem(summaries.Shown):
         """A residual near this one whose dual values are known, as those of tangents are."""
         scores = self.scores(weights)
         tangent = envelopes.tangent_at(self.loss, scores, self.labels)
-        if residual is not None and not self.loss.smooth:
+        if residual is not None and (self.num_classes == 1 or not self.loss.smooth):
             size = self.total(tangent.height + abs(residual * scores).sum(axis=1) / _LONG_STEP)
             step = _LONG_STEP * (size + 1e-100) / (self.total((residual**2).sum(axis=1)) + 1e-100)
             tangent = envelopes.tangent_near(self.loss, scores - step * residual, self.labels, step)

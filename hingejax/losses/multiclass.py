@@ -36,14 +36,11 @@ def hinge(scores: Scores, labels: Labels) -> PerExample:
 
 
 def _hinge_prox(scores: Scores, labels: Labels, step: Any) -> Scores:
-    """The highest lines come down to one level, by `step` in all, and the label's score gains it."""
+    """The label's score gains `step`, and the highest lines come down to one level by as much."""
+    scores = scores + step * one_hot(labels, scores.shape[1])
     heights = lines(scores, labels)
     excess = heights - level_for(heights, step, axis=1)
-    return (
-        scores
-        - namespace(scores).where(excess > 0, excess, 0)
-        + step * one_hot(labels, scores.shape[1])
-    )
+    return scores - namespace(scores).where(excess > 0, excess, 0)
 
 
 def _hinge_residual(scores: Scores, labels: Labels) -> Scores:

@@ -21,7 +21,7 @@ solving Lasso problems" (2018); Hermans, Themelis and Patrinos, "QPALM" (2019).
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -33,6 +33,7 @@ from jax.scipy.sparse.linalg import cg
 from hingejax._base.arrays import select
 from hingejax._base.shapes import Array, PerFeature, Scalar, Scores, Weights
 from hingejax._problem import envelopes, faults
+from hingejax._problem.matrices import Dense
 from hingejax._problem.problem import Problem
 from hingejax.solvers.driver import Proposal, Report, Solver, Start
 from hingejax.solvers.line_search import Derivative
@@ -134,6 +135,8 @@ class AugmentedLagrangian(Solver):
 
     def init(self, problem: Problem, C: Any, start: Start) -> State:
         weights = problem.empty_model()[0] if start.weights is None else start.weights
+        problem, means = centred(problem)
+        weights = _shifted(weights, means)
         residual, subgradient = jnp.zeros(problem.scores_shape), jnp.zeros(problem.weights_shape)
         own = problem.residual_of(problem.scores(weights))
         sigma = stiffness_scale(problem, own, problem.primal(weights, C))
@@ -146,6 +149,7 @@ class AugmentedLagrangian(Solver):
         )
 
     def step(self, problem: Problem, state: State, report: Report) -> tuple[State, Proposal]:
+        problem, means = centred(problem)
         sub = Subproblem(
             problem, report.C, state.residual, state.subgradient, state.sigma, state.scale
         )
@@ -154,21 +158,26 @@ class AugmentedLagrangian(Solver):
         direction = -newton_solver(problem, *responses, ridge, accuracy=0.02)(gradient)
         is_sound = jnp.isfinite(direction).all() & (jnp.vdot(gradient, direction) <= 0)
         direction = jnp.where(is_sound, direction, 0)
+        # The residual that the step foresees balances the penalty, however the scores were rounded.
+        foreseen = -loss.slope - responses[0](problem.features.times(direction))
         length, loss, penalty = search(sub, state.weights, direction, loss, penalty)
 
+        gained = -jnp.vdot(gradient, direction)
+        is_idle = gained <= 1e-14 * report.objective
         # A short step means that the Hessian missed kinks that were near.
-        factor = jnp.where(
-            is_sound, jnp.where(length > 0.5, 0.1, jnp.where(length < 0.1, 4, 1)), 100
-        )
+        factor = jnp.where((length > 0.5) | is_idle, 0.1, jnp.where(length < 0.1, 4, 1))
+        factor = jnp.where(is_sound, factor, 100)
         damping = jnp.clip(state.damping * factor, LEAST_DAMPING, 1e3)
         state = state._replace(
             weights=state.weights + length * direction, damping=damping, steps=state.steps + 1
         )
         moved = jnp.sum(sub.steps[1] * (penalty.slope - state.subgradient) ** 2)
         moved += sub.steps[0] * problem.total(jnp.sum((loss.slope + state.residual) ** 2, axis=1))
-        gained = -jnp.vdot(gradient, direction)
-        is_solved = is_sound & (gained <= SOLVED * moved + 1e-15 * report.objective)
-        stiffest = STIFFEST * stiffness_scale(problem, loss.slope, report.objective)
+        is_newtons = (length > 0.5) & (jnp.sum(ridge * direction**2) <= gained / 2)
+        is_solved = (is_newtons & (gained <= SOLVED * moved)) | (is_idle & (state.damping < 1e-9))
+        is_solved &= is_sound
+        sizes = problem.total(abs(loss.slope * loss.point).sum(axis=1))
+        stiffest = STIFFEST * stiffness_scale(problem, loss.slope, report.objective + sizes / 10)
         sigma = state.sigma * jnp.where(state.steps <= FEW_STEPS, GROWTH, math.sqrt(GROWTH))
         sigma = jnp.where(is_solved, jnp.minimum(sigma, stiffest), state.sigma / GROWTH)
         renewed = state._replace(
@@ -177,13 +186,30 @@ class AugmentedLagrangian(Solver):
         renewed = renewed._replace(
             damping=jnp.maximum(damping * state.sigma / sigma, LEAST_DAMPING)
         )
+        residual = jnp.where(is_solved, foreseen, -loss.slope)
         state = select(is_solved | (state.steps >= MOST_STEPS), renewed, state)
-        return state, Proposal(penalty.point, -loss.slope, 1, work=self.step_work(problem))
+        return state, Proposal(
+            _shifted(penalty.point, -means), residual, 1, work=self.step_work(problem)
+        )
 
     def step_work(self, problem: Problem) -> float:
         return 1e5 + min(
             _gram_work(problem) / 10, 100 * problem.features.entries * problem.num_classes
         )
+
+
+def centred(problem: Problem) -> tuple[Problem, Array]:
+    """An intercept absorbs the means of dense features, which would all but hide their spread."""
+    means = jnp.zeros(problem.weights_shape[0])
+    if not (problem.has_intercept and factorizes(problem)):
+        return problem, means
+    X = problem.features.to_dense()
+    means = (problem.total(X) / problem.total(X[:, -1])).at[-1].set(0)
+    return replace(problem, features=Dense(X - means, problem.features.axis)), means
+
+
+def _shifted(weights: Weights, means: Array) -> Weights:
+    return weights.at[-1].add(means @ weights)
 
 
 def stiffness_scale(problem: Problem, residual: Scores, objective: Any) -> Scalar:

@@ -77,7 +77,7 @@ class Derivative(NamedTuple):
             among = inside(*bracket)
             middle = devices.total(jnp.sum(among * logs)) / devices.total(jnp.sum(among))
             lower = among & (logs <= middle + 1e-9 * (1 + abs(middle)))
-            pivot = devices.largest(jnp.max(lower * places))
+            pivot = devices.largest(jnp.max(lower * places, initial=0))
             is_past = devices.total(self.at(pivot)) >= -flat
             return jnp.where(is_past, bracket[0], pivot), jnp.where(is_past, pivot, bracket[1])
 

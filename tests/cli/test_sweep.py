@@ -12,6 +12,7 @@ from unittest import mock
 
 import pytest
 
+import hingejax
 from hingejax._fitting.fitter import Fitter
 from hingejax.cli.sweep.journal import Journal
 from hingejax.cli.sweep.plan import Job, owners
@@ -275,3 +276,16 @@ def test_a_detected_cluster_listens_only_on_its_address(flags, tmp_path):
         assert "asked" in refusal("sweep", out=tmp_path, distributed=True, **flags)
     assert initialize.call_args.args == ("node:61234", 4, 3, [1])
     assert initialize.call_args.kwargs["coordinator_bind_address"] == "node:61234"
+
+
+def test_a_range_is_proven_saved_and_resumed(flags, tmp_path):
+    flags = {name: flags[name] for name in ("train", "dev")} | {
+        "objectives": "log+l1",
+        "between": "1,3",
+    }
+    first, path = run("sweep", out=tmp_path, **flags), hingejax.Path.load(tmp_path / "log+l1.path")
+    assert first.status == 0 and path.at(1.234).converged
+    assert [
+        row["C"] for row in json.loads((tmp_path / "results.json").read_text())
+    ] == path.Cs.tolist()
+    assert run("sweep", out=tmp_path, **flags).out == first.out

@@ -69,7 +69,13 @@ def test_a_fit_with_too_many_weights_for_a_dense_start_certifies(
     objective = Objective(X, y, "hinge", penalty, 0.7, np.ones(len(y)), fit_intercept)
     solution = hingejax.fit(**vars(objective))
     assert all(scipy.sparse.issparse(held(solution, name)) for name in ("weights", "dual"))
-    assert solution.sparse_dual.nnz < 1500 * 300 / 2  # under L1 most rivals tie, and share mass
+    # By complementary slackness an optimal dual has mass only on the lines that tie for highest.
+    # Under L1 most rivals have no weight on an example's features, so they tie and may all share.
+    lines = (
+        X @ solution.sparse_weights.toarray() + solution.intercept + (y[:, None] != np.arange(300))
+    )
+    ties = np.count_nonzero(lines >= lines.max(axis=1, keepdims=True) - 0.01)
+    assert solution.sparse_dual.nnz < max(1500 * 300 / 4, min(ties, 1500 * 300 / 2))
     objective.assert_solved(solution, 1e-3)
 
 

@@ -5,6 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse
+from jax.experimental import sparse
+from sklearn.datasets import load_breast_cancer
 
 import hingejax
 
@@ -85,11 +87,13 @@ def test_a_sum_that_never_changes_has_a_gradient_of_zero():
     assert jax.grad(total)(SETTINGS["C"]) == pytest.approx(0, abs=1e-9)
 
 
-def test_the_dual_gives_nan_rather_than_a_false_zero():
-    def entry(C):
-        return solved(X, **SETTINGS | {"C": C}, loss="hinge", penalty="l2").dual[0, 0]
+def test_the_dual_and_forward_mode_match_finite_differences():
+    def parts(C):
+        solution = solved(X, **SETTINGS | {"C": C}, loss="log", penalty="group")
+        return jnp.append(solution.dual, solution.weights)
 
-    assert np.isnan(jax.grad(entry)(SETTINGS["C"]))
+    _, found = jax.jvp(parts, (1.5,), (1.0,))
+    np.testing.assert_allclose(found, (parts(1.501) - parts(1.499)) / 0.002, atol=1e-4)
 
 
 def test_sweeps_under_jit_and_vmap_give_the_same_gradient():
@@ -101,16 +105,69 @@ def test_sweeps_under_jit_and_vmap_give_the_same_gradient():
     np.testing.assert_allclose(found, [jax.grad(mix)(C, "auto") for C in Cs], rtol=1e-4)
 
 
-@pytest.mark.parametrize("wrap", [lambda function: function, jax.jit], ids=["eager", "jit"])
-@pytest.mark.parametrize(
-    ("loss", "penalty", "message"),
-    [("hinge", "l1", "piecewise constant"), ("log", "group", "L1, L2 or elastic net")],
-)
-def test_pairs_without_a_gradient_are_refused(wrap, loss, penalty, message):
-    with pytest.raises(ValueError, match=message):
-        jax.grad(wrap(lambda C: solved(X, C, loss=loss, penalty=penalty).objective))(1.0)
+def test_hinge_with_l1_is_piecewise_constant_in_C():
+    found = jax.jacfwd(lambda C: solved(X, C, loss="hinge", penalty="l1").weights)(1.37)
+    np.testing.assert_allclose(found, 0, atol=1e-6)
 
 
-def test_the_data_has_no_gradient():
-    with pytest.raises(ValueError, match="with respect to X or y"):
-        jax.grad(lambda X: solved(X, 1.0, loss="log").objective)(X)
+@pytest.mark.parametrize(("loss", "penalty", "C"), [("hinge", "l2", 30.0), ("log", "l1", 3.0)])
+def test_the_default_tolerance_gives_the_right_gradient(loss, penalty, C):
+    rows, labels = load_breast_cancer(return_X_y=True)
+    rows = (rows - rows.mean(axis=0)) / rows.std(axis=0)
+    problem = hingejax.make_problem(rows[::2], labels[::2], loss=loss, penalty=penalty)
+
+    def held_out(C, **options):
+        scores = rows[1::2] @ hingejax.solve(problem, C, **options).weights
+        return -jax.nn.log_softmax(scores)[np.arange(len(scores)), labels[1::2]].mean()
+
+    expected = (held_out(C * 1.001, tol=1e-12) - held_out(C * 0.999, tol=1e-12)) / (C * 0.002)
+    assert jax.grad(held_out)(C) == pytest.approx(expected, rel=0.01)
+
+
+def test_the_data_and_what_a_formula_closes_over_have_gradients():
+    def outputs(given):
+        def pinball(scores, label):
+            return jnp.maximum(
+                given["level"] * (label - scores[0]), (given["level"] - 1) * (label - scores[0])
+            )
+
+        ridge = hingejax.Penalty(
+            lambda W: given["factor"] * jnp.sum(W**2),
+            lambda V, step: V / (1 + 2 * step * given["factor"]),
+            conjugate=lambda G: jnp.sum(G**2) / (4 * given["factor"]),
+        )
+        loss, rows = (
+            hingejax.Loss(pinball, regression=True),
+            sparse.BCOO((given["X"], np.argwhere(X)), shape=X.shape),
+        )
+        problem = hingejax.make_problem(
+            rows, given["y"], loss=loss, penalty=ridge, offset=given["offset"]
+        )
+        solution = hingejax.solve(problem, tol=1e-12)
+        return jnp.stack([(X_NEW @ solution.weights)[:, 0] @ MIX[:, 0], solution.objective])
+
+    given = {
+        "X": X[X != 0],
+        "y": X @ np.arange(6.0) + np.cos(np.arange(40)),
+        "offset": np.sin(np.arange(40.0)),
+    }
+    assert_matches_differences(jax.jit(outputs), given | {"level": 0.3, "factor": 0.7}, 1e-3, 1e-5)
+
+
+def test_a_float32_program_trains_through_the_optimum():
+    def step(rows, _):
+        def outer(rows):
+            solution = hingejax.solve(hingejax.make_problem(rows, y, penalty="l2"), 1.5)
+            return score_mix(solution), solution.converged
+
+        gradient, converged = jax.grad(outer, has_aux=True)(rows)
+        return rows - 1e-3 * gradient, (gradient, converged)
+
+    expected = jax.grad(lambda rows: score_mix(solved(rows, 1.5, penalty="l2")))(X)
+    with jax.enable_x64(False):
+        both = jnp.asarray(np.stack([X, 2 * X]))
+        _, (found, converged) = jax.jit(jax.vmap(lambda rows: jax.lax.scan(step, rows, length=2)))(
+            both
+        )
+        assert found.dtype == np.float32 and converged.all() and not jax.enable_x64.value
+    np.testing.assert_allclose(found[0, 0], expected, atol=1e-3)

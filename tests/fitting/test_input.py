@@ -47,9 +47,9 @@ BAD_PROBLEMS = [
     ({"loss": 3}, "loss"),
     ({"penalty": "l3"}, "unknown penalty 'l3'"),
     ({"penalty": None}, "penalty"),
-    ({"penalty": hingejax.ElasticNet(l1=-1, l2=1)}, "l1"),
-    ({"penalty": hingejax.ElasticNet(l1=0, l2=0)}, "above zero"),
-    ({"penalty": hingejax.ElasticNet(strengths=0.0)}, "as feature_strengths"),
+    ({"offset": np.zeros(2)}, "offset must have a number for each score"),
+    ({"backend": "gpu"}, "unknown backend"),
+    ({"backend": "kernel", "solver": "lbfgs"}, "backend 'kernel' needs"),
     ({"sample_weight": [1, 1, 1]}, "mismatched lengths"),
     ({"sample_weight": [1, 1, 1, -1]}, "sample_weight .*negative"),
     ({"sample_weight": [1, 1, 1, np.nan]}, "sample_weight contains NaN"),
@@ -259,3 +259,19 @@ def test_sparse_data_is_never_made_dense():
     X, y = scipy.sparse.eye(size, format="csr"), np.arange(size) % 2
     solution = hingejax.fit(X, y, loss="log", penalty="l2")
     Objective(X, y, "log", "l2", 1).assert_solved(solution, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: hingejax.ElasticNet(l1=-1, l2=1), "l1"),
+        (lambda: hingejax.ElasticNet(l1=0, l2=0), "above zero"),
+        (lambda: hingejax.L1Ball(-1), "the bound"),
+        (lambda: hingejax.Bounds(1, 2), "zero must lie between"),
+        (lambda: hingejax.SLOPE([1, 2]), "falls"),
+        (lambda: hingejax.losses.Quantile(1), "less than 1"),
+    ],
+)
+def test_a_bad_parameter_is_refused_as_it_is_given(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()

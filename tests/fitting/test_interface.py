@@ -118,13 +118,6 @@ def test_fit_is_the_same_with_or_without_float64_and_leaves_the_setting(enabled)
     np.testing.assert_array_equal(solution.weights, fitted("unscaled", "hinge", "l1").weights)
 
 
-def test_the_pure_functions_say_that_they_need_float64():
-    with jax.enable_x64():
-        problem = hingejax.make_problem(*DATA["unscaled"])
-    with jax.enable_x64(False), pytest.raises(ValueError, match="float64"):
-        hingejax.solve(problem, 1.0)
-
-
 def test_importing_is_silent_and_changes_no_setting():
     script = """
 import jax

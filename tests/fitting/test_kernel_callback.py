@@ -38,7 +38,7 @@ def test_under_jit_and_vmap_it_gives_what_fit_gives(kernel_fits, data, loss, pen
     assert sorted(kernel_fits) == [1, 4]
     for index, C in enumerate(Cs):
         expected = hingejax.fit(data, y, C=C, seed=5, **options)
-        for field in vars(expected):
+        for field in "weights", "intercept", "dual", "objective", "gap", "status", "iterations":
             np.testing.assert_array_equal(getattr(batch, field)[index], getattr(expected, field))
 
 

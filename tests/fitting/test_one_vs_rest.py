@@ -12,6 +12,7 @@ from sklearn.svm import LinearSVC
 import hingejax
 from hingejax._cpu import choice
 from hingejax._fitting import continuation, one_vs_rest
+from hingejax._fitting.input import as_host_problem
 from hingejax.estimators import SparseLinearClassifier, SparseLinearClassifierCV
 from tests.core_cases import DATA, indicators
 
@@ -225,3 +226,20 @@ def test_cross_validation_counts_a_set_of_labels_as_a_whole():
 def test_what_has_no_meaning_is_refused(labels, options, cause):
     with pytest.raises(ValueError, match=cause):
         hingejax.fit(X, labels, **options)
+
+
+@pytest.mark.parametrize(("loss", "penalty"), [("squared_hinge", "l2"), ("log", "l1")])
+def test_a_rare_class_does_not_hide_behind_the_common_ones(loss, penalty):
+    random = np.random.default_rng(0)
+    rows = scipy.sparse.random(3000, 300, 0.05, "csr", random_state=0)
+    labels = np.where(rows[:, 0].toarray()[:, 0] > 0.9, 3, random.integers(3, size=3000))
+    options = {"penalty": penalty, "C": 0.1}
+    whole = hingejax.fit(rows, labels, loss=loss, multi_class="ovr", tol=1e-2, **options)
+    for k in range(4):
+        problem = hingejax.make_problem(
+            rows, labels == k, loss=LOSSES[loss].binary or LOSSES[loss].each_class, penalty=penalty
+        )
+        value = as_host_problem(problem).primal(whole.weights[:, [k]], 0.1)
+        assert (
+            1 - hingejax.fit(problem, C=0.1, tol=1e-7).objective / value <= whole.gap + 1e-6 <= 1e-2
+        )

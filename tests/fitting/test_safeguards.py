@@ -136,11 +136,10 @@ def test_a_constant_target_is_predicted_by_the_intercept(loss, value):
     np.testing.assert_allclose(regressor.predict(X), value, atol=1e-9)
 
 
-def test_a_bound_above_the_objective_is_an_error(monkeypatch):
-    true = Log.dual_value
-    monkeypatch.setattr(Log, "dual_value", lambda *given: true(*given) + 1e-3)
+def test_a_bound_above_the_objective_is_an_error():
+    wrong = Log().changed(dual_value=lambda *given: Log().dual_value(*given) + 1e-3)
     with pytest.raises(ValueError, match="disproves the certificate"):
-        hingejax.fit(X, y, loss="log", tol=1e-6)
+        hingejax.fit(X, y, loss=wrong, tol=1e-6)
 
 
 L1 = {
