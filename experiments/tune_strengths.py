@@ -70,7 +70,7 @@ class Tuning:
     def dev_loss(self, log_strengths: Any) -> tuple[jax.Array, hingejax.Solution]:
         strengths = jnp.exp(log_strengths)[self.template_of]
         problem = hingejax.make_problem(
-            self.X, self.y, loss="log", penalty="l2", feature_strengths=strengths, seed=self.seed
+            self.X, self.y, loss="log", penalty="l2", feature_strengths=strengths
         )
         solution = hingejax.solve(problem, 1.0, tol=TOL, seed=self.seed)
         return token_losses(solution.weights, self.dev)[0].mean(), solution

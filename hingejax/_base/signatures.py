@@ -33,7 +33,7 @@ def taking(declaration: Callable[P, A]) -> Callable[[Callable[[A], R]], Callable
             for kind in reversed(kinds)
         )
         call.__doc__ = f"{inspect.getdoc(function)}\n\nArgs:\n" + "\n".join(filter(None, lists))
-        call.__signature__ = signature.replace(
+        call.__signature__ = signature.replace(  # type: ignore[attr-defined]
             return_annotation=inspect.signature(function).return_annotation
         )  # type: ignore[attr-defined]
         return call

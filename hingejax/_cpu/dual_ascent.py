@@ -1,4 +1,4 @@
-"""Dual block ascent on the host: the method of `solvers/proximal_point.py`, with the kernel's sweeps."""
+"""Dual block ascent on the host: `solvers/proximal_point.py`, with the kernel's sweeps."""
 
 from typing import Any
 

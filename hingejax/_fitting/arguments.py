@@ -90,6 +90,5 @@ class Method:
 
 def part(kind: type[T], options: Mapping[str, Any]) -> T:
     """Those of the options that are this declaration's."""
-    return kind(
-        **{field.name: options[field.name] for field in fields(kind) if field.name in options}
-    )  # type: ignore[arg-type]
+    names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: options[name] for name in names & set(options)})

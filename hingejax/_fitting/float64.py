@@ -28,14 +28,14 @@ def in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
         results = []
 
         def flat(*narrow: Any) -> list[Any]:
-            wide = structure.unflatten(_as(jnp.float64, leaf) for leaf in narrow)
+            wide = jax.tree.unflatten(structure, [_as(jnp.float64, leaf) for leaf in narrow])
             found, kind = jax.tree.flatten(function(*wide))
             results.append(kind)
             return [_as(jnp.int32, _as(jnp.float32, leaf), jnp.integer) for leaf in found]
 
         leaves = [jnp.asarray(leaf) for leaf in leaves]
         found = _primitive.bind(*leaves, function=flat)
-        return results[0].unflatten(found)
+        return jax.tree.unflatten(results[0], found)
 
     return call
 

@@ -20,13 +20,13 @@ from hingejax.penalties.record import total
 def prepared(
     loss: Loss, penalty: Regularizer, labels: Any, shape: tuple[int, int]
 ) -> tuple[Loss, Regularizer]:
-    """Functions of one example take all of them, and traced values that they close over are passed."""
+    """Functions of one example take all of them, and are passed the tracers they close over."""
     with jax.enable_x64():
         number, scores = np.zeros(()), np.zeros(shape[1])
         label = np.zeros(labels.shape[1:], np.int32 if loss.per_class else float)
         weights = np.zeros((shape[0] - penalty.skips_last, shape[1]))
         if not loss.built_in:
-            examples = {
+            examples: dict[str, tuple[Any, ...]] = {
                 "value": (scores, label),
                 "residual": (scores, label),
                 "dual_value": (scores, label),
@@ -56,7 +56,7 @@ def prepared(
     return loss, replace(penalty, formula=formula)
 
 
-def _opened(formula: Formula, *examples: Any) -> Formula:
+def _opened(formula: Any, *examples: Any) -> Formula:
     """If it closes over nothing traced it stays as it is, so that a second fit compiles nothing."""
     traced, shapes = jax.make_jaxpr(formula, return_shape=True)(*examples)
     places = [index for index, constant in enumerate(traced.consts) if is_traced(constant)]

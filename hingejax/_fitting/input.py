@@ -68,7 +68,7 @@ def _in_numpy(leaf: Any) -> Any:
 
 
 def checked(X: Any, y: Any, objective: Objective) -> tuple[Problem, Any]:
-    """A problem whose features are yet to be laid out, and their matrix. It has no class weights."""
+    """A problem without class weights, and the matrix of features that it is yet to be given."""
     if y is None:
         raise TypeError("y is needed, unless X is a Problem")
     loss, has_intercept = _loss(objective, checks.is_multilabel(y)), bool(objective.fit_intercept)
@@ -158,7 +158,7 @@ def _penalty(objective: Objective, shape: tuple[int, int]) -> Regularizer:
         and not (held is None and strengths.all())
     ):
         raise ValueError(
-            "feature_strengths of 0 or infinity need a penalty that is a sum over features, as L1 is"
+            "feature_strengths of 0 or infinity need a penalty that is a sum over features"
         )
     if strengths.shape[1] > 1 and formula.separable != "weights":
         raise ValueError(

@@ -151,10 +151,10 @@ class OneVsRestFitter(Fitter):
         if limits.max_iter is not None:
             limits = limits._replace(max_iter=max(allowed - found.iterations, 0))
         start = _Columns(held(found, "weights"), found.intercept, held(found, "dual"))
-        done = {
-            k: Solution(*start.of(k), objectives[k], gaps[k], Status.CONVERGED, 0)
-            for k in np.flatnonzero(is_done).tolist()
-        }
+        done = {}
+        for k in np.flatnonzero(is_done).tolist():
+            weights, bias, dual = start.of(k)
+            done[k] = Solution(weights, bias, dual, objectives[k], gaps[k], Status.CONVERGED, 0)
         return self._fit_apart(
             C, start, began, limits, True, with_fields(found, gap=float(gaps.max())), done
         )

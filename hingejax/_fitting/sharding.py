@@ -32,7 +32,7 @@ class ShardedProblem(Problem):
 
 def solution_specs(problem: Problem) -> Solution:
     """The dual stays with its examples, and every device has the rest."""
-    return Solution(Spec(), Spec(), Spec(problem.features.axis), *[Spec()] * 4)
+    return Solution(Spec(), Spec(), Spec(problem.features.axis), Spec(), Spec(), Spec(), Spec())
 
 
 def specs_of(problem: Problem) -> Problem:
@@ -51,7 +51,7 @@ def on_each_device(
 ) -> Any:
     """`function(problem, *args)`, with each device's part of the problem and of any `Solution`.
 
-    `results` holds the partition specs of what the function returns, and `last` any of its last argument.
+    `results` holds the partition specs of its results, and `last` any of its last argument.
     """
     if not isinstance(problem, ShardedProblem):
         return function(problem, *args)

@@ -259,7 +259,7 @@ def _optimum(problem: Problem, C: Any, settings: _Settings, aim: Any) -> Solutio
             Status.CONVERGED,
             jnp.where(found.converged, Status.PRECISION_LIMIT, found.status),
         )
-        spoilt = {
+        spoilt: dict[str, Any] = {
             name: jnp.where(is_valid, getattr(found, name), jnp.nan)
             for name in ("weights", "intercept", "objective", "gap")
         }
@@ -354,9 +354,8 @@ def _with_tangent(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[
         leaves, structure = jax.tree.flatten((problem, C))
 
         def inputs(values: list[Any]) -> tuple[Problem, Any]:
-            return structure.unflatten(
-                (dict(enumerate(leaves)) | dict(zip(moving, values, strict=True))).values()
-            )
+            moved = dict(enumerate(leaves)) | dict(zip(moving, values, strict=True))
+            return jax.tree.unflatten(structure, moved.values())
 
         values = [jnp.asarray(leaves[index], float) for index in moving]
         weights, residual = (
@@ -374,7 +373,9 @@ def _with_tangent(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[
         problem, C, found, [changes[index] for index in moving]
     )
     features = len(found.weights)
-    still = {name: np.zeros((), jax.dtypes.float0) for name in ("status", "iterations")}
+    still: dict[str, Any] = {
+        name: np.zeros((), jax.dtypes.float0) for name in ("status", "iterations")
+    }
     moved = {
         "weights": weights[:features],
         "intercept": weights[features:].sum(axis=0),

@@ -22,10 +22,10 @@ _KINK_HALVINGS = 45
 MESSAGES = (
     "the loss's value must never be negative",
     "the loss is not convex: it dips under one of its own tangents",
-    "the loss's prox does not minimize step * value(z) + |z - scores|^2 / 2, so one of them is wrong",
-    "the loss's dual_value is above value(s) + residual . s for some scores, so one of them is wrong",
+    "the loss's prox does not minimize step * value(z) + |z - scores|^2 / 2, so one is wrong",
+    "the loss's dual_value is above value(s) + residual . s for some scores, so one is wrong",
     "the penalty's value must be zero at W = 0, and never negative",
-    "the penalty's prox does not minimize step * value(W) + |W - V|^2 / 2, so one of them is wrong, "
+    "the penalty's prox does not minimize step * value(W) + |W - V|^2 / 2, so one is wrong, "
     "or the value is not convex",
     "the penalty's value is zero for some weights that are not, so it is no norm and has no "
     "dual_norm; leave that out, or free those weights by fit_intercept or feature_strengths",

@@ -31,7 +31,7 @@ class HostProblem(Problem):
         return super().stacked(weights, intercept)
 
     def of_rows(self, rows: np.ndarray, features: HostMatrix) -> "HostProblem":
-        """Of some examples, with their `features`. Other columns than its own all have one strength."""
+        """Of some examples, with their `features`. If those are new, they share one strength."""
         penalty, offset = self.penalty, None if self.offset is None else self.offset[rows]
         if features.shape[1] != self.features.shape[1] and np.ndim(penalty.strengths):
             penalty = penalty.with_strengths(

@@ -127,7 +127,7 @@ class Path(summaries.Shown, Sequence[Solution]):
         return with_fields(self[best], dual=(1 - share) * duals[0] + share * duals[1], **changes)
 
     def worst_between(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each two neighbouring fits, from small C up: where `at` has its worst gap, and that gap."""
+        """Between each two fits, from small C up: where `at` has its worst gap, and that gap."""
         order, slopes, places, gaps = np.argsort(self.Cs), self._known_terms.penalties, [], []
         for low, high in zip(order[:-1].tolist(), order[1:].tolist(), strict=True):
             # The gap is worst at an end, or where the two fits' lines cross.

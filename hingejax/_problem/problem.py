@@ -189,7 +189,7 @@ class Problem(summaries.Shown):
     def _without_free_correlation(
         self, residual: Scores, values: PerExample | None
     ) -> tuple[Scores, Any, Any]:
-        """The nearest residual that has none, its dual values if they are given, and whether it has."""
+        """The nearest residual that has none, its dual values if given, and if it was found."""
         has_domain = self.loss.built_in and values is None
         if has_domain:
             residual = self.balanced(residual)
@@ -205,7 +205,7 @@ class Problem(summaries.Shown):
         if has_domain:
             residual = free.projected(self.loss, dense(residual), self.labels)
         else:
-            # A dual value is concave, and not negative at zero, so it shrinks at most in proportion.
+            # Being concave, and not negative at zero, a dual value shrinks at most in proportion.
             factors = free.factors(residual)
             is_used = (residual != 0).any(axis=1, keepdims=True) & (
                 self.example_weights[:, None] > 0

@@ -1,4 +1,4 @@
-"""A penalty as a problem applies it: with a strength for each feature, and without the intercept."""
+"""A penalty as a problem applies it: with each feature's strength, and without the intercept."""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -104,7 +104,7 @@ class Regularizer:
         )
 
     def prox(self, weights: Weights, step: Any) -> Weights:
-        """The minimizer of `r(W) + sum (W - weights)^2 / (2 step)`, for steps of one over a `metric`."""
+        """The minimizer of `r(W) + sum (W - weights)^2 / (2 step)`, for steps `1 / metric`."""
         xp, strengths, seen = (
             namespace(weights),
             self._seen(self.strengths),

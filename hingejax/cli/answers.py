@@ -1,4 +1,4 @@
-"""The columns that `predict` adds to each row: answers, their probabilities or scores, and reasons."""
+"""The columns that `predict` adds to each row: answers, probabilities or scores, and reasons."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple

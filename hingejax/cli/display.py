@@ -64,7 +64,8 @@ def showing_progress(title: str) -> Iterator[Callable[["Progress"], None]]:
         nonlocal logged
         line = (
             f"{title} C={progress.C:g}: gap {progress.gap:.1e}, "
-            f"objective {progress.objective:.6g}, {progress.iterations:,} iterations, {progress.seconds:.0f} s"
+            f"objective {progress.objective:.6g}, {progress.iterations:,} iterations, "
+            f"{progress.seconds:.0f} s"
         )
         if console.is_terminal:
             status.update(Text(line))

@@ -20,7 +20,8 @@ from hingejax.tables.featurizer import Featurizer
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 52em; margin: 2em auto; padding: 0 1em }
 table { border-collapse: collapse; margin: 1em 0 }
-th, td { padding: .15em 1.5em .15em 0; text-align: left; vertical-align: top; overflow-wrap: anywhere }
+th, td { padding: .15em 1.5em .15em 0; text-align: left; vertical-align: top;
+  overflow-wrap: anywhere }
 th { border-bottom: 1px solid } img { max-width: 100% }
 """
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -1,4 +1,4 @@
-"""`hingejax predict`: answers to standard output or a file, each on the line where its input was."""
+"""`hingejax predict`: each answer, on the line where its input was."""
 
 import re
 import shutil

@@ -45,7 +45,8 @@ def define_flags(flags: FlagSet) -> None:
     flags.add("task=NAME", f"{', '.join(TASKS)}. By default the labels tell.", one_of(TASKS))
     flags.add("quantile=SHARE", "Predict this quantile of an amount, such as 0.9.", fraction)
     flags.add("positive=LABEL", "Of two classes, the one to find. Default: yes, or the rarer.")
-    help = f"Say yes from this probability; or choose it for {', '.join(thresholds.AIMS)} or precision:0.9."
+    help = f"Say yes from this probability; or choose it for {', '.join(thresholds.AIMS)} "
+    help += "or precision:0.9."
     flags.add("threshold=AIM", help, _threshold)
 
     flags.group("A smaller model")
@@ -58,7 +59,8 @@ def define_flags(flags: FlagSet) -> None:
 
     flags.group(training.OBJECTIVE)
     losses = settings.CLASS_LOSSES + settings.AMOUNT_LOSSES
-    help = f"{', '.join(losses)}. Default: hinge; but a table that is given no loss, penalty or C gets log."
+    help = f"{', '.join(losses)}. Default: hinge; "
+    help += "but a table that is given no loss, penalty or C gets log."
     flags.add("loss=NAME", help, one_of(losses))
     help = "l1, l2, elastic_net or group. Default: l1; but for such a table, held-out rows choose."
     flags.add("penalty=NAME", help, training.spelled(one_of(settings.PENALTIES)))
@@ -125,7 +127,10 @@ def _on_table(table: Table, options: SimpleNamespace, progress: Any) -> Trained:
     asked |= {"fit_intercept": options.fit_intercept is not False, "progress": progress}
     dev = read_table(options.dev, options) if options.dev else None
     trained = train_on(
-        table, dev, settings.Settings(**{"label": "label"} | asked), options.header is False
+        table,
+        dev,
+        settings.Settings(label=asked.pop("label", "label"), **asked),
+        options.header is False,
     )
     model = trained.model
     note_columns(model.metadata["table"]["columns"])

@@ -26,7 +26,7 @@ _OWN_NAMES = ("X", "label", "labels", "value", "scores", "probabilities")
 
 
 class Graph:
-    """Each method returns the name of what it made. An array among a node's inputs is a constant."""
+    """Each method returns the name of what it made. An array as an input is a constant."""
 
     def __init__(self, inputs: Inputs) -> None:
         self.numbers, self.inputs = inputs, dict[str, Any]()

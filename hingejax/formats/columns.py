@@ -40,7 +40,7 @@ def read_untagged(source: Source, input_columns: Sequence[int]) -> Iterator[Sent
 def add_tags(
     source: Source, input_columns: Sequence[int], tag: TagSentence, tag_column: int | None = None
 ) -> Iterator[str]:
-    """Each line with its new tag last. conlleval wants the given tag before it, so that is repeated."""
+    """Each line with its new tag last. The given tag is repeated before it, for conlleval."""
     for lines, rows in _blocks(source, max([1, *input_columns])):
         tags = tag(sentence_from(rows, 0, 0, input_columns)) if rows else ["O"] * len(lines)
         for (_, line), new_tag in zip(lines, tags, strict=True):

@@ -1,4 +1,4 @@
-"""Moore and DeNero's two losses. In both, an example's dual point is a distribution over classes."""
+"""Moore and DeNero's two losses. In both, an example's dual is a distribution over classes."""
 
 from typing import Any
 

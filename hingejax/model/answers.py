@@ -39,7 +39,7 @@ def directions(answers: np.ndarray, model: "Model") -> np.ndarray:
 
 
 def leads(weights: Any, model: "Model") -> Any:
-    """Weights as people read them. Of two classes, each has its lead: under log loss, its log-odds."""
+    """Weights as people read them. Of two classes each has its lead, or log-odds."""
     is_split = (
         model.settings.get("multi_class") != "ovr" and model.settings.get("loss") != "squared_hinge"
     )

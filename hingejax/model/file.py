@@ -34,7 +34,7 @@ _Arrays = Mapping[str, np.ndarray]
 
 
 def write(file: IO[bytes], header: Header, weights: StoredWeights) -> None:
-    header = {"format": _FORMAT_NAME, "version": _oldest_version(header)} | header
+    header = {"format": _FORMAT_NAME, "version": _oldest_version(header), **header}
     arrays: _Arrays = {name: getattr(weights, name) for name in ("data", "indices", "indptr")}
     compression = zipfile.ZIP_DEFLATED
     if _are_multiples(weights.data, header["settings"].get("step")):

@@ -35,7 +35,7 @@ class Scorecard:
     def figures(self) -> dict[str, float]:
         """By name. One that the rows leave undefined is NaN."""
         sums, total = self._sums, self._sums["weight"]
-        figures = {
+        figures: dict[str, Any] = {
             name: sums[name] / total
             for name in ("accuracy", "mae", "deviance", "quantile_loss", "coverage")
             if name in sums

@@ -55,7 +55,7 @@ class Selection(summaries.Shown, _Fields):
         return np.full(len(self.Cs), np.nan)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draws the metric against C with its errors and the models' sizes, and returns the axes."""
+        """Draws the metric against C with its errors and the sizes, and returns the axes."""
         return plots.choice(
             self.Cs,
             self.metric_values,

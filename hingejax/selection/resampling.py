@@ -97,7 +97,8 @@ def stability(given: _Arguments) -> Stability:
     """Fits a path to each of many halves of the examples, which share the threads.
 
     >>> X = np.random.default_rng(0).normal(size=(200, 10))
-    >>> hingejax.stability(X, X[:, 3] > X[:, 7], loss="log", Cs=[30], resamples=10).stable().tolist()
+    >>> found = hingejax.stability(X, X[:, 3] > X[:, 7], loss="log", Cs=[30], resamples=10)
+    >>> found.stable().tolist()
     [3, 7]
     """
     if checks.whole_number("resamples", given.resamples) == 0:

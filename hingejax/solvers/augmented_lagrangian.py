@@ -153,13 +153,13 @@ class AugmentedLagrangian(Solver):
         sub = Subproblem(
             problem, report.C, state.residual, state.subgradient, state.sigma, state.scale
         )
-        loss, penalty, *responses = sub.linearized(state.weights)
+        loss, penalty, of_loss, of_penalty = sub.linearized(state.weights)
         gradient, ridge = sub.gradient(loss, penalty), state.damping * state.sigma * state.scale
-        direction = -newton_solver(problem, *responses, ridge, accuracy=0.02)(gradient)
+        direction = -newton_solver(problem, of_loss, of_penalty, ridge, accuracy=0.02)(gradient)
         is_sound = jnp.isfinite(direction).all() & (jnp.vdot(gradient, direction) <= 0)
         direction = jnp.where(is_sound, direction, 0)
         # The residual that the step foresees balances the penalty, however the scores were rounded.
-        foreseen = -loss.slope - responses[0](problem.features.times(direction))
+        foreseen = -loss.slope - of_loss(problem.features.times(direction))
         length, loss, penalty = search(sub, state.weights, direction, loss, penalty)
 
         gained = -jnp.vdot(gradient, direction)
@@ -309,7 +309,7 @@ class _End(NamedTuple):
 def search(
     sub: Subproblem, weights: Weights, direction: Weights, loss: Side, penalty: Side
 ) -> tuple[Scalar, Side, Side]:
-    """The best length up to 1, with both sides there. One bracket does, if no term has two kinks in it."""
+    """The best length up to 1, and both sides there. It is exact if no term has two kinks."""
     problem, devices = sub.problem, sub.problem.features
     scores, change = problem.scores(weights), devices.times(direction)
     counts, steps = problem.example_weights, sub.steps

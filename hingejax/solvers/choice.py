@@ -55,7 +55,7 @@ def _is_tiny(problem: Problem) -> bool:
 
 
 def factorization_work(problem: Problem) -> float:
-    """The operations in forming a Hessian of all the weights, if it is small enough to factorize."""
+    """The operations in forming a Hessian of all the weights, if that can be factorized."""
     weights = math.prod(problem.weights_shape)
     return problem.scores_shape[0] * weights**2 if weights <= 1_000 else math.inf
 

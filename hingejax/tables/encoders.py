@@ -114,7 +114,7 @@ class Numbers(Encoder):
         return [self.VALUE, self.IS_MISSING, *(f"~{knot}" for knot in knots)]
 
     def terms(self, values: np.ndarray) -> list[tuple[Any, Any]]:
-        """Pairs of a place in `all_keys`, and the value that a row which has a number gets there."""
+        """Pairs of a place in `all_keys`, and the value there for a row that has a number."""
         terms: list[tuple[Any, Any]] = [(0, (values - self.mean) / self.deviation)]
         if self.curve == "steps":
             terms.append((2 + np.searchsorted(self.knots, values), 1.0))

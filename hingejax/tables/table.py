@@ -41,7 +41,7 @@ def as_cell(value: Any) -> Cell:
         return value
     if isinstance(value, float):
         return value if value == value else ""
-    if isinstance(value, list | tuple | set) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple | set) or getattr(value, "ndim", None):
         return tuple(sorted({tidied(str(as_cell(item))) for item in value} - {""}))
     # NumPy's NaN and pandas's NA and NaT all mean a missing value, and cannot be compared.
     if value is None or str(value) in ("nan", "<NA>", "NaT"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ def folds_of(
     sizes = [sum(tag is not None for tag in sentence.tags) for sentence in sentences]
     for fold in range(min(folds, len(sentences))):
         sides = fold_of != fold, fold_of == fold
-        kept, held = ([sentences[index] for index in np.flatnonzero(side)] for side in sides)
+        kept, held = (list(compress(sentences, side)) for side in sides)
         featurizer = replace(Featurizer.fit(kept, **features), labels=labels)
         rows = (np.flatnonzero(side.repeat(sizes)) for side in sides)
         yield *rows, featurizer.examples(kept)[0], featurizer.examples(held)[0]

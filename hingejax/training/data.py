@@ -11,7 +11,7 @@ from hingejax.formats.source import FormatError
 from hingejax.selection.folds import make_splits
 from hingejax.tables import reading
 from hingejax.tables.columns import kind_of, read_columns, reader
-from hingejax.tables.encoders import as_value
+from hingejax.tables.encoders import Numbers, as_value
 from hingejax.tables.featurizer import Featurizer, Values
 from hingejax.tables.labels import Target, labelled, task_of
 from hingejax.tables.table import Table, folded, tidied
@@ -128,7 +128,7 @@ def _weights(table: Table, settings: Settings) -> np.ndarray:
         return np.ones(len(table))
     weights = reader(table, settings.weights, "numbers").read(table)
     if not (weights >= 0).all():
-        place = table.places[np.argmin(weights >= 0)]
+        place = table.places[int(np.argmin(weights >= 0))]
         raise FormatError(f"{place}: the weight in {settings.weights!r} is missing or negative")
     return weights
 
@@ -207,9 +207,7 @@ def _by_group(
 
 def with_curves(featurizer: Featurizer, curve: str | None) -> Featurizer:
     encoders = [
-        replace(encoder, curve=curve)
-        if featurizer.columns[encoder.column] == "numbers"
-        else encoder  # type: ignore[call-arg]
+        replace(encoder, curve=curve) if type(encoder) is Numbers else encoder
         for encoder in featurizer.encoders
     ]
     return replace(featurizer, encoders=encoders)

@@ -119,7 +119,8 @@ def within_count(
     if not over or fitting.settings.Cs is not None:
         if over and 2 * within[0].nonzero < budget:
             warnings.warn(
-                f"most of the budget of {budget:,} nonzero weights goes unused; give more values of C, or none",
+                f"most of the budget of {budget:,} nonzero weights goes unused; "
+                "give more values of C, or none",
                 stacklevel=3,
             )
         return within

@@ -24,7 +24,8 @@ class Aim(NamedTuple):
         except ValueError:
             pass
         raise ValueError(
-            f"a threshold is a probability, {', '.join(AIMS)} or like precision:0.9, not {threshold!r}"
+            f"a threshold is a probability, {', '.join(AIMS)} or like precision:0.9, "
+            f"not {threshold!r}"
         )
 
 
@@ -49,7 +50,8 @@ def choose(
     }[aim.name]
     if aim.name == "precision" and not merits.any():
         raise ValueError(
-            f"no threshold has a held-out precision of {aim.level:g}; the highest is {precision.max():.3g}"
+            f"no threshold has a held-out precision of {aim.level:g}; "
+            f"the highest is {precision.max():.3g}"
         )
     best = int(merits.argmax())
     return float(-(levels[best] + np.append(levels, 0)[best + 1]) / 2)

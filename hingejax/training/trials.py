@@ -1,6 +1,6 @@
 """Fitting one recipe to one set of rows, and judging it on another.
 
-Everything that is learnt from rows, down to means and n-grams, is learnt from the fitted rows alone.
+Everything, down to means and n-grams, is learnt from the fitted rows alone.
 """
 
 from collections.abc import Iterable, Sequence

@@ -91,7 +91,8 @@ def test_a_loaded_model_needs_numpy_alone(intents):
         - set(sys.stdlib_module_names)
     )
     script = (
-        f"import sys; sys.modules.update(dict.fromkeys({others} - set(sys.modules))); import hingejax\n"
+        f"import sys; sys.modules.update(dict.fromkeys({others} - set(sys.modules)))\n"
+        "import hingejax\n"
         f"assert hingejax.TableClassifier.load({str(intents)!r}).explain(['a card'])[0]\n"
         f"assert hingejax.Tagger.load({str(TAGGER)!r}).tag(['a'])\n"
         f"model = hingejax.Model.load({str(intents)!r}); model.predict([[0] * len(model.features)])"

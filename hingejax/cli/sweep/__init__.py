@@ -90,9 +90,9 @@ def run(options: SimpleNamespace) -> int | None:
         journal = Journal(options.out, identity)
         if options.between:
             settings = (
-                training.settings_from(options, *name.split("+"), data.vocabulary)
-                for name in options.objectives
-            )  # type: ignore[call-arg, arg-type]
+                training.settings_from(options, loss, penalty, data.vocabulary)
+                for loss, penalty in (name.split("+") for name in options.objectives)
+            )
             jobs = [job for each in settings for job in fit_range(each, options, data, journal)]
 
         owner_of = owners(jobs, cluster.size)

@@ -119,7 +119,7 @@ class _Resuming(Fitter):
     def start_at(self, weights: Any, intercept: np.ndarray, dual: Any) -> Any:
         return [weights, intercept, dual]
 
-    def fit(self, C: float, start: Any, *arguments: Any, **named: Any) -> Solution:
+    def fit(self, C: float, start: Any = None, *arguments: Any, **named: Any) -> Solution:
         if C in self._done:
             return self._journal.start(self._done[C]) or self._empty()
         if start:  # Emptied, so that its arrays are not held for the whole fit.
