@@ -45,7 +45,8 @@ def fit(given: _Arguments) -> Solution:
         start = None if given.warm_start is None else checks.warm_start(given.warm_start, problem)
         solution = fitter.fit(C, start and fitter.start_at(*start), began)
     warn_if_short(solution, C, given.tol, stacklevel=4)
-    if solution.converged and not solution.nonzero:
+    is_constant = problem.labels.min() == problem.labels.max()  # Then no C would give it weights.
+    if solution.converged and not (solution.nonzero or is_constant):
         message = f"at C={C:g} the model is empty, and ignores the features: {EMPTY_ADVICE}"
         warnings.warn(message, EmptyModelWarning, stacklevel=3)
     return solution

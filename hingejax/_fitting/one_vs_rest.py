@@ -146,8 +146,12 @@ class OneVsRestFitter(Fitter):
         objectives, bounds = _by_class(self.problem, C, found)
         gaps = abs(objectives - bounds) / np.maximum(objectives, self._floors)
         is_done = (gaps <= limits.tol) & (not self.method.sparsest)
+        found = with_fields(found, gap=float(gaps.max()))
         if is_done.all():
-            return with_fields(found, gap=float(gaps.max()), status=Status.CONVERGED)
+            if limits.progress:
+                numbers = found.iterations, found.objective, found.gap, time.monotonic() - began
+                limits.progress(Progress(C, *numbers, found.weights))
+            return with_fields(found, status=Status.CONVERGED)
         if limits.max_iter is not None:
             limits = limits._replace(max_iter=max(allowed - found.iterations, 0))
         start = _Columns(held(found, "weights"), found.intercept, held(found, "dual"))
@@ -155,9 +159,7 @@ class OneVsRestFitter(Fitter):
         for k in np.flatnonzero(is_done).tolist():
             weights, bias, dual = start.of(k)
             done[k] = Solution(weights, bias, dual, objectives[k], gaps[k], Status.CONVERGED, 0)
-        return self._fit_apart(
-            C, start, began, limits, True, with_fields(found, gap=float(gaps.max())), done
-        )
+        return self._fit_apart(C, start, began, limits, True, found, done)
 
     def _fit_apart(
         self,

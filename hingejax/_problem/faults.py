@@ -81,7 +81,8 @@ def _of_loss(problem: Problem, weights: Weights, residual: Scores) -> Array:
         lines[2] = envelopes.Tangent(0 * scores, loss.dual_value(residual, labels), -residual)
 
     def at(point: Scores) -> Array:
-        value = loss.value(point, labels)
+        # Far out, a plain `log(sum(exp(s)))` overflows. NaN passes every test.
+        value = jnp.nan_to_num(loss.value(point, labels), nan=jnp.nan, neginf=jnp.nan)
 
         def is_under(line: Any, slack: float) -> Any:
             if line is None:

@@ -241,7 +241,7 @@ class Sparse(Matrix):
         return lax.fori_loop(0, self.num_batches, bound, start)[1]
 
     def _product(self, operand: Array, transposed: bool) -> Array:
-        length = min(PRODUCT_ENTRIES, self.entries)
+        length, operand = min(PRODUCT_ENTRIES, self.entries), jnp.asarray(operand)
 
         def add(part: Array, sums: Array) -> Array:
             rows, columns, values = self._span(part * length, self.entries, length)

@@ -102,6 +102,7 @@ class Problem(summaries.Shown):
         return loss(weights)
 
     def scores(self, weights: Weights) -> Scores:
+        """`X W`, and any offset."""
         return self.with_offset(self.features.times(weights))
 
     def with_offset(self, scores: Scores) -> Scores:
@@ -268,7 +269,8 @@ class Problem(summaries.Shown):
         if self.loss.per_class:
             return share * empty_objective + 1e-300, 1e-12 * empty_objective
         # A regression's rounding grows with its labels. If they are constant, it is all there is.
-        labels = self.total(self.labels**2 + abs(self.labels)).sum()
+        sizes = self.labels**2 + abs(self.labels) + (self.loss.structure.labels == "0 or 1")
+        labels = self.total(sizes).sum()
         floor = max(share, FLOOR_OF_REGRESSION) * empty_objective + 1e-24 * labels + 1e-300
         return floor, 1e-12 * (empty_objective + labels)
 

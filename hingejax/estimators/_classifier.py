@@ -20,6 +20,7 @@ from hingejax.estimators._base import Estimator, Task, parameters
 from hingejax.formats.shift import index_profile
 from hingejax.model import answers
 
+_PROFILED_COLUMNS = 200  # the commonest, which are all that a profile keeps
 _PROFILED_ROWS = 200  # by which a model file tells svmlight indices that are off by one
 
 
@@ -89,11 +90,9 @@ class Classifier(ClassifierMixin, Estimator):
         )
         labels, metadata = [_label_name(label) for label in self.classes_], {}
         if features is None and not hasattr(self, "feature_names_in_"):
-            shares = getattr(self, "_nonzero_shares", np.ones(self.n_features_in_))
-            metadata = {
-                "index_profile": index_profile(dict(enumerate(shares.tolist()))),
-                "of_columns": True,
-            }
+            everywhere = dict.fromkeys(range(self.n_features_in_), 1.0)
+            profile = getattr(self, "_index_profile", None) or index_profile(everywhere)
+            metadata = {"index_profile": profile, "of_columns": True}
         return hingejax.Model.from_solution(
             solution, features=names, labels=labels, settings=self._settings(), metadata=metadata
         )
@@ -156,7 +155,9 @@ class Classifier(ClassifierMixin, Estimator):
     def _adopt(self, solution: "hingejax.Solution", task: Task) -> Self:
         self._multilabel = task.y.ndim > 1
         sample = task.X[:: max(task.X.shape[0] // _PROFILED_ROWS, 1)]
-        self._nonzero_shares = np.asarray((sample != 0).mean(axis=0), np.float16).ravel()
+        shares = np.asarray((sample != 0).mean(axis=0)).ravel()
+        telling = {0, len(shares) - 1, *np.argsort(-shares)[:_PROFILED_COLUMNS].tolist()}
+        self._index_profile = index_profile({index: float(shares[index]) for index in telling})
         return super()._adopt(solution, task)
 
     def _linear_form(self, solution: "hingejax.Solution", task: Task) -> tuple[Any, np.ndarray]:

@@ -39,10 +39,9 @@ def _preferred(problem: Problem) -> Iterator[str]:
         yield "interior_point"
     # Only Newton's method reaches the last digit, which a conjugate that can be infinite needs.
     needs_digits = not (formula.kernel or problem.penalty.is_norm)
-    # A user's prox may have no derivative that JAX can use, and a ball's couples all the weights.
-    is_plain = formula.built_in and formula.bound is None
+    # A user's prox may have no derivative that JAX can use.
     if (
-        (is_small and is_plain)
+        (is_small and formula.built_in)
         or needs_digits
         or (loss.smooth and problem.penalty.smooth and _is_tiny(problem))
     ):

@@ -9,6 +9,7 @@ import scipy.sparse
 
 import hingejax
 from hingejax._cpu import cold_start
+from hingejax._fitting import arguments
 from hingejax._fitting.input import build
 from hingejax._problem.solution import held
 from hingejax.losses import Hinge, Log
@@ -30,7 +31,9 @@ def problem_and_residual(seed, loss):
     """From empty rows to full ones, with entries of the wrong sign and size."""
     random, (X, y) = np.random.default_rng(seed), many_classes(60, 30, 20)
     shares = random.choice([0, 0.5, 3], len(y))
-    problem = replace(build(X, y, fit_intercept=True, sample_weight=shares), loss=loss)
+    problem = replace(
+        build(X, y, arguments.Objective(fit_intercept=True, sample_weight=shares)), loss=loss
+    )
     is_stored = random.random(problem.scores_shape) < np.linspace(0, 1, len(y))[:, None] ** 3
     return problem, is_stored * random.normal(-0.1, 0.2, problem.scores_shape)
 

@@ -121,7 +121,7 @@ def test_the_default_tolerance_gives_the_right_gradient(loss, penalty, C):
         return -jax.nn.log_softmax(scores)[np.arange(len(scores)), labels[1::2]].mean()
 
     expected = (held_out(C * 1.001, tol=1e-12) - held_out(C * 0.999, tol=1e-12)) / (C * 0.002)
-    assert jax.grad(held_out)(C) == pytest.approx(expected, rel=0.01)
+    assert jax.grad(held_out)(C) == pytest.approx(float(expected), rel=0.01)
 
 
 def test_the_data_and_what_a_formula_closes_over_have_gradients():

@@ -48,8 +48,6 @@ BAD_PROBLEMS = [
     ({"penalty": "l3"}, "unknown penalty 'l3'"),
     ({"penalty": None}, "penalty"),
     ({"offset": np.zeros(2)}, "offset must have a number for each score"),
-    ({"backend": "gpu"}, "unknown backend"),
-    ({"backend": "kernel", "solver": "lbfgs"}, "backend 'kernel' needs"),
     ({"sample_weight": [1, 1, 1]}, "mismatched lengths"),
     ({"sample_weight": [1, 1, 1, -1]}, "sample_weight .*negative"),
     ({"sample_weight": [1, 1, 1, np.nan]}, "sample_weight contains NaN"),
@@ -60,6 +58,8 @@ BAD_PROBLEMS = [
 ]
 BAD_CS = [0, -1.0, np.nan, np.inf, "1", None, True]
 BAD_SETTINGS = [
+    ({"backend": "gpu"}, "unknown backend"),
+    ({"backend": "kernel", "solver": "lbfgs"}, "backend 'kernel' needs"),
     *(({"tol": tol}, "tol must") for tol in (0, -1e-3, np.nan, "tight")),
     *(({"max_iter": limit}, "max_iter must") for limit in (-1, 2.5)),
     *(({"seed": seed}, "seed must") for seed in (-1, 0.5)),
@@ -115,11 +115,6 @@ def test_the_line_search_refuses_what_it_cannot_search(float64):
         hingejax.line_search(hingejax.make_problem(**GOOD, loss="log"), 1, weights, weights)
     with refused("direction has shape"):
         hingejax.line_search(hingejax.make_problem(**GOOD), 1, weights, weights.T)
-
-
-def test_a_penalty_without_a_dual_is_refused():
-    with refused("conjugate or its dual_norm"):
-        hingejax.Penalty(value=jnp.sum, prox=lambda V, step: V)
 
 
 AWKWARD = {

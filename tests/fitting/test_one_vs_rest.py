@@ -23,12 +23,16 @@ LOSSES = ["hinge", "squared_hinge", "log"]
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
-def objective(X, Y, weights, intercept, loss, penalty, C, sample_weight=1.0):
+def objective(*given):
+    return objectives(*given).sum()
+
+
+def objectives(X, Y, weights, intercept, loss, penalty, C, sample_weight=1.0):
     margins = (2 * Y - 1) * (X @ weights + intercept)
     shortfall = np.maximum(1 - margins, 0)
     losses = {"hinge": shortfall, "squared_hinge": shortfall**2, "log": np.logaddexp(0, -margins)}
-    size = abs(weights).sum() if penalty == "l1" else (weights**2).sum()
-    return np.sum(sample_weight * losses[loss].sum(axis=1)) + C * size
+    sizes = abs(weights) if penalty == "l1" else weights**2
+    return (np.reshape(sample_weight, (-1, 1)) * losses[loss]).sum(axis=0) + C * sizes.sum(axis=0)
 
 
 def assert_proved(solution, X, Y, loss, penalty, C, sample_weight=1.0):
@@ -38,14 +42,16 @@ def assert_proved(solution, X, Y, loss, penalty, C, sample_weight=1.0):
     mass = (2 * Y - 1) * (Y - solution.dual)
     assert mass.min() >= 0 and (loss == "squared_hinge" or mass.max() <= 1)
     gains = {"hinge": mass, "squared_hinge": mass - mass**2 / 4, "log": entr(mass) + entr(1 - mass)}
-    bound = np.sum(sample_weight * gains[loss].sum(axis=1))
+    bounds = (np.reshape(sample_weight, (-1, 1)) * gains[loss]).sum(axis=0)
     residual = np.reshape(sample_weight, (-1, 1)) * (Y - solution.dual)
     assert not solution.intercept.any() or abs(residual.sum(axis=0)).max() < 1e-10
     if penalty == "l1":
         assert abs(X.T @ residual).max() <= C * (1 + 1e-12)
     else:
-        bound -= ((X.T @ residual) ** 2).sum() / (4 * C)
-    assert solution.gap == pytest.approx(1 - bound / solution.objective, abs=1e-9)
+        bounds -= ((X.T @ residual) ** 2).sum(axis=0) / (4 * C)
+    values = objectives(X, Y, *given)
+    gaps = (values - bounds) / np.maximum(values, 1e-24 * len(Y))
+    assert solution.gap == pytest.approx(gaps.max(), abs=1e-9)
 
 
 @pytest.mark.parametrize("data", ["unscaled", "large"])
@@ -189,7 +195,8 @@ def test_separate_fits_go_on_from_shared_sweeps_that_fall_short(monkeypatch):
     for now in seen:
         value = objective(X, np.eye(3)[y], now.weights, 0, "squared_hinge", "l1", 1)
         assert now.objective == pytest.approx(value)
-    assert (np.diff([now.gap for now in seen]) < 1e-12).all()
+    # It rises once, from the gap of the classes' sum to that of the worst.
+    assert (np.diff([now.gap for now in seen]) > 1e-12).sum() <= 1
     assert (np.diff([now.iterations for now in seen]) >= 0).all()
     with pytest.warns(hingejax.ConvergenceWarning, match="iteration limit"):
         assert hingejax.fit(X, y, max_iter=7, **options).iterations == 7
@@ -217,7 +224,6 @@ def test_cross_validation_counts_a_set_of_labels_as_a_whole():
         (y, {"multi_class": "ovr", "penalty": hingejax.L1Ball(1)}, "ties the classes"),
         (y, {"multi_class": "ovo"}, "'auto' or 'ovr'"),
         (y, {"multi_class": "ovr", "loss": "gaussian"}, "unless the loss is"),
-        (SETS, {"loss": "gaussian"}, "one-dimensional"),
         (2 * SETS, {}, "0s and 1s"),
         (SETS[1:], {}, "mismatched lengths"),
         (SETS, {"class_weight": "balanced"}, "use sample_weight"),
@@ -236,9 +242,8 @@ def test_a_rare_class_does_not_hide_behind_the_common_ones(loss, penalty):
     options = {"penalty": penalty, "C": 0.1}
     whole = hingejax.fit(rows, labels, loss=loss, multi_class="ovr", tol=1e-2, **options)
     for k in range(4):
-        problem = hingejax.make_problem(
-            rows, labels == k, loss=LOSSES[loss].binary or LOSSES[loss].each_class, penalty=penalty
-        )
+        binary = "logistic" if loss == "log" else hingejax.losses.SquaredHinge()
+        problem = hingejax.make_problem(rows, labels == k, loss=binary, penalty=penalty)
         value = as_host_problem(problem).primal(whole.weights[:, [k]], 0.1)
         assert (
             1 - hingejax.fit(problem, C=0.1, tol=1e-7).objective / value <= whole.gap + 1e-6 <= 1e-2

@@ -59,7 +59,7 @@ def test_contributions_add_up_to_the_scores_and_name_the_reasons(churn):
     rows = customers(20, seed=1)
     sums = [sum(terms.values()) for terms in churn.contributions(rows)]
     np.testing.assert_allclose(sums, churn.scores(rows), atol=1e-12)
-    assert churn.explain([rows[0] | {"age": 79}], 1) == [["age"]]
+    assert churn.explain([rows[0] | {"age": 79, "note": "Too slow"}], 1) == [["age"]]
 
 
 def test_a_fold_learns_no_statistic_from_its_held_out_rows():
