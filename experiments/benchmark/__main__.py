@@ -25,7 +25,7 @@ _RERUN = flags.DEFINE_bool("rerun", False, "Run trials even if they have a store
 _CAP_SCALE = flags.DEFINE_float("cap_scale", 1, "Multiplies each peer's time cap.", 1e-3)
 _TIME_LIMIT = flags.DEFINE_float("time_limit", 120, "Seconds for a fit or a path by hingejax.", 1)
 _ADELIE_PYTHON = flags.DEFINE_string(
-    "adelie_python", None, "The interpreter of an environment with adelie==1.1.45 and lazy-loader."
+    "adelie_python", None, "The interpreter of an environment with adelie==1.1.45."
 )
 flags.register_validator(_ADELIE_PYTHON, lambda path: not path or which(path), "no such program")
 flags.register_validator(

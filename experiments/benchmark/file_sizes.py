@@ -2,7 +2,8 @@
 
     python -m experiments.benchmark.file_sizes --data=banking77 --out=out/file_sizes
 
-Each setting of each tool is trained twice. Without a fifth of the training rows, it gives the
+hingejax is given only the size. Each setting of a peer is trained twice.
+Without a fifth of the training rows, it gives the
 held-out accuracy by which settings are chosen. With all of them, it gives the file that is
 measured and the test accuracy that is reported.
 """
@@ -29,7 +30,7 @@ from experiments.running import QUICK, SEED, Results, Row
 DATA = flags.DEFINE_string(
     "data", None, "A folder with train.csv and test.csv, whose columns are text and category."
 )
-BUDGETS = (20_000, 50_000, 100_000, 200_000, 1_000_000, np.inf)
+BUDGETS = (20_000, 50_000, 200_000, 1_000_000, np.inf)
 _NAMES = {"hingejax": "hingejax", "fasttext": "fastText, quantized", "sklearn": "scikit-learn"}
 # Words alone (1) or with characters (2), the most n-grams of each kind, the penalty and C.
 _SKLEARN_SETTINGS = (
@@ -58,16 +59,17 @@ def hingejax_trials(train: Examples, test: Examples, folder: Path) -> Iterator[T
     for name, examples in ("train", train), ("test", test):
         with open(folder / f"{name}.csv", "w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([("text", "category"), *examples])
-    grids = {"log+l1": "1,0.5,0.25,0.1,0.04", "hinge+l2": "1"}
-    for objective, Cs in ({"log+l1": "1"} if QUICK.value else grids).items():
-        out = folder / objective
-        command = [sys.executable, "-m", "hingejax", "sweep", "--text=text", "--label=category"]
-        command += [f"--train={folder}/train.csv", f"--dev={folder}/test.csv", f"--out={out}"]
-        command += [f"--objectives={objective}", f"--Cs={Cs}", f"--seed={SEED.value}"]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        for fit in json.loads((out / "results.json").read_text()):
-            size = (out / "fits" / f"{objective}-C{fit['C']}.model").stat().st_size
-            yield Trial(f"{objective}, C={fit['C']:g}", fit["dev_accuracy"], size)
+    model = folder / "model"
+
+    def run(*arguments: str) -> bytes:
+        command = [sys.executable, "-m", "hingejax", *arguments, f"--model={model}", "--json"]
+        return subprocess.check_output(command)
+
+    for budget in BUDGETS[:1] if QUICK.value else BUDGETS:
+        asked = [f"--max_size={budget}"] if budget < np.inf else []
+        run("train", f"--train={folder}/train.csv", "--label=category", *asked)
+        accuracy = json.loads(run("evaluate", f"--input={folder}/test.csv"))["accuracy"]
+        yield Trial(" ".join(asked), accuracy, model.stat().st_size)
 
 
 def fasttext_trials(train: Examples, test: Examples, folder: Path) -> Iterator[Trial]:
@@ -118,6 +120,11 @@ def sklearn_trials(train: Examples, test: Examples, folder: Path) -> Iterator[Tr
 
 def measure(tool: Tool, train: Examples, test: Examples) -> Iterator[Row]:
     cut = len(train) // 5
+    if tool is hingejax_trials:  # It chooses for itself, and within a size the larger is better.
+        with tempfile.TemporaryDirectory() as folder:
+            for setting, accuracy, size in tool(train, test, Path(folder)):
+                yield {"setting": setting, "held_out": size, "test": accuracy, "bytes": size}
+        return
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
         choosing = tool(train[cut:], train[:cut], Path(one))
         for held_out, final in zip(choosing, tool(train, test, Path(other)), strict=True):

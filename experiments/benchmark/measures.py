@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,7 +17,7 @@ import numpy as np
 import scipy.sparse
 
 import hingejax
-from experiments.benchmark import campaign, datasets, judge
+from experiments.benchmark import campaign, datasets, judge, programs
 from experiments.benchmark.machine import cores, streaming_bandwidth, timed
 from experiments.benchmark.trial import IMPORTS, NEAR, OURS, Result, Trial
 
@@ -97,6 +97,24 @@ class Measures:
             path = fit_path(Cs=self.trial.Cs)
         self._certify(path)
 
+    def between(self) -> None:
+        """A path over the range of `Cs`, which is judged at each of them."""
+        fit_path, Cs = partial(hingejax.fit_path, *self.dataset, **self.options), self.trial.Cs
+        with timed(self.result, self.trial.cap):
+            path = fit_path(between=(min(Cs), max(Cs)))
+        self._certify(map(path.at, Cs))
+        self.result.details = [{"fits": len(path)}]
+
+    def program(self) -> None:
+        """The first call of the program that `dataset` names, and if it is quick the second."""
+        call, again = getattr(programs, self.trial.dataset)(self.trial), Result()
+        with timed(self.result, self.trial.cap):
+            self.result.objectives = [float(call())]
+        if self.trial.method == OURS or self.result.seconds < self.trial.cap / 5:
+            with timed(again, self.trial.cap):
+                call()
+            self.result.details = [{"again": again.seconds}]
+
     def race(self) -> None:
         """Without goals of its own, it takes them from a fit of ours that is much tighter."""
         from experiments.benchmark import race
@@ -122,21 +140,34 @@ class Measures:
         with jax.default_device(device):
             for result in (first, self.result):
                 with timed(result, 2 * self.trial.cap):
-                    solution = fit(time_limit=self.trial.cap)
+                    solution = fit(time_limit=self.trial.cap, backend="jax")
         self._certify([solution])
         self.result.details = [{"compiling": max(first.seconds - self.result.seconds, 0)}]
         self.result.note = device.device_kind
 
     def vmap(self) -> None:
+        import jax
+
+        self._compiled(jax.vmap(partial(hingejax.solve, tol=self.trial.setting), in_axes=(None, 0)))
+
+    def solve_path(self) -> None:
+        self._compiled(partial(hingejax.solve_path, tol=self.trial.setting, backend="jax"))
+
+    def solve_each(self) -> None:
+        import jax
+
+        solve = partial(hingejax.solve, tol=self.trial.setting, backend="jax")
+        self._compiled(lambda problem, Cs: jax.lax.map(partial(solve, problem), Cs))
+
+    def _compiled(self, solve_all: Callable[[Any, Any], Any]) -> None:
         """One call of a compiled program on JAX's first device, conversion included."""
         import jax
 
         jax.config.update("jax_enable_x64", True)
         trial, Cs, compiling = self.trial, np.array(self.trial.Cs), Result()
         make = partial(hingejax.make_problem, *self.dataset, loss=trial.loss, penalty=trial.penalty)
-        solve_all = jax.jit(jax.vmap(partial(hingejax.solve, tol=trial.setting), in_axes=(None, 0)))
         with timed(compiling, trial.cap):
-            compiled = solve_all.lower(make(), Cs).compile()
+            compiled = jax.jit(solve_all).lower(make(), Cs).compile()
         with timed(self.result, trial.cap):
             batch = jax.device_get(compiled(make(), Cs))
         self._certify(jax.tree.map(lambda x, i=i: x[i], batch) for i in range(len(Cs)))

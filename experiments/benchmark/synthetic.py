@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 
 def _features(random: np.random.Generator, shape: tuple[int, int], rho: float) -> np.ndarray:
@@ -47,7 +49,17 @@ def _wide() -> tuple[np.ndarray, np.ndarray]:
     return X, np.argmax(X[:, :20] @ random.normal(size=(20, 4)), axis=1)
 
 
-DATASETS: dict[str, Callable[[], tuple[np.ndarray, np.ndarray]]] = {
+def _sparse() -> tuple[Any, np.ndarray]:
+    """50,000 rows of up to 20 indicators among 10,000, with Zipf's frequencies, in 10 classes."""
+    random, frequencies = np.random.default_rng(0), 1 / np.arange(10, 10_010)
+    columns = random.choice(10_000, 10**6, p=frequencies / frequencies.sum())
+    X = scipy.sparse.csr_matrix((np.ones(10**6), (np.arange(10**6) // 20, columns))).sign()
+    scores = X @ random.normal(size=(10_000, 10))
+    return X, np.argmax(scores + random.gumbel(size=scores.shape), axis=1)
+
+
+DATASETS: dict[str, Callable[[], tuple[Any, np.ndarray]]] = {
+    "sparse": _sparse,
     "tall": partial(_classes, (100_000, 50), 2),
     "tall-classes": partial(_classes, (50_000, 100), 10, rho=0.5),
     "tall-target": partial(_targets, (20_000, 200), rho=0.5),

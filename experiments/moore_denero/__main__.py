@@ -2,7 +2,7 @@
 
     python -m experiments.moore_denero --train=FILES --dev=FILES --test=FILES --out=DIR
 
-The parts are hinge_l1, hinge_l2, gap, log_l1, log_l2, control and search.
+The parts are hinge_l1, hinge_l2, gap, log_l1, log_l2, control, search and every_C.
 """
 
 import math
@@ -26,8 +26,12 @@ TOL = flags.DEFINE_float("tol", None, "The gap of each fit: 1e-3, or 1e-2 with -
 TIME_LIMIT = flags.DEFINE_float("time_limit", None, "Seconds for each fit.", lower_bound=0)
 EXTRA_CS = flags.DEFINE_list("extra_Cs", [], "Values of C to add to every objective's grid.")
 SUBSAMPLE = flags.DEFINE_integer(
-    "subsample", 10_000, "Training tokens for the parts control and search.", lower_bound=100
+    "subsample",
+    10_000,
+    "Training tokens for the parts control, search and every_C.",
+    lower_bound=100,
 )
+BACKEND = flags.DEFINE_enum("backend", "auto", ["auto", "jax", "kernel"], "Where the fits run.")
 flags.adopt_module_key_flags(running)
 
 QUICK_TOKENS = 500
@@ -61,7 +65,8 @@ def _task(tokens: int | None) -> Task:
     if tokens:
         train = sample(train, tokens, seed)
     held_out: dict = {"dev": dev, "test": test}
-    return Task.of(train, held_out, tol=tol or 1e-3, time_limit=TIME_LIMIT.value, seed=seed)
+    options = {"time_limit": TIME_LIMIT.value, "seed": seed, "backend": BACKEND.value}
+    return Task.of(train, held_out, tol=tol or 1e-3, **options)
 
 
 def positive(value: str | float) -> bool:
@@ -94,6 +99,7 @@ def main(argv: Sequence[str]) -> None:
         "search": lambda: measures.traces(task(SUBSAMPLE.value), ["auto", "coordinate_search"]),
         "log_l2": path("log_l2"),
         "control": lambda: measures.control(task(SUBSAMPLE.value), grid("hinge_l1"), seed),
+        "every_C": lambda: measures.every_C(task(SUBSAMPLE.value), 0.5, 4.5),
     }
     # The report counts and marks the fits that fall short.
     warnings.simplefilter("ignore", hingejax.ConvergenceWarning)

@@ -5,6 +5,7 @@ from typing import Any
 
 from matplotlib import ticker
 
+from experiments.moore_denero.measures import SPACING, falls
 from experiments.moore_denero.paper import TABLE_1, title
 from experiments.plotting import panels, save, style
 from experiments.running import Results, Row, column, where
@@ -15,6 +16,8 @@ def draw(results: Results, out: Path) -> None:
         _figure_1(results, out / "figure1")
     if "control" in results:
         _control(results["control"], out / "control")
+    if "every_C" in results:
+        _every_C(results["every_C"], out / "every_C")
     if traces := [results[name] for name in ("gap", "search") if name in results]:
         _against_gap(traces, out / "gap")
 
@@ -72,6 +75,20 @@ def _control(rows: list[Row], path: Path) -> None:
     _count_axis(axes)
     axes.set(title=f"Hinge + L1 on {rows[0]['examples']:,} tokens", ylabel="Nonzero weights")
     axes.set_xlim(0.7, 4.3)
+    save(figure, path)
+
+
+def _every_C(rows: list[Row], path: Path) -> None:
+    figure, (size, fall) = panels(1, 2, width=5)
+    size.plot(column(rows, "C"), column(rows, "nonzero"), label="nonzero weights")
+    Cs, least, most = zip(*falls(rows), strict=True)
+    fall.bar(Cs, most, 0.8 * SPACING, color="0.75", label="at most")
+    fall.bar(Cs, least, 0.8 * SPACING, color="C1", label="at least")
+    size.set(title=f"Hinge + L1 on {rows[0]['examples']:,} tokens", ylabel="Nonzero weights")
+    fall.set(title="Proven fall in the weights' L1 norm")
+    for axes in size, fall:
+        _mark_whole_numbers(axes)
+        axes.set(xlim=(0.4, 4.6), ylim=(0, None))
     save(figure, path)
 
 

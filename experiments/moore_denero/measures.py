@@ -1,6 +1,7 @@
 """The fits, and what is measured on each."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -24,6 +25,7 @@ QUICK_GRIDS = {"hinge_l1": (0.5, 0.9, 1.1), "hinge_l2": (0.5,), "log_l1": (1.0,)
 PAPER_C = 0.125
 TIE_TOLERANCES = (1e-6, 1e-3, 1e-2, 1e-1)
 SEARCH_PASSES = 6
+SPACING = 0.05
 
 
 def path(task: Task, objective: str, Cs: Iterable[float]) -> Iterator[Row]:
@@ -51,10 +53,37 @@ def path(task: Task, objective: str, Cs: Iterable[float]) -> Iterator[Row]:
 
 def control(task: Task, Cs: Iterable[float], seed: int) -> Iterator[Row]:
     """Hinge + L1 around the whole numbers, with indicators and with random values."""
-    Cs = set(Cs) & set(AROUND_WHOLE_NUMBERS)
+    Cs = sorted(set(Cs) & set(AROUND_WHOLE_NUMBERS), reverse=True)
     for values, variant in ("indicator", task), ("random", task.with_random_values(seed)):
-        for row, _ in _descend(variant, "hinge_l1", Cs):
-            yield {"values": values, **row}
+        for C, solution in zip(Cs, variant.solve_path("hinge", "l1", Cs), strict=True):
+            yield {"values": values, **_row(variant, "l1", C, solution)}
+
+
+def every_C(task: Task, low: float, high: float) -> Iterator[Row]:
+    """Hinge + L1, proven over a whole range, and read off at every `SPACING`."""
+    task = replace(task, options=task.options | {"tol": task.options["tol"] / 10})
+    path = task.fit_path("hinge", "l1", between=(low, high))
+    for C in np.linspace(low, high, 1 + round((high - low) / SPACING)).round(6).tolist():
+        yield _row(task, "l1", C, path.at(C)) | {"fits": len(path)}
+
+
+def falls(rows: list[Row]) -> Iterator[tuple[float, float, float]]:
+    """At each C, bounds on how far the optimum's L1 norm falls there, within a `SPACING` of it.
+
+    That norm is the slope of the optimal objective, so its fall is a second difference.
+    """
+    high = np.array(column(rows, "objective"))
+    low = high * (1 - np.array(column(rows, "gap")))
+    least = (2 * low[1:-1] - high[:-2] - high[2:]) / SPACING
+    most = (2 * high[1:-1] - low[:-2] - low[2:]) / SPACING
+    return zip(column(rows, "C")[1:-1], np.maximum(least, 0), most, strict=True)
+
+
+def _row(task: Task, penalty: str, C: float, solution: hingejax.Solution) -> Row:
+    row = {"kind": "fit", "C": C, **task.describe(solution)}
+    if penalty == "l1":
+        row["rare_features"], row["rare_nonzero"] = analysis.count_cutoff(solution, task.X, C)
+    return row
 
 
 def _descend(
@@ -68,13 +97,9 @@ def _descend(
     close = [C for larger, C in pairwise(Cs) if larger <= 1.25 * C]
     fits = []
     for some in filter(None, ([C for C in Cs if C not in close], close)):
-        path = task.fit_path(loss, penalty, some)
+        path = task.fit_path(loss, penalty, Cs=some)
         for index, (C, solution) in enumerate(zip(some, path, strict=True)):
-            row = {"kind": "fit", "C": C, **task.describe(solution)}
-            if penalty == "l1":
-                cutoff = analysis.count_cutoff(solution, task.X, C)
-                row["rare_features"], row["rare_nonzero"] = cutoff
-            fits.append((row, partial(path.__getitem__, index)))
+            fits.append((_row(task, penalty, C, solution), partial(path.__getitem__, index)))
     return sorted(fits, key=lambda fit: -fit[0]["C"])
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from experiments.moore_denero.figures import gaps_to_best_bound
-from experiments.moore_denero.measures import AROUND_WHOLE_NUMBERS
+from experiments.moore_denero.measures import AROUND_WHOLE_NUMBERS, falls
 from experiments.moore_denero.paper import POSSIBLE_WEIGHTS, TABLE_1, title
 from experiments.running import Results, Row, column, show, where
 from hingejax.analysis import Census
@@ -31,6 +31,7 @@ def summarize(results: Results) -> None:
             "features|tokens|falls|share of the whole fall|share if smooth",
             _steps(fits),
         ),
+        "The largest falls in the L1 norm, over every C": ("C|at least|at most", _falls(fits)),
         "Section 6, at the C that is best on dev: shares of all weights": (
             f"objective|C|tolerance|{'|'.join(Census._fields)}|cancelled, of the rest"
             "|support vectors",
@@ -143,3 +144,8 @@ def _certificates(fits: Results) -> Cells:
             f"{max(column(cut, 'rare_features')):,}" if cut else "",
             f"{sum(column(cut, 'rare_nonzero')):,}" if cut else "",
         )
+
+
+def _falls(fits: Results) -> Cells:
+    for C, least, most in sorted(falls(fits.get("every_C", [])), key=lambda fall: -fall[1])[:8]:
+        yield f"{C:g}", f"{least:,.0f}", f"{most:,.0f}"

@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, Self
 
+import jax
 import numpy as np
 import scipy.sparse
 
@@ -42,8 +44,17 @@ class Task:
         options = self.options | options
         return hingejax.fit(self.X, self.y, loss=loss, penalty=penalty, C=C, **options)
 
-    def fit_path(self, loss: str, penalty: str, Cs: Sequence[float]) -> hingejax.Path:
-        return hingejax.fit_path(self.X, self.y, loss=loss, penalty=penalty, Cs=Cs, **self.options)
+    def fit_path(self, loss: str, penalty: str, **options: Any) -> hingejax.Path:
+        options = self.options | options
+        return hingejax.fit_path(self.X, self.y, loss=loss, penalty=penalty, **options)
+
+    def solve_path(self, loss: str, penalty: str, Cs: Sequence[float]) -> list[hingejax.Solution]:
+        """As one compiled program, which has no time limit."""
+        options = {name: self.options[name] for name in ("tol", "seed", "backend")}
+        with jax.enable_x64():
+            problem = hingejax.make_problem(self.X, self.y, loss=loss, penalty=penalty)
+            stacked = jax.device_get(hingejax.solve_path(problem, Cs, **options))
+        return [jax.tree.map(itemgetter(index), stacked) for index in range(len(Cs))]
 
     @cached_property
     def _merge(self) -> scipy.sparse.csr_array:

@@ -147,7 +147,10 @@ def labels(y: Any, examples: int, loss: Loss, num_classes: int | None) -> tuple[
             raise ValueError("pass num_classes, which cannot be read from traced labels")
         return namespace(y).where(y % 1 == 0, y, -1).astype(np.int32), num_classes
     if (bad := y[(y < 0) | (y != np.floor(y))]).size:
-        raise ValueError(f"labels in y must be whole non-negative numbers, not {bad[0]:g}")
+        raise ValueError(
+            f"labels in y must be whole non-negative numbers, not {bad[0]:g}; "
+            "a loss of your own for amounts needs Loss(function, regression=True)"
+        )
     if num_classes is None:
         if y.min() == y.max():
             raise ValueError("y has only one class; at least two are needed")

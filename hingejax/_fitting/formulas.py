@@ -87,7 +87,8 @@ def _numbers_for_all(values: Any, labels: Any, formula: Formula) -> Any:
     found = jax.vmap(formula)(values, labels)
     if found.size != len(labels):
         raise ValueError(
-            f"a loss must give one number for an example, not an array of shape {found.shape[1:]}"
+            f"a loss must give one number for an example, not an array of shape {found.shape[1:]}; "
+            "for a loss of one score, pass Loss(function, regression=True)"
         )
     return found.reshape(len(labels)).astype(values.dtype)
 

@@ -22,7 +22,7 @@ from hingejax.solvers import augmented_lagrangian as method
 POLISHED = 1e-12  # the gap that finds which examples are at a kink, and which weights at zero
 POLISHED_IF_SMOOTH = 1e-8  # Without kinks, the error in a derivative goes as the gap's root.
 _TELLING = 100.0  # a stiffness at which the solution's error is far less than an envelope's width
-_HOLDING, _HOLDING_ITERATIVELY = 1e7, 1e4  # Conjugate gradients would stall at the first.
+_HOLDING, _HOLDING_ITERATIVELY = 1e6, 1e4  # Conjugate gradients would stall at the first.
 _REPEATS = 8  # Each leaves a small share of the last one's error.
 _RIDGE = 1e-8  # of the loss's curvature, for directions that change no prediction
 _ACCURACY = 1e-7

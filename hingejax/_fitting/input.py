@@ -34,6 +34,10 @@ class TracedSparse(NamedTuple):
 
 
 def build(X: Any, y: Any, objective: Objective) -> HostProblem:
+    if any(
+        hasattr(value, "shape") and is_traced(value) for value in (X, y, *vars(objective).values())
+    ):
+        raise ValueError("under jit, vmap or grad, use hingejax.solve(make_problem(X, y), C)")
     if isinstance(X, Problem):
         settings = ((getattr(objective, field.name), field.default) for field in fields(Objective))
         if y is not None or any(

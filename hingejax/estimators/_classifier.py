@@ -17,10 +17,9 @@ import hingejax
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.solution import held
 from hingejax.estimators._base import Estimator, Task, parameters
-from hingejax.formats.shift import index_profile
+from hingejax.formats.shift import profile_of_columns
 from hingejax.model import answers
 
-_PROFILED_COLUMNS = 200  # the commonest, which are all that a profile keeps
 _PROFILED_ROWS = 200  # by which a model file tells svmlight indices that are off by one
 
 
@@ -90,8 +89,8 @@ class Classifier(ClassifierMixin, Estimator):
         )
         labels, metadata = [_label_name(label) for label in self.classes_], {}
         if features is None and not hasattr(self, "feature_names_in_"):
-            everywhere = dict.fromkeys(range(self.n_features_in_), 1.0)
-            profile = getattr(self, "_index_profile", None) or index_profile(everywhere)
+            profile = getattr(self, "_index_profile", None)
+            profile = profile or profile_of_columns(np.ones(self.n_features_in_))
             metadata = {"index_profile": profile, "of_columns": True}
         return hingejax.Model.from_solution(
             solution, features=names, labels=labels, settings=self._settings(), metadata=metadata
@@ -156,8 +155,7 @@ class Classifier(ClassifierMixin, Estimator):
         self._multilabel = task.y.ndim > 1
         sample = task.X[:: max(task.X.shape[0] // _PROFILED_ROWS, 1)]
         shares = np.asarray((sample != 0).mean(axis=0)).ravel()
-        telling = {0, len(shares) - 1, *np.argsort(-shares)[:_PROFILED_COLUMNS].tolist()}
-        self._index_profile = index_profile({index: float(shares[index]) for index in telling})
+        self._index_profile = profile_of_columns(shares)
         return super()._adopt(solution, task)
 
     def _linear_form(self, solution: "hingejax.Solution", task: Task) -> tuple[Any, np.ndarray]:

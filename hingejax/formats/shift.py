@@ -19,6 +19,13 @@ def index_profile(shares: Mapping[int, float]) -> dict[str, float]:
     return {str(index): round(shares[index], 4) for index in sorted(kept)}
 
 
+def profile_of_columns(shares: np.ndarray) -> dict[str, float]:
+    """The same for a matrix, from each column's share."""
+    commonest = np.argsort(-shares, kind="stable")[:_COMMONEST]
+    telling = np.union1d([0, len(shares) - 1], commonest[shares[commonest] > 0])
+    return index_profile(dict(zip(telling.tolist(), shares[telling].tolist(), strict=True)))
+
+
 def index_shift(rows: Rows, metadata: Mapping[str, Any], features: Sequence[str]) -> int:
     """1 or -1 if the rows' indices look that much higher than training's, and otherwise 0.
 

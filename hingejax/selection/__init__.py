@@ -116,6 +116,8 @@ def choose_C(
         **options: passed to `fit_path`: `Cs`, `loss`, `penalty`, `n_jobs` and the rest.
     """
     check_rule(rule)
+    if np.ndim(y) == 1 and np.asarray(y).dtype.kind == "f" and np.any(np.asarray(y) % 1 > 0):
+        raise ValueError("choose_C takes classes; for amounts, use SparseLinearRegressorCV")
     candidates, accuracies, values, errors = search(
         X, y, options, dev, folds, metric, max_nonzero, default_grid
     )

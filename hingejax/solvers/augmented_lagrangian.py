@@ -22,6 +22,7 @@ solving Lasso problems" (2018); Hermans, Themelis and Patrinos, "QPALM" (2019).
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -292,9 +293,13 @@ def newton_solver(
     most = MOST_PRODUCTS if accuracy > 1e-3 else 20 * MOST_PRODUCTS
     # In these units the residual that ends the iteration is one that the preconditioner sees.
     unit = lax.rsqrt(diagonal + 1e-300)
-    return lambda vector: (
-        unit * cg(lambda x: unit * product(unit * x), unit * vector, tol=accuracy, maxiter=most)[0]
-    )
+
+    def iterated(times: Callable[..., Any], vector: Weights) -> Weights:
+        return cg(times, vector, tol=accuracy, maxiter=most)[0]
+
+    # JAX cannot transpose `cg` alone, whose start seems to depend on the vector.
+    solve = partial(lax.custom_linear_solve, lambda x: unit * product(unit * x), symmetric=True)
+    return lambda vector: unit * solve(unit * vector, iterated)
 
 
 class _End(NamedTuple):

@@ -34,7 +34,7 @@ def score_mix(solution):
     return jnp.sum(MIX * (scores - scores.mean(axis=1, keepdims=True)))
 
 
-def assert_matches_differences(function, settings, rtol=1e-5, step=1e-4):
+def assert_matches_differences(function, settings, rtol=1e-5, step=3e-4):
     gradients = jax.jacrev(function)(settings)
     for name, value in settings.items():
         direction = np.random.default_rng(1).normal(size=np.shape(value))
@@ -62,6 +62,19 @@ def test_scores_and_objective_match_finite_differences(matrix, options):
         return jnp.stack([score_mix(solution), solution.objective])
 
     assert_matches_differences(outputs, SETTINGS)
+
+
+@pytest.mark.parametrize("loss", ["log", "hinge"])
+def test_a_problem_too_large_to_factorize_has_the_same_gradient(loss, monkeypatch):
+    def mix(C):
+        return score_mix(solved(scipy.sparse.csr_array(X), C, loss=loss, penalty="l2"))
+
+    expected = float(jax.grad(mix)(1.5))
+    monkeypatch.setattr("hingejax.solvers.augmented_lagrangian.MOST_FACTORIZED", 0)
+    jax.clear_caches()
+    found = float(jax.grad(mix)(1.5))
+    jax.clear_caches()
+    assert found == pytest.approx(expected, rel=1e-3)
 
 
 def test_identical_features_share_the_change_under_l1():
@@ -151,7 +164,7 @@ def test_the_data_and_what_a_formula_closes_over_have_gradients():
         "y": X @ np.arange(6.0) + np.cos(np.arange(40)),
         "offset": np.sin(np.arange(40.0)),
     }
-    assert_matches_differences(jax.jit(outputs), given | {"level": 0.3, "factor": 0.7}, 1e-3, 1e-5)
+    assert_matches_differences(jax.jit(outputs), given | {"level": 0.3, "factor": 7.0}, 1e-3, 1e-5)
 
 
 def test_a_float32_program_trains_through_the_optimum():

@@ -61,3 +61,8 @@ def test_a_bcoo_matrix_is_a_sparse_matrix():
     assert hingejax.solve(hingejax.make_problem(matrix, labels)).objective == pytest.approx(
         expected, rel=1e-3
     )
+
+
+def test_fit_under_a_transformation_names_solve():
+    with pytest.raises(ValueError, match=r"use hingejax.solve"):
+        jax.grad(lambda C: hingejax.fit(np.eye(2), [0, 1], C=C).objective)(1.0)

@@ -249,5 +249,5 @@ def test_anyones_weights_get_their_true_gap():
     assert hingejax.certify(problem, theirs, 1.0, tol=1e-6).converged
     worse, best = hingejax.certify(problem, 2 * theirs, 1.0), problem.primal(theirs, 1.0)
     assert not worse.converged and worse.gap == pytest.approx(
-        1 - best / float(worse.objective), abs=1e-6
+        float(1 - best / worse.objective), abs=1e-6
     )

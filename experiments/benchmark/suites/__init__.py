@@ -25,6 +25,16 @@ USUAL = _by_name(
 # The rest run only when they are named.
 SUITES = USUAL | _by_name(
     *(tagging.sparsity, tagging.highs, ordinary.others, batches.vmap, batches.device),
-    *(scale.paper_path, scale.cluster),
+    *(batches.backends, batches.batch, batches.quantile, batches.small_batches),
+    *(whole_paths.ranges, scale.paper_path, scale.cluster),
 )
-SELF_CONTAINED = ("imports", "hard", "campaign", "shapes", "vmap", "device")
+SELF_CONTAINED: tuple[str, ...] = (
+    "imports",
+    "hard",
+    "campaign",
+    "shapes",
+    "vmap",
+    "device",
+    "batch",
+)
+SELF_CONTAINED += ("quantile", "small_batches")

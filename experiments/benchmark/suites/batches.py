@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from experiments.benchmark import cells
 from experiments.benchmark.bench import Bench
-from experiments.benchmark.cells import ABSENT, Rows
+from experiments.benchmark.cells import ABSENT, Row, Rows
 from experiments.benchmark.suites.cases import EVERYDAY_PEERS, PAPER_C, data, fit, grid, race
-from experiments.benchmark.trial import NEAR, Result, Trial
+from experiments.benchmark.trial import NEAR, OURS, Result, Trial
 
 _LOOP_PEERS = EVERYDAY_PEERS | {
     "log+l2": ["sklearn-newton-cholesky", "cyanure", "sklearn-lbfgs", "LIBLINEAR"],
@@ -47,23 +47,75 @@ def vmap(bench: Bench) -> Rows:
             yield row | cells.contest(ours, theirs, 1e-6)
 
 
+def _beside_kernel(bench: Bench, on_device: Trial, on_cpu: Trial) -> Row:
+    result, kernel = bench.result(on_device), bench.result(on_cpu)
+    return data(bench, on_device.dataset) | {
+        "Problem": on_device.objective,
+        "Values of C": str(len(on_device.Cs)),
+        "Device": result.note if result and result.finished else ABSENT,
+        "Seconds": cells.seconds(result),
+        "Compiling before": _compiling(result),
+        "Gap": cells.gap(result),
+        "Peak GiB": cells.memory(result),
+        "The kernel's seconds": cells.seconds(kernel),
+        "Its gap": cells.gap(kernel),
+    }
+
+
 def device(bench: Bench) -> Rows:
-    """JAX's first device, to 1e-3: a `fit`, and 16 values of C from 160 to 1.25 under `vmap`."""
+    """JAX's first device beside the kernel, to 1e-3: one fit, and 64 values of C at once."""
+    for dataset, C in ("tall-classes", 10.0), ("sparse", 1.0):
+        for objective in PAPER_C:
+            single = replace(fit(dataset, objective, C), cap=20)
+            batch = Trial("path", dataset, objective, grid(64, 16 * C, C), setting=NEAR, cap=40)
+            yield _beside_kernel(bench, replace(single, measure="on_device"), single)
+            yield _beside_kernel(bench, replace(batch, measure="solve_path"), batch)
+
+
+def backends(bench: Bench) -> Rows:
+    """The JAX solvers beside the kernel, to 1e-3, on every fiftieth sentence of EWT and on all."""
+    for dataset in "ewt~50", "ewt":
+        for objective in PAPER_C:
+            single = fit(dataset, objective)
+            yield _beside_kernel(bench, replace(single, measure="on_device"), single)
+
+
+def batch(bench: Bench) -> Rows:
+    """32 values of C on digits, in JAX: `solve_path` against a loop of `solve`."""
     for objective in PAPER_C:
-        single = replace(fit("large", objective, C=10.0), cap=20)
-        batch = Trial("vmap", "tall-classes", objective, grid(16, 160, 1.25), setting=NEAR, cap=30)
-        for call, on_device, on_cpu in [
-            ("fit", replace(single, measure="on_device"), single),
-            ("vmap", batch, replace(batch, measure="path")),
-        ]:
-            result, kernel = bench.result(on_device), bench.result(on_cpu)
-            yield data(bench, on_device.dataset) | {
-                "Problem": objective,
-                "Call": call,
-                "Device": result.note if result and result.finished else ABSENT,
-                "Seconds": cells.seconds(result),
-                "Compiling before": _compiling(result),
-                "Gap": cells.gap(result),
-                "`fit` or `fit_path` by default": cells.seconds(kernel),
-                "Its gap": cells.gap(kernel),
-            }
+        trial = Trial("solve_path", "digits", objective, grid(32, 1000, 10), setting=NEAR, cap=60)
+        together, loop = bench.result(trial), bench.result(replace(trial, measure="solve_each"))
+        yield {
+            "Problem": objective,
+            "solve_path": cells.seconds(together),
+            "Compiling before": _compiling(together),
+            "Loop": cells.seconds(loop),
+            "Loop / solve_path": cells.ratio(loop, together),
+            "Worst gap": cells.gap(together),
+        }
+
+
+def _programs(bench: Bench, name: str, peers: list[str], size: float | None = None) -> Rows:
+    trials = (Trial("program", name, method=each, setting=size, cap=60) for each in (OURS, *peers))
+    results = {trial.method: bench.result(trial) for trial in trials}
+    found = [value for result in results.values() if result for value in result.objectives]
+    for method, result in results.items():
+        row = {"Program": f"{name} {size or ''}", "Tool": method}
+        row["First call"] = cells.seconds(result)
+        if result and result.details:
+            row["Second call"] = cells.figure(result.details[0]["again"])
+        if result and result.objectives:
+            row["Above the best objective"] = f"{result.objectives[0] / min(found) - 1:.1e}"
+        yield row
+
+
+def quantile(bench: Bench) -> Rows:
+    """Quantile regression with L1, as a loss of one's own, to 1e-6. A first call compiles."""
+    for rows in 16_000, 160_000:
+        yield from _programs(bench, "quantile", ["sklearn", "CVXPY", "ReHLine"], rows)
+
+
+def small_batches(bench: Bench) -> Rows:
+    """Many small problems under `vmap`, beside jaxopt's L-BFGS and a loop of scikit-learn."""
+    yield from _programs(bench, "episodes", ["jaxopt"])
+    yield from _programs(bench, "bootstrap", ["sklearn"])

@@ -26,6 +26,22 @@ def paths(bench: Bench) -> Rows:
         }
 
 
+def ranges(bench: Bench) -> Rows:
+    """`fit_path(between=...)` over two decades of C, to 1e-3, in units of one fit in that range."""
+    for dataset, top in ("breast_cancer", 30), ("digits", 1000), ("ewt~50", 16), ("ewt", 16):
+        for objective in PAPER_C:
+            trial = Trial("between", dataset, objective, grid(5, top, top / 100), setting=NEAR)
+            whole, five = bench.result(trial), bench.result(replace(trial, measure="separate"))
+            one = five and replace(five, seconds=five.seconds / len(trial.Cs))
+            yield data(bench, dataset) | {
+                "Problem": objective,
+                "Seconds": cells.seconds(whole),
+                "Its fits": f"{whole.details[0]['fits']}" if whole and whole.details else ABSENT,
+                "Cost in separate fits": cells.ratio(whole, one),
+                "Worst gap": cells.gap(whole),
+            }
+
+
 def _whole_path(bench: Bench, dataset: str, objective: str, peer: str, cap: float) -> Row:
     prepared = bench.prepared(dataset)
     if not (prepared and prepared.details):
