@@ -70,14 +70,14 @@ def _cvxpy() -> Callable[..., Any]:
 
 
 def _rehline() -> Callable[..., Any]:
-    """It needs some L2, and a large constant feature to all but free its intercept."""
+    """It needs some L2, and penalizes its intercept, which is therefore made small."""
     from rehline import plqERM_ElasticNet
 
     def solve(X: Any, y: Any, C: float) -> Any:
-        ratio, scale = 0.99, 100.0
+        ratio, level = 0.99, np.quantile(y, _LEVEL)
         found = plqERM_ElasticNet(loss={"name": "QR", "qt": _LEVEL}, C=ratio / C, l1_ratio=ratio)
-        found.fit(np.column_stack([X, np.full(len(y), scale)]), y)
-        return found.coef_[:-1], scale * found.coef_[-1]
+        found.fit(np.column_stack([X, np.ones(len(y))]), y - level)
+        return found.coef_[:-1], level + found.coef_[-1]
 
     return solve
 
@@ -91,7 +91,7 @@ def episodes(trial: Trial) -> Call:
     import jax.numpy as jnp
 
     jax.config.update("jax_enable_x64", True)
-    Xs, y = np.random.default_rng(0).normal(size=(64, 25, 32)), np.arange(25) % 5
+    Xs, y = jnp.asarray(np.random.default_rng(0).normal(size=(64, 25, 32))), np.arange(25) % 5
 
     def objective(weights: Any, C: Any, X: Any) -> Any:
         losses = -jax.nn.log_softmax(X @ weights)[np.arange(25), y]

@@ -28,7 +28,7 @@ EXTRA_CS = flags.DEFINE_list("extra_Cs", [], "Values of C to add to every object
 SUBSAMPLE = flags.DEFINE_integer(
     "subsample",
     10_000,
-    "Training tokens for the parts control, search and every_C.",
+    "Training tokens for control, search and every_C.",
     lower_bound=100,
 )
 BACKEND = flags.DEFINE_enum("backend", "auto", ["auto", "jax", "kernel"], "Where the fits run.")

@@ -96,7 +96,7 @@ def batch(bench: Bench) -> Rows:
 
 
 def _programs(bench: Bench, name: str, peers: list[str], size: float | None = None) -> Rows:
-    trials = (Trial("program", name, method=each, setting=size, cap=60) for each in (OURS, *peers))
+    trials = (Trial("program", name, method=each, setting=size, cap=90) for each in (OURS, *peers))
     results = {trial.method: bench.result(trial) for trial in trials}
     found = [value for result in results.values() if result for value in result.objectives]
     for method, result in results.items():
