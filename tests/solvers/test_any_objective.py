@@ -251,3 +251,23 @@ def test_anyones_weights_get_their_true_gap():
     assert not worse.converged and worse.gap == pytest.approx(
         float(1 - best / worse.objective), abs=1e-6
     )
+
+
+def test_total_variation_is_refused_as_a_norm_for_the_real_cause():
+    variation = hingejax.Penalty(
+        lambda W: abs(W[0] - W[1]).sum(),
+        lambda V, step: V - jnp.clip((V - V[::-1]) / 2, -step, step),
+        dual_norm=lambda G: abs(G[0]).max(),
+    )
+    with pytest.raises(ValueError, match="is no norm"):
+        hingejax.fit(PLAIN[:, :2], AMOUNTS, loss="gaussian", penalty=variation)
+
+
+def test_logistic_loss_takes_class_weights():
+    labels = 1 * (CLASSES == 0)
+    factors = 30 / np.bincount(labels)[labels]
+    ours = hingejax.fit(PLAIN, labels, loss="logistic", class_weight="balanced", tol=1e-6)
+    assert_is(
+        ours,
+        hingejax.fit(PLAIN, labels, loss="logistic", sample_weight=factors, tol=1e-9).objective,
+    )
