@@ -12,7 +12,7 @@ from hingejax._display import plots, summaries
 from hingejax._fitting import checks
 from hingejax._problem.host_matrices import HostMatrix
 from hingejax.selection.candidates import best_index, check_rule
-from hingejax.selection.folds import Split
+from hingejax.selection.folds import Split, are_amounts
 from hingejax.selection.held_out import Scorer, best_classes, held_out_weights
 from hingejax.selection.resampling import Stability, stability
 from hingejax.selection.search import search
@@ -116,8 +116,8 @@ def choose_C(
         **options: passed to `fit_path`: `Cs`, `loss`, `penalty`, `n_jobs` and the rest.
     """
     check_rule(rule)
-    if np.ndim(y) == 1 and np.asarray(y).dtype.kind == "f" and np.any(np.asarray(y) % 1 > 0):
-        raise ValueError("choose_C takes classes; for amounts, use SparseLinearRegressorCV")
+    if isinstance(metric, str) and are_amounts(y):
+        raise ValueError(f"{metric!r} is a metric of classes; for amounts, pass a function")
     candidates, accuracies, values, errors = search(
         X, y, options, dev, folds, metric, max_nonzero, default_grid
     )

@@ -23,9 +23,13 @@ Split = tuple[Any, ...]
 T = TypeVar("T")
 
 
+def are_amounts(y: Any) -> bool:
+    return np.ndim(y) == 1 and np.asarray(y).dtype.kind == "f" and bool((np.asarray(y) % 1).any())
+
+
 def make_splits(y: np.ndarray, folds: int | Iterable[Split], seed: int) -> list[Split]:
     """Deals each class's examples round the folds, so that every class is always trained on."""
-    y = np.zeros(len(y)) if y.ndim > 1 else y  # Sets of labels are dealt at random.
+    y = np.zeros(len(y)) if y.ndim > 1 or are_amounts(y) else y  # Those are dealt at random.
     if isinstance(folds, Iterable):
         rows = np.arange(y.size)
         if splits := [(rows[kept], rows[held], *features) for kept, held, *features in folds]:

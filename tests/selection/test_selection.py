@@ -189,3 +189,15 @@ def test_a_fold_that_falls_short_warns():
     with pytest.warns(hingejax.ConvergenceWarning) as caught:
         choose_C(X, y, folds=3, loss="log", Cs=[1], max_iter=1, tol=1e-9)
     assert len(caught) == 4
+
+
+def test_amounts_are_dealt_into_folds_and_need_a_metric_of_their_own():
+    rows = np.random.default_rng(0).normal(size=(40, 3))
+    options = {"X": rows, "y": rows[:, 0], "loss": "gaussian", "Cs": [100, 1], "folds": 2}
+
+    def closeness(solution, X, y, weights):
+        return -abs(X @ solution.weights[:, 0] - y).mean()
+
+    assert choose_C(metric=closeness, **options).C == 1
+    with pytest.raises(ValueError, match="for amounts, pass a function"):
+        choose_C(**options)
