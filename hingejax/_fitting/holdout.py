@@ -84,7 +84,8 @@ def solve_holdout(
 
     def within(bound: Any) -> tuple[Solution, Any]:
         problem = replace(training, penalty=Regularizer(_BALLS[penalty](bound)))
-        solution = solve(problem, tol=tol, max_iter=max_iter)
+        # Its iterates lie on the ball's faces, so they are sparse even at a loose gap.
+        solution = solve(problem, tol=tol, max_iter=max_iter, solver="proximal_gradient")
         return solution, judge.loss_at(solution.weights) / (len(X) - cut)
 
     # A vmapped loop runs until its slowest member ends, and only neighbouring bounds take about
