@@ -196,7 +196,9 @@ def test_a_misleading_warm_start_still_converges(loss, penalty):
 @pytest.mark.parametrize("loss", ["hinge", "log"])
 def test_the_seed_decides_the_weights(loss):
     first, again, other = (
-        hingejax.fit(*DATA["large"], loss=loss, penalty="l2", C=0.5, seed=seed)
+        hingejax.fit(
+            *DATA["large"], loss=loss, penalty="l2", C=0.5, seed=seed, solver="dual_ascent"
+        )
         for seed in (0, 0, 1)
     )
     np.testing.assert_array_equal(first.weights, again.weights)
