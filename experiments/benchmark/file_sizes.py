@@ -67,7 +67,13 @@ def hingejax_trials(train: Examples, test: Examples, folder: Path) -> Iterator[T
 
     for budget in BUDGETS[:1] if QUICK.value else BUDGETS:
         asked = [f"--max_size={budget}"] if budget < np.inf else []
-        run("train", f"--train={folder}/train.csv", "--label=category", *asked)
+        run(
+            "train",
+            f"--train={folder}/train.csv",
+            "--label=category",
+            f"--seed={SEED.value}",
+            *asked,
+        )
         accuracy = json.loads(run("evaluate", f"--input={folder}/test.csv"))["accuracy"]
         yield Trial(" ".join(asked), accuracy, model.stat().st_size)
 
@@ -120,10 +126,10 @@ def sklearn_trials(train: Examples, test: Examples, folder: Path) -> Iterator[Tr
 
 def measure(tool: Tool, train: Examples, test: Examples) -> Iterator[Row]:
     cut = len(train) // 5
-    if tool is hingejax_trials:  # It chooses for itself, and within a size the larger is better.
+    if tool is hingejax_trials:  # It chooses for itself.
         with tempfile.TemporaryDirectory() as folder:
             for setting, accuracy, size in tool(train, test, Path(folder)):
-                yield {"setting": setting, "held_out": size, "test": accuracy, "bytes": size}
+                yield {"setting": setting, "test": accuracy, "bytes": size}
         return
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
         choosing = tool(train[cut:], train[:cut], Path(one))
@@ -137,9 +143,11 @@ def measure(tool: Tool, train: Examples, test: Examples) -> Iterator[Row]:
 
 
 def chosen(rows: Sequence[Row], budget: float) -> Row | None:
-    """The setting with the best held-out accuracy among those whose file is within the budget."""
+    """Of the files within the budget, the best on held-out rows; of hingejax's, the largest."""
     affordable = [row for row in rows if row["bytes"] <= budget]
-    return max(affordable, key=lambda row: (row["held_out"], -row["bytes"]), default=None)
+    return max(
+        affordable, key=lambda row: (row.get("held_out", row["bytes"]), -row["bytes"]), default=None
+    )
 
 
 def report(results: Results, out: Path) -> None:

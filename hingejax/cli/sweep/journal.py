@@ -62,12 +62,11 @@ class Journal:
             return Solution(weights, arrays["intercept"], dual, np.inf, 1.0, Status.STALLED, 0)
 
     def drop_start(self, job: Job) -> None:
-        for file in self._start_of(job).parent.glob(f"{self.path_of(job).stem}.*np[yz]"):
-            file.unlink(missing_ok=True)
+        self._start_of(job).unlink(missing_ok=True)
 
     def drop_drafts(self) -> None:
         """Removes what killed runs left behind. No other process may be writing."""
-        for pattern in ".*.partial", "*.start.npz":
+        for pattern in ".*.partial", "*.start.npz", "*.dual.npy":  # as the first release kept them
             for draft in self._fits.glob(pattern):
                 draft.unlink(missing_ok=True)
 
