@@ -3,6 +3,7 @@
 import ast
 import importlib.util
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -76,6 +77,13 @@ def test_experiments_use_no_private_module():
     for path in ROOT.glob("experiments/**/*.py"):
         private = [source for _, source in imports(path) if source.startswith("hingejax._")]
         assert not private, path
+
+
+def test_no_private_part_of_jax_is_used():
+    private = re.compile(r"\bjax(lib)?(\.\w+)*\._(?!_)")
+    for path in [*ROOT.glob("hingejax/**/*.py"), *ROOT.glob("experiments/**/*.py")]:
+        uses = [path.read_text(), *(source for _, source in imports(path))]
+        assert not any(map(private.search, uses)), path
 
 
 def test_what_serves_a_model_loads_neither_jax_nor_a_solver():

@@ -6,14 +6,17 @@ import signal
 import socket
 import time
 from collections import Counter
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from itertools import groupby
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
 
 import hingejax
 from hingejax._fitting.fitter import Fitter
+from hingejax.cli.sweep.cluster import joined
 from hingejax.cli.sweep.journal import Journal
 from hingejax.cli.sweep.plan import Job, owners
 from hingejax.model import Model
@@ -235,7 +238,7 @@ def test_when_one_process_dies_the_other_says_so(pair, port, tmp_path, victim):
     processes[victim].kill()
     _, log = processes[1 - victim].communicate(timeout=300)
     assert processes[1 - victim].returncode != 0
-    # A fit that was under way may still report, but none of JAX's own last words may follow.
+    # A fit that was under way may still report, but nothing else may follow.
     said = [line for line in log.splitlines() if not line.startswith("[")]
     assert said[-1].startswith("hingejax: another process of the cluster died"), log[-2000:]
 
@@ -252,30 +255,77 @@ def test_behind_nat_the_coordinator_listens_where_it_is_told(flags, port, tmp_pa
     cluster = {"coordinator": "gateway:61234", "num_processes": 2, "process_id": 0, "out": tmp_path}
     monkeypatch.setenv("JAX_COORDINATOR_BIND_ADDRESS", f"127.0.0.1:{port}")
     with (
-        mock.patch("jax.distributed.initialize", side_effect=RuntimeError("asked")) as initialize,
-        mock.patch("jax.config.update"),
+        mock.patch("socket.create_server", side_effect=RuntimeError("asked")) as listen,
+        mock.patch("socket.create_connection", side_effect=RuntimeError("asked")) as dial,
     ):
         assert "asked" in refusal("sweep", **cluster, **flags)
+        assert "asked" in refusal("sweep", **cluster | {"process_id": 1}, **flags)
         monkeypatch.setenv("JAX_COORDINATOR_BIND_ADDRESS", "127.0.0.1")
         assert "BIND_ADDRESS: expected HOST:PORT" in refusal("sweep", **cluster, **flags)
-    assert initialize.call_args.args[0] == "gateway:61234"
-    assert initialize.call_args.kwargs["coordinator_bind_address"] == f"127.0.0.1:{port}"
+    assert dial.call_args.args[0] == ("gateway", 61234)
+    assert listen.call_args.args[0] == ("127.0.0.1", port)
 
 
-def test_a_detected_cluster_listens_only_on_its_address(flags, tmp_path):
+SLURM = {"SLURM_JOB_ID": "4099", "SLURM_NTASKS": "4", "SLURM_PROCID": "3", "SLURM_LOCALID": "1"}
+MPI = {f"OMPI_COMM_WORLD_{k}": v for k, v in {"SIZE": "4", "RANK": "3", "LOCAL_RANK": "1"}.items()}
+
+
+@pytest.mark.parametrize(
+    ("variables", "host"),
+    [
+        (SLURM | {"SLURM_STEP_NODELIST": "node"}, "node"),
+        (SLURM | {"SLURM_STEP_NODELIST": "node1,other[2-3]"}, "node1"),
+        (SLURM | {"SLURM_STEP_NODELIST": "node[001,007-015],other"}, "node001"),
+        (MPI | {"OMPI_MCA_orte_hnp_uri": "12288.0;tcp://127.0.0.1,127.0.0.2:34911"}, "127.0.0.1"),
+        (MPI | {"OMPI_MCA_orte_hnp_uri": "12288.0;tcp6://[::1,::2]:43370"}, "::1"),
+    ],
+)
+def test_a_detected_cluster_listens_only_on_its_address(flags, tmp_path, variables, host):
+    cluster = flags | {"out": tmp_path, "distributed": True}
     with (
-        mock.patch(
-            "jax._src.clusters.ClusterEnv.auto_detect_unset_distributed_params", autospec=True
-        ) as detect,
-        mock.patch("jax.distributed.initialize", side_effect=RuntimeError("asked")) as initialize,
-        mock.patch("jax.config.update"),
+        mock.patch.dict("os.environ", clear=True) as environment,
+        mock.patch("socket.getaddrinfo", side_effect=RuntimeError("asked")) as resolve,
+        mock.patch("jax.config.update") as update,
     ):
-        detect.return_value = None, None, None, None
-        assert "detects no cluster" in refusal("sweep", out=tmp_path, distributed=True, **flags)
-        detect.return_value = "node:61234", 4, 3, [1]
-        assert "asked" in refusal("sweep", out=tmp_path, distributed=True, **flags)
-    assert initialize.call_args.args == ("node:61234", 4, 3, [1])
-    assert initialize.call_args.kwargs["coordinator_bind_address"] == "node:61234"
+        assert "detects no cluster" in refusal("sweep", **cluster)
+        environment.update(variables)
+        assert "Process 3 of 4" in run("sweep", **cluster).err
+        assert "asked" in refusal("sweep", process_id=0, **cluster)
+    assert [call.args[:2] for call in resolve.call_args_list] == [(host, 61443)] * 2
+    update.assert_any_call("jax_cuda_visible_devices", "1")
+
+
+def member(port, size, process_id):
+    place = {"coordinator": ("127.0.0.1", port), "num_processes": size, "process_id": process_id}
+    with joined(SimpleNamespace(distributed=False, **place)) as cluster:
+        return cluster.gather(process_id)
+
+
+def test_processes_join_in_any_order_and_strangers_are_ignored(port):
+    with ThreadPoolExecutor(3) as pool:
+        members = [pool.submit(member, port, 3, process_id) for process_id in (2, 0)]
+        for message in b"", b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n":
+            while not members[1].done():
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)) as stranger:
+                    stranger.sendall(message)
+                    break
+                time.sleep(0.05)
+        members.append(pool.submit(member, port, 3, 1))
+        assert [each.result() for each in members] == [[0, 1, 2]] * 3
+
+
+def test_processes_that_disagree_on_their_number_both_stop(port):
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.submit(member, port, 2, 0), pool.submit(member, port, 3, 1)
+        assert "--num_processes" in str(first.exception())
+        assert "another process" in str(second.exception())
+
+
+@pytest.mark.parametrize("process_id", [0, 1])
+def test_a_process_does_not_wait_for_ever_to_be_joined(port, process_id, monkeypatch):
+    monkeypatch.setattr("hingejax.cli.sweep.cluster._JOIN_SECONDS", 0.1)
+    with pytest.raises(TimeoutError, match="in time"):
+        member(port, 2, process_id)
 
 
 def test_a_range_is_proven_saved_and_resumed(flags, tmp_path):

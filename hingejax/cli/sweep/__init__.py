@@ -84,7 +84,7 @@ def run(options: SimpleNamespace) -> int | None:
         jobs = _jobs(options, data)
         identity = _identity(options, data, jobs)
         shared = identity | {"--metric": metric}
-        for process, theirs in enumerate(cluster.gather("identity", shared)):
+        for process, theirs in enumerate(cluster.gather(shared)):
             if changed := differences(theirs, shared):
                 raise ValueError(f"process {process} was started with different {changed}")
         journal = Journal(options.out, identity)
@@ -97,7 +97,7 @@ def run(options: SimpleNamespace) -> int | None:
 
         owner_of = owners(jobs, cluster.size)
         share = [job for job in jobs if owner_of[job] == cluster.process_id]
-        shares = cluster.gather("rows", _run_share(share, options, data, journal, judge))
+        shares = cluster.gather(_run_share(share, options, data, journal, judge))
         rows = with_selection(jobs, [row for share in shares for row in share], metric)
         selected = [job for job in jobs if rows[job]["selected"]]
         _collect_models(cluster, journal, {job: owner_of[job] for job in selected})
@@ -187,10 +187,10 @@ def _run_share(
 
 def _collect_models(cluster: Cluster, journal: Journal, owner_of: dict[Job, int]) -> None:
     """Brings the selected models to process 0, which need not share a disk with the others."""
-    for job, owner in owner_of.items():
+    for job, owner in sorted(owner_of.items()):  # Both ends must agree on the order.
         if cluster.process_id == 0:
-            content = cluster.receive(job.name) if owner else journal.path_of(job).read_bytes()
+            content = cluster.links[owner].receive() if owner else journal.path_of(job).read_bytes()
             with replacing(journal.folder / f"{job.objective}.model") as file:
                 file.write(content)
         elif cluster.process_id == owner:
-            cluster.send(job.name, journal.path_of(job).read_bytes())
+            cluster.links[0].send(journal.path_of(job).read_bytes())

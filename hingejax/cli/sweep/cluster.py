@@ -1,177 +1,204 @@
-"""Joining the processes of a sweep by `jax.distributed`, and passing results between them.
+"""A sweep's processes, joined to process 0 by TCP. JAX's collectives would open more ports."""
 
-Results travel through the coordinator's key-value store. Unlike a collective, it lets a process
-wait for hours, and opens no port but the coordinator's. JAX keeps that store and its detection
-of clusters under `jax._src`, which no other module touches.
-"""
-
-import atexit
 import json
 import os
-import signal
+import queue
+import re
+import select
 import socket
-import subprocess
-import sys
+import struct
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from absl.flags import Error as UsageError
+from rich.console import Console
 
-from hingejax.cli.flagset import FlagSet, require, whole
+from hingejax.cli.flagset import FlagSet, given, require, whole
 from hingejax.cli.notes import note
 
-_JOIN_SECONDS = 300
-_SILENCE_SECONDS = 10  # A process that sends no heartbeat for this long is dead.
-_POLL_SECONDS = 0.1
+_PLACE = "coordinator", "num_processes", "process_id"
+_JOIN_SECONDS, _GREETING_SECONDS, _RETRY_SECONDS = 300, 5, 0.2
+_GRACE_SECONDS = 2  # For a process to give a better reason for stopping, if it has one.
+# The system gives up on a silent peer in 10 s. A fit could hold up heartbeats sent from Python.
+_PROBES = {"KEEPIDLE": 4, "KEEPALIVE": 4, "KEEPINTVL": 2, "KEEPCNT": 3, "USER_TIMEOUT": 10_000}
+_FIRST_PORT, _PORTS = 61440, 4096  # As JAX picks a job's port, which firewalls may expect.
+_MPI_LAUNCHER = r"(?P<job>\d+)\..*?(?:tcp://(?P<v4>[^,:]+)|tcp6://\[(?P<v6>[^,\]]+))"
+_HELLO, _LENGTH = struct.Struct("!8sQQ"), struct.Struct("!Q")
+_NAME, _WELCOME, _GOODBYE = b"hingejax", b"+", b""
+_ENDING = threading.Lock()  # Several links may be lost at once, and one says so.
+_LOST = (
+    "another process of the cluster died or cannot be reached. "
+    "Finished fits are kept: start every process again to go on."
+)
+
+
+class Link:
+    """Carries messages in order, and ends this process if the other goes without a goodbye."""
+
+    def __init__(self, peer: socket.socket, stack: ExitStack) -> None:
+        peer.settimeout(None)
+        peer.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _PROBES.items():
+            if option := getattr(socket, f"TCP_{name}", None):
+                peer.setsockopt(socket.IPPROTO_TCP, option, value)
+        self._peer, self._closed = stack.enter_context(peer), threading.Event()
+        self._inbox = queue.SimpleQueue[bytes | None]()
+        stack.callback(self._close)
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def send(self, message: bytes) -> None:
+        with suppress(OSError):  # The reader reports a lost peer.
+            self._peer.sendall(_LENGTH.pack(len(message)) + message)
+
+    def receive(self) -> bytes:
+        if (message := self._inbox.get()) is None:
+            raise ConnectionError(_LOST)
+        return message
+
+    def _close(self) -> None:
+        self._closed.set()
+        with suppress(OSError):
+            self._peer.shutdown(socket.SHUT_RDWR)
+
+    def _read(self) -> None:
+        with suppress(Exception), self._peer.makefile("rb") as stream:
+            while header := stream.read(_LENGTH.size):
+                (length,) = _LENGTH.unpack(header)
+                if len(message := stream.read(length)) < length:
+                    break
+                self._inbox.put(message)
+                if message == _GOODBYE:
+                    return
+        self._inbox.put(None)
+        if not self._closed.wait(_GRACE_SECONDS) and _ENDING.acquire(blocking=False):
+            with suppress(OSError):
+                note(f"hingejax: {_LOST}")
+                Console(stderr=True).show_cursor()  # The live line of progress hid it.
+            os._exit(1)  # Nothing gentler stops a fit from another thread.
 
 
 class Cluster(NamedTuple):
-    """This process's place among those of the sweep. Alone, it has no store."""
+    """This process's place among those of the sweep, and its links by the other end's id."""
 
-    process_id: int = 0
-    size: int = 1
-    store: Any = None
+    process_id: int
+    size: int
+    links: dict[int, Link]
 
-    def send(self, key: str, data: bytes) -> None:
-        self.store.key_value_set_bytes(f"hingejax/{key}", data)
-
-    def receive(self, key: str) -> bytes:
-        while True:  # A blocking call would be deaf to Ctrl-C.
-            try:
-                return self.store.key_value_try_get_bytes(f"hingejax/{key}")
-            except RuntimeError as error:
-                if not str(error).startswith("NOT_FOUND"):
-                    raise
-            time.sleep(_POLL_SECONDS)
-
-    def gather(self, key: str, value: Any) -> list[Any]:
+    def gather(self, value: Any) -> list[Any]:
         """Every process's JSON value, once all have given theirs."""
-        if self.size == 1:
-            return [value]
-        self.send(f"{key}/{self.process_id}", json.dumps(value).encode())
-        return [json.loads(self.receive(f"{key}/{process}")) for process in range(self.size)]
+        if self.process_id:
+            self.links[0].send(json.dumps(value).encode())
+            return json.loads(self.links[0].receive())
+        values = [value, *(json.loads(self.links[i].receive()) for i in range(1, self.size))]
+        for link in self.links.values():
+            link.send(json.dumps(values).encode())
+        return values
 
 
 def define_flags(flags: FlagSet) -> None:
     flags.add("coordinator=HOST:PORT", "Share the work: process 0 listens here.", _address)
     flags.add("num_processes=N", "How many processes share the work.", whole(1))
     flags.add("process_id=I", "Which of them this is, from 0.", whole(0))
-    flags.add("distributed", "Let JAX find those three, as under Slurm.")
+    flags.add("distributed", "Take those three from Slurm or Open MPI.")
 
 
 @contextmanager
 def joined(options: SimpleNamespace) -> Iterator[Cluster]:
     """The cluster that the flags describe, or this process alone."""
-    place = options.coordinator, options.num_processes, options.process_id
-    if not options.distributed and place == (None, None, None):
-        yield Cluster()
+    if not given(options, "distributed", *_PLACE):
+        yield Cluster(0, 1, {})
         return
     if not options.distributed:
-        require(options, "coordinator", "num_processes", "process_id")
-    address, size, process_id, devices = _detect(*place) if options.distributed else (*place, None)
+        require(options, *_PLACE)
+    address, size, process_id, device = _place(options)
     if process_id >= size:
         raise UsageError(f"--process_id must be less than --num_processes, which is {size}")
-    listening = _bind_address(address)
-    if process_id == 0:
-        _check_free(listening)
-    note(f"Process {process_id} of {size} is joining the cluster at {address}.")
-    with _plain_failures():
-        store = _connect(address, listening, size, process_id, devices)
-        try:
-            yield Cluster(process_id, size, store)
-        except BaseException:
-            # JAX's own exit handler would wait for the others, which are waiting for us.
-            atexit.register(os._exit, 1)
-            raise
-        _disconnect()
+    if devices := os.getenv("JAX_LOCAL_DEVICE_IDS") if device is None else str(device):
+        import jax
+
+        for platform in "cuda", "rocm":  # Or a machine's processes would all take its first GPU.
+            jax.config.update(f"jax_{platform}_visible_devices", devices)
+    note(f"Process {process_id} of {size} is joining the cluster at {address[0]}:{address[1]}.")
+    cluster = Cluster(process_id, size, {})
+    with ExitStack() as stack:
+        (_dial if process_id else _admit)(address, cluster, stack)
+        yield cluster
+        for link in cluster.links.values():
+            link.send(_GOODBYE)
+            link.receive()
 
 
-def _address(text: str) -> str:
+def _address(text: str) -> tuple[str, int]:
     host, _, port = text.rpartition(":")
     if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
         raise ValueError("expected HOST:PORT")
-    return text
+    return host.strip("[]"), int(port)
 
 
-def _bind_address(advertised: str) -> str:
-    """Where the coordinator listens. Behind NAT, that is not where the others find it."""
+def _place(options: SimpleNamespace) -> tuple[Any, ...]:
+    """Fills in what the flags leave out. JAX's own detection would listen on every interface."""
+    env, host, job = dict(os.environ if options.distributed else {}), None, 0
+    if "OMPI_COMM_WORLD_SIZE" in env:  # First, since `mpirun` may run inside a Slurm job.
+        names = [f"OMPI_COMM_WORLD_{name}" for name in ("SIZE", "RANK", "LOCAL_RANK")]
+        if uri := re.match(_MPI_LAUNCHER, env.get("OMPI_MCA_orte_hnp_uri", "")):
+            host, job = uri["v4"] or uri["v6"], int(uri["job"]) // _PORTS
+    else:
+        names = ["SLURM_NTASKS", "SLURM_PROCID", "SLURM_LOCALID"]
+        if nodes := re.match(r"([^,[]+)\[?(\d*)", env.get("SLURM_STEP_NODELIST", "")):
+            host, job = nodes[1] + nodes[2], int(env["SLURM_JOB_ID"])
+    address = host and (host, int(env.get("JAX_COORDINATOR_PORT") or _FIRST_PORT + job % _PORTS))
+    *numbers, device = (int(env[name]) if name in env else None for name in names)
+    place = dict(zip(_PLACE, [address, *numbers], strict=True)) | given(options, *_PLACE)
+    if missing := [f"--{name}" for name, value in place.items() if value is None]:
+        raise ValueError(f"--distributed detects no cluster here; pass {', '.join(missing)}")
+    return (*place.values(), device)
+
+
+def _listen(address: tuple[str, int], stack: ExitStack) -> list[socket.socket]:
+    """Listens on all that the name stands for. Behind NAT, it is not the one the others dial."""
     try:
-        return _address(os.environ.get("JAX_COORDINATOR_BIND_ADDRESS") or advertised)
+        address = _address(text) if (text := os.getenv("JAX_COORDINATOR_BIND_ADDRESS")) else address
     except ValueError as error:
         raise ValueError(f"JAX_COORDINATOR_BIND_ADDRESS: {error}") from None
-
-
-def _check_free(address: str) -> None:
-    """JAX crashes on an address that it cannot listen on."""
-    host, _, port = address.rpartition(":")
+    servers = []
     try:
-        family, *_, place = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
-        socket.create_server(place, family=family).close()
+        for family, *_, place in socket.getaddrinfo(*address, type=socket.SOCK_STREAM):
+            server = socket.create_server(place, family=family, dualstack_ipv6=place[0] == "::")
+            servers.append(stack.enter_context(server))
     except OSError as error:
-        raise ValueError(f"the coordinator cannot listen on {address}: {error.strerror}") from None
+        if not servers:
+            raise ValueError(f"the coordinator cannot listen on {address[0]}: {error}") from None
+    return servers
 
 
-def _detect(address: str | None, size: int | None, process_id: int | None) -> tuple[Any, ...]:
-    """Asks JAX first, since it would otherwise listen on every interface of the machine."""
-    from jax._src.clusters import ClusterEnv
-
-    found = ClusterEnv.auto_detect_unset_distributed_params(
-        address, size, process_id, None, None, _JOIN_SECONDS
-    )
-    if None in found[:3]:
-        raise ValueError(
-            "JAX detects no cluster here; pass --coordinator, --num_processes and --process_id"
-        )
-    return found
-
-
-def _connect(
-    address: str, listening: str, size: int, process_id: int, devices: list[int] | None
-) -> Any:
-    import jax
-    from jax._src.distributed import global_state
-
-    jax.config.update("jax_cpu_collectives_implementation", None)  # Gloo opens a port of its own.
-    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
-    handler = signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's cannot end the wait.
-    try:
-        jax.distributed.initialize(
-            address,
-            size,
-            process_id,
-            devices,
-            cluster_detection_method="deactivate",
-            coordinator_bind_address=listening,
-            initialization_timeout=_JOIN_SECONDS,
-            heartbeat_timeout_seconds=_SILENCE_SECONDS,
-        )
-        jax.devices()  # Every process must take part in this, even one that has nothing to fit.
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    return global_state.client
+def _admit(address: tuple[str, int], cluster: Cluster, stack: ExitStack) -> None:
+    _, size, links = cluster
+    servers, deadline = _listen(address, stack), time.monotonic() + _JOIN_SECONDS
+    while len(links) < size - 1:
+        if not (ready := select.select(servers, [], [], max(deadline - time.monotonic(), 0))[0]):
+            raise TimeoutError(f"only {len(links) + 1} of {size} processes joined in time")
+        with suppress(OSError, struct.error), ready[0].accept()[0] as peer:  # It may be a stray.
+            peer.settimeout(_GREETING_SECONDS)
+            name, their_size, process = _HELLO.unpack(peer.recv(_HELLO.size))
+            if name == _NAME:
+                peer.sendall(_WELCOME)
+                if their_size != size or process in links or not 0 < process < size:
+                    raise ValueError(f"process {process} came twice, or --num_processes differs")
+                links[process] = Link(peer.dup(), stack)
 
 
-def _disconnect() -> None:
-    import jax
-
-    jax.distributed.shutdown()
-
-
-@contextmanager
-def _plain_failures() -> Iterator[None]:
-    """Sends standard error through `relay`, which outlives this process if JAX aborts it."""
-    # By its path, since importing it would load the whole command a second time.
-    command = [sys.executable, "-P", str(Path(__file__).with_name("relay.py"))]
-    original = os.dup(2)
-    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as relay:
-        assert relay.stdin is not None
-        os.dup2(relay.stdin.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(original, 2)
-            os.close(original)
+def _dial(address: tuple[str, int], cluster: Cluster, stack: ExitStack) -> None:
+    deadline = time.monotonic() + _JOIN_SECONDS
+    while (left := deadline - time.monotonic()) > 0:
+        with suppress(OSError), socket.create_connection(address, _GREETING_SECONDS) as peer:
+            peer.settimeout(left)
+            peer.sendall(_HELLO.pack(_NAME, cluster.size, cluster.process_id))
+            if peer.recv(len(_WELCOME)) == _WELCOME:  # A tunnel answers before process 0 is up.
+                cluster.links[0] = Link(peer.dup(), stack)
+                return
+        time.sleep(_RETRY_SECONDS)
+    raise TimeoutError("process 0 did not answer in time; check --coordinator")
