@@ -5,13 +5,14 @@
 The parts are accuracy, which needs no data; latency, on the folder's texts; and growth.
 """
 
+import multiprocessing
 import subprocess
 import sys
 import tempfile
 import time
 import timeit
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,10 @@ def accuracy() -> Iterator[Row]:
 
 
 def latency() -> Iterator[Row]:
-    """Microseconds for each short text, alone and in a batch: the best of five passes."""
+    """Microseconds for each short text, alone and in a batch: the first and best of five passes.
+
+    hingejax remembers words, so it runs in a new process, which has seen none.
+    """
     import fasttext
 
     train = read(Path(DATA.value or "", "train.csv"))
@@ -67,12 +71,17 @@ def latency() -> Iterator[Row]:
         file.writelines(f"__label__{label} {' '.join(text.split())}\n" for text, label in train)
         file.flush()
         theirs = fasttext.train_supervised(file.name, wordNgrams=2, thread=11, verbose=0)
-    for tool, predict in {"hingejax": ours.predict, "fastText": theirs.predict}.items():
-        row: Row = {"tool": tool}
-        for name, batches in {"alone": [[text] for text in texts], "in a batch": [texts]}.items():
-            passes = timeit.repeat(lambda: list(map(predict, batches)), number=1)  # noqa: B023
-            row[name] = 1e6 * min(passes) / len(texts)
-        yield row
+    for name, batches in {"alone": [[text] for text in texts], "in a batch": [texts]}.items():
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            found = {"hingejax": pool.apply(_passes, (ours.predict, batches))}
+        found["fastText"] = _passes(theirs.predict, batches)
+        for tool, passes in found.items():
+            yield {"texts": name, "tool": tool, "first pass": passes[0], "best": min(passes)}
+
+
+def _passes(predict: Callable[[list[str]], object], batches: list[list[str]]) -> list[float]:
+    seconds = timeit.repeat(lambda: list(map(predict, batches)), number=1)
+    return [1e6 * own / sum(map(len, batches)) for own in seconds]
 
 
 def growth() -> Iterator[Row]:

@@ -1,8 +1,9 @@
 """A model that was trained on a table: raw rows in, answers out."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import accumulate, compress, pairwise
-from typing import Any, Self
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress, groupby, pairwise
+from operator import attrgetter
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from hingejax.model.weights import dense_weights
 from hingejax.tables import frames
 from hingejax.tables.encoders import Encoder, Entries, Numbers
 from hingejax.tables.featurizer import Featurizer
-from hingejax.tables.table import Table, as_cell
+from hingejax.tables.ngrams import NGrams, Vocabulary
+from hingejax.tables.table import MAX_TEXT, Table, as_cell
 
 Rows = Iterable[Mapping[str, Any] | str] | Table
 INTERCEPT, OFFSET = "(intercept)", "(offset)"
@@ -29,8 +31,8 @@ class TableClassifier:
     def __init__(self, model: Model) -> None:
         self.model = model
         self._featurizer = Featurizer.of_model(model)
-        sizes = (len(encoder.keys) for encoder in self._featurizer.encoders)
-        self._weights = np.split(dense_weights(model), list(accumulate(sizes)))[:-1]
+        weights = dense_weights(model).astype(float, copy=False)
+        self._blocks = list(_blocks(self._featurizer.encoders, weights))
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
@@ -61,6 +63,12 @@ class TableClassifier:
 
     def scores(self, rows: Rows) -> np.ndarray:
         """A score for each row and each of `model.labels`."""
+        if self._featurizer.sole_text and _are_texts(rows):
+            # Doing without a table makes one short text 1.9 times as fast.
+            scores = self.model.intercept[None].repeat(len(rows), axis=0)
+            for encoder, weights in self._blocks:
+                _add_products(scores, encoder.encode(rows), weights)
+            return scores
         table = self._table(rows)
         scores = self._constant(table)
         for _, entries, weights in self._parts(table):
@@ -128,10 +136,10 @@ class TableClassifier:
             scores[:, answers.positive(self.model)] += offsets
         return scores
 
-    def _parts(self, table: Table) -> Iterator[tuple[Encoder, Entries, np.ndarray]]:
-        values = self._featurizer.read(table) if len(table) else {}
-        for encoder, weights in zip(self._featurizer.encoders, self._weights, strict=True):
-            if values:
+    def _parts(self, table: Table) -> Iterator[tuple[Encoder | Vocabulary, Entries, np.ndarray]]:
+        if len(table):
+            values = self._featurizer.read(table)
+            for encoder, weights in self._blocks:
                 yield encoder, encoder.encode(values[encoder.column]), weights
 
     def _table(self, rows: Any) -> Table:
@@ -139,14 +147,12 @@ class TableClassifier:
             return rows
         if isinstance(rows, str | Mapping):
             raise TypeError("pass a list of rows, even of one")
-        featurizer, text = self._featurizer, self._featurizer.sole_text
+        featurizer = self._featurizer
         if frames.is_frame(rows):
             table = frames.of_frame(rows)
         else:
             rows = rows.to_pylist() if hasattr(rows, "to_pylist") else list(rows)
             places = [f"row {row}" for row in range(len(rows))]
-            if text and all(type(row) is str for row in rows):
-                return Table("the rows", [text], [rows], places)
             known = [*self.columns, *featurizer.columns, featurizer.label] if self.columns else ()
             table = Table.of_records("the rows", list(map(self._record, rows)), places, known)
         [table] = featurizer.watching([table])
@@ -171,13 +177,34 @@ def named(chosen: np.ndarray, model: Model) -> list[Any]:
     return chosen.tolist()
 
 
+def _are_texts(rows: Any) -> TypeGuard[list[str]]:
+    return type(rows) is list and all(type(row) is str and len(row) <= MAX_TEXT for row in rows)
+
+
+def _blocks(
+    encoders: Sequence[Encoder], weights: np.ndarray
+) -> Iterator[tuple[Encoder | Vocabulary, np.ndarray]]:
+    """Each encoder with its weights. A text's become one, and its IDF moves into `weights`."""
+    for _, group in groupby(encoders, attrgetter("column")):
+        same = list(group)
+        own, weights = np.split(weights, [sum(len(encoder.keys) for encoder in same)])
+        if texts := [encoder for encoder in same if isinstance(encoder, NGrams)]:
+            own *= np.concatenate([text.idf / text.scale for text in texts])[:, None]
+            yield Vocabulary(texts), own
+        else:
+            [encoder] = same
+            yield encoder, own
+
+
 def _add_products(scores: np.ndarray, entries: Entries, weights: np.ndarray) -> None:
     """A row's sums are rounded alike whatever its batch."""
     rows, columns, values = entries
     if weights.shape[1] < _MANY_CLASSES:
         for own, by_feature in zip(scores.T, weights.T, strict=True):
             own += np.bincount(rows, values * by_feature[columns], len(scores))
-        return
-    starts = rows.searchsorted(np.arange(len(scores) + 1)).tolist()
-    for own, (start, end) in zip(scores, pairwise(starts), strict=True):
-        own += values[start:end].dot(weights.take(columns[start:end], axis=0))
+    elif len(scores) == 1:  # see `Vocabulary.encode`
+        scores[0] += values.dot(weights.take(columns, axis=0))
+    else:
+        starts = rows.searchsorted(np.arange(len(scores) + 1)).tolist()
+        for own, (start, end) in zip(scores, pairwise(starts), strict=True):
+            own += values[start:end].dot(weights.take(columns[start:end], axis=0))

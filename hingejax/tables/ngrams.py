@@ -2,13 +2,13 @@
 
 import math
 import re
+import struct
 import unicodedata
-from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import chain, pairwise, repeat
+from itertools import chain, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -19,12 +19,18 @@ from hingejax.tables.table import folded
 MAX_NGRAMS = 2**17
 PLAIN_WORD = "[0-9A-Za-z]+|[^\\x00-\\x7f]+"  # Python and ONNX's runtimes read this alike.
 _CHARACTER_SIZES = (2, 3, 4)
-_CACHED_WORDS = 2**16
+_CACHED_CHARACTERS = 2**19  # some 65,000 words
 _WORD_EDGE = "_"  # As punctuation it is a token of its own, so no word holds it.
 # Chinese characters and kana are written without spaces, and each carries about a word's meaning.
-IDEOGRAPH = re.compile("[\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]")
+IDEOGRAPH = re.compile("([\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff])")
 # Phones and word processors type the curly quotes and long dashes for a keyboard's plain ones.
 _PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
+
+# An n-gram's code has, from the top, its row, a bit that is set for characters, and its column.
+# Codes are gathered as bytes, which join faster than arrays. NumPy converts a Python int slowly.
+_ROW_SHIFT, _KIND_SHIFT, _COLUMN_MASK = np.array(32), np.array(31), np.array(2**31 - 1)
+_CODE = struct.Struct("q")
+_BEFORE_ALL, _AFTER_ALL = _CODE.pack(-1), _CODE.pack(2**63 - 1)
 
 
 def word_ngrams(text: str) -> list[str]:
@@ -49,15 +55,32 @@ def _with_pairs(words: list[str]) -> list[str]:
     return [*words, *map(" ".join, pairwise(words))]
 
 
-@lru_cache(_CACHED_WORDS)
-def _words_in(piece: str) -> list[str]:
-    return IDEOGRAPH.sub(r" \g<0> ", _spaced(piece)).split()
+class _Cache(dict[str, Any]):
+    """Bounded in characters, not in entries: without spaces, a piece may be a whole page."""
+
+    def __init__(self, read: Callable[[str], Any], limit: int = _CACHED_CHARACTERS) -> None:
+        self._read, self._limit, self._held = read, limit, 0
+
+    def __missing__(self, piece: str) -> Any:
+        if self._held > self._limit:
+            self.clear()
+            self._held = 0
+        self._held += len(piece)
+        self[piece] = found = self._read(piece)
+        return found
 
 
-@lru_cache(_CACHED_WORDS // 8)
-def _runs_in(piece: str) -> list[str]:
+def _words(piece: str) -> list[str]:
+    return " ".join(IDEOGRAPH.split(_spaced(piece))).split()
+
+
+def _runs(piece: str) -> list[str]:
     edged = [f"{_WORD_EDGE}{word}{_WORD_EDGE}" for word in _spaced(piece).split()]
     return [w[i : i + n] for w in edged for n in _CHARACTER_SIZES for i in range(len(w) - n + 1)]
+
+
+_words_in = _Cache(_words).__getitem__
+_runs_in = _Cache(_runs, _CACHED_CHARACTERS // 8).__getitem__
 
 
 def _spaced(text: str) -> str:
@@ -91,6 +114,11 @@ class NGrams(Encoder):
     scale: float = 1.0
 
     @staticmethod
+    def pieces(text: str) -> list[str]:
+        """The parts of a text that only pairs of words reach across."""
+        return text.split()
+
+    @staticmethod
     def ngrams(text: str) -> list[str]:
         raise NotImplementedError
 
@@ -104,20 +132,8 @@ class NGrams(Encoder):
         return replace(counted, scale=math.sqrt(2 * mean_square) or 1.0)
 
     def encode(self, values: Sequence[str]) -> Entries:
-        found, width = list(map(self._numbered, values)), len(self.keys) + 1
-        totals = np.array([len(numbers) // 8 for numbers in found], int)
-        places = np.arange(0, len(found) * width, width).repeat(totals)
-        places += np.frombuffer(b"".join(found), np.int64)
-        places.sort()
-        is_first = np.ones(len(places) + 1, bool)
-        np.not_equal(places[1:], places[:-1], out=is_first[1:-1])
-        [bounds] = is_first.nonzero()
-        rows, columns = np.divmod(places[bounds[:-1]], width)
-        [known] = (columns < len(self.keys)).nonzero()
-        rows, columns, counts = rows[known], columns[known], (bounds[1:] - bounds[:-1])[known]
-        return Entries(
-            rows, columns, np.sqrt(counts / totals[rows]) * self.idf[columns] / self.scale
-        )
+        rows, columns, frequencies = self._vocabulary.encode(values)
+        return Entries(rows, columns, frequencies * self.idf[columns] / self.scale)
 
     def only(self, kept: Sequence[int]) -> Self:
         return replace(super().only(kept), frequencies=[self.frequencies[i] for i in kept])
@@ -126,45 +142,101 @@ class NGrams(Encoder):
     def idf(self) -> np.ndarray:
         return 1 + np.log((1 + self.texts) / (1 + np.array(self.frequencies)))
 
-    def _numbered(self, text: str) -> bytes:
-        """The column of each n-gram, or one past the last. Bytes join faster than arrays."""
-        return self._columns(self.ngrams(text))
-
-    def _columns(self, ngrams: Iterable[str]) -> bytes:
-        return array("q", map(self._column_of.get, ngrams, repeat(len(self.keys)))).tobytes()
-
     @cached_property
-    def _column_of(self) -> dict[str, int]:
-        return {key: column for column, key in enumerate(self.keys)}
+    def _vocabulary(self) -> "Vocabulary":
+        return Vocabulary([self])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_vocabulary"}
 
 
 class Words(NGrams):
     infix = ".word="
     ngrams = staticmethod(word_ngrams)
+    within = staticmethod(_words)
 
 
 class PlainWords(Words):
     """Words that ONNX can find too: without punctuation, and with only ASCII in lower case."""
 
     @staticmethod
-    def ngrams(text: str) -> list[str]:
-        words = re.findall(PLAIN_WORD, text)
-        return _with_pairs([word.lower() if word.isascii() else word for word in words])
+    def pieces(text: str) -> list[str]:
+        return re.findall(PLAIN_WORD, text)
+
+    @staticmethod
+    def within(piece: str) -> list[str]:
+        return [piece.lower() if piece.isascii() else piece]
+
+    @classmethod
+    def ngrams(cls, text: str) -> list[str]:
+        return _with_pairs(list(chain.from_iterable(map(cls.within, cls.pieces(text)))))
 
 
 class Characters(NGrams):
     infix = ".chars="
     ngrams = staticmethod(character_ngrams)
 
-    def _numbered(self, text: str) -> bytes:
-        return b"".join(map(self._of_piece, text.split()))
-
-    @cached_property
-    def _of_piece(self) -> Callable[[str], bytes]:
-        return lru_cache(_CACHED_WORDS)(lambda piece: self._columns(_runs_in(piece)))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_of_piece"}
-
 
 NGRAMS = {"all": (Words, Characters), "words": (Words,), "plain": (PlainWords,)}
+
+
+class Vocabulary:
+    """Gives `sqrt(count / total)` for the keys of all a text's encoders, numbered in turn.
+
+    A short text's time goes on calls to NumPy, so words and characters are counted together.
+    """
+
+    def __init__(self, encoders: Sequence[NGrams]) -> None:
+        self.column = encoders[0].column
+        self._encoders, self._pieces = encoders, encoders[0].pieces
+        self._words: dict[str | tuple[str, ...], bytes] = {}
+        self._runs: dict[str, bytes] = {}
+        self._words_in: Callable[[str], list[str]] | None = None
+        first = 0
+        for encoder in encoders:
+            if isinstance(encoder, Words):
+                # A pair is found as a tuple, which saves joining its words.
+                keys = (tuple(key.split(" ")) if " " in key else key for key in encoder.keys)
+                self._words, self._words_in = _coded(keys, first), encoder.within
+            else:
+                self._runs = _coded(encoder.keys, first + (1 << int(_KIND_SHIFT)))
+            first += len(encoder.keys)
+        self._of_piece = _Cache(self._read_piece).__getitem__
+
+    @property
+    def names(self) -> list[str]:
+        return [name for encoder in self._encoders for name in encoder.names]
+
+    def encode(self, values: Sequence[str]) -> Entries:
+        found, sizes, totals = bytearray(_BEFORE_ALL), [], list[int]()
+        for text in values:
+            start, words, runs = len(found), [], 0
+            for own_codes, own_words, own_runs in map(self._of_piece, self._pieces(text)):
+                found += own_codes
+                words += own_words
+                runs += own_runs
+            found += b"".join(filter(None, map(self._words.get, pairwise(words))))
+            sizes.append((len(found) - start) // _CODE.size)
+            totals += 2 * len(words) - 1, runs  # words with their pairs, and characters
+        found += _AFTER_ALL
+        codes = np.frombuffer(found, np.int64)
+        # Skipping this, and the search in `_add_products`, makes one row 1.3 times as fast.
+        if len(values) > 1:
+            codes[1:-1] += (np.arange(len(values)) << _ROW_SHIFT).repeat(sizes)
+        codes.sort()
+        [edges] = (codes[1:] != codes[:-1]).nonzero()
+        lasts = edges[1:]
+        codes, counts = codes[lasts], lasts - edges[:-1]
+        shares = counts / np.array(totals)[codes >> _KIND_SHIFT]
+        return Entries(codes >> _ROW_SHIFT, codes & _COLUMN_MASK, np.sqrt(shares))
+
+    def _read_piece(self, piece: str) -> tuple[bytes, list[str], int]:
+        """The codes of its known words and runs, its words, and how many runs it has."""
+        words = self._words_in(piece) if self._words_in else []
+        runs = _runs(piece) if self._runs else []
+        codes = chain(map(self._words.get, words), map(self._runs.get, runs))
+        return b"".join(filter(None, codes)), words, len(runs)
+
+
+def _coded(keys: Iterable[Any], first: int) -> dict[Any, bytes]:
+    return {key: _CODE.pack(code) for code, key in enumerate(keys, first)}

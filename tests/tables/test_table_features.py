@@ -309,3 +309,51 @@ def test_no_answer_depends_on_the_other_rows():
         solution, rows = random_solution(X.shape[1], classes), mixed(30, 1)
         classifier = TableClassifier(model_of(featurizer, solution, list(map(str, range(classes)))))
         assert (classifier.scores(rows) == [classifier.scores([row])[0] for row in rows]).all()
+
+
+ODD_TEXTS = [
+    "my card, my CARD: my card?",
+    "",
+    " \t",
+    "\x00",
+    "unseen",
+    "我的卡 card我的卡",
+    "Café\xa0card\ncan\u2019t \u2003 pay_now",
+    "new card " * 300,
+]
+
+
+@pytest.mark.parametrize("kind", [ngrams.Words, ngrams.PlainWords, ngrams.Characters])
+def test_a_texts_features_count_its_ngrams(kind):
+    encoder = kind("t").fitted([text for text in ODD_TEXTS if text != "unseen"])
+    encoder = encoder.only(range(0, len(encoder.keys), 2))
+    expected = np.zeros((len(ODD_TEXTS), len(encoder.keys)))
+    for own, found in zip(expected, map(encoder.ngrams, ODD_TEXTS), strict=True):
+        own[:] = [(found.count(key) / max(len(found), 1)) ** 0.5 for key in encoder.keys]
+    rows, columns, values = pickle.loads(pickle.dumps(encoder)).encode(ODD_TEXTS)
+    np.testing.assert_array_equal((rows, columns), expected.nonzero())
+    np.testing.assert_allclose(values, (expected * encoder.idf / encoder.scale)[rows, columns])
+
+
+@pytest.mark.parametrize("classes", [2, 20])
+@pytest.mark.parametrize("unused", [(), "t.word=", "t.chars="])
+def test_texts_score_alike_alone_in_a_batch_and_in_a_table(classes, unused):
+    rows = [{"t": text, "y": "a"} for text in ODD_TEXTS]
+    training = as_csv([row for row in rows if row["t"] not in ("\x00", "unseen")])
+    featurizer, X = featurized(training, "y", text=["t"])
+    solution = random_solution(X.shape[1], classes)
+    solution.weights[[name.startswith(unused) for name in featurizer.names]] = 0
+    classifier = TableClassifier(model_of(featurizer, solution, list(map(str, range(classes)))))
+    scores = classifier.scores(ODD_TEXTS)
+    assert (scores == [classifier.scores([text])[0] for text in ODD_TEXTS]).all()
+    assert (scores == classifier.scores(rows)).all()
+    fitted = featurizer.matrix({"t": ODD_TEXTS}, len(rows)) @ solution.weights + solution.intercept
+    np.testing.assert_allclose(scores, fitted, atol=1e-13)
+    sums = [sum(terms.values()) for terms in classifier.contributions(ODD_TEXTS)]
+    np.testing.assert_allclose(sums, scores, atol=1e-13)
+
+
+def test_long_pieces_do_not_pile_up_in_a_cache():
+    cache = ngrams._Cache(len, limit=1000)
+    assert [cache["卡" * size] for size in range(300, 400)] == list(range(300, 400))
+    assert sum(cache.values()) < 1000 + 400
