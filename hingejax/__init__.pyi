@@ -26,6 +26,7 @@ from ._problem.path import Path as Path
 from ._problem.problem import Problem as Problem
 from ._problem.solution import ConvergenceWarning as ConvergenceWarning
 from ._problem.solution import History as History
+from ._problem.solution import NoMinimumWarning as NoMinimumWarning
 from ._problem.solution import Progress as Progress
 from ._problem.solution import Solution as Solution
 from ._problem.solution import Status as Status

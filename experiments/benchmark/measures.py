@@ -180,17 +180,10 @@ class Measures:
         self.result = cross_validate(*self.dataset, self.trial)
 
     def campaign(self) -> None:
-        """As many seeds as `setting`, each with `cap` seconds."""
-        fit = partial(hingejax.fit, time_limit=self.trial.cap)
+        """As many seeds as `setting`, in one process."""
         for seed in range(campaign.FIRST_SEED, campaign.FIRST_SEED + int(self.trial.setting or 0)):
-            drawn, one = campaign.draw(seed), Result()
-            (X, y), (loss, penalty) = campaign.generate(drawn), drawn.objective.split("+")
-            with timed(one, 10 * self.trial.cap):
-                solution = fit(X, y, loss=loss, penalty=penalty, C=drawn.C)
-            _, gap = _judged(X, y, drawn.objective, drawn.C, solution)
-            claim = {"claimed": int(solution.converged), "gap": gap}
-            self.result.details.append({"seed": seed, "seconds": one.seconds} | claim)
-            self.result.seconds += one.seconds
+            self.result.details.append(campaign.attempt(campaign.draw(seed)))
+        self.result.seconds = sum(one["seconds"] for one in self.result.details)
 
     def shapes(self) -> None:
         """`setting` fits, dense and sparse by turns, no two with the same number of rows."""

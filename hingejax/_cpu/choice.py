@@ -5,6 +5,7 @@ from typing import Any
 
 from hingejax import _kernel
 from hingejax._cpu import reductions
+from hingejax._cpu.barrier import Barrier
 from hingejax._cpu.dual_ascent import DualAscent
 from hingejax._cpu.expansion import sample_size
 from hingejax._cpu.finishing import InteriorPoint
@@ -62,25 +63,27 @@ def takes(problem: Problem, solver: Any, backend: str, on_one_cpu: bool) -> bool
 
 def choose(problem: HostProblem, name: str) -> Solver:
     if name == "auto":
-        return Reduced(_automatic(reductions.one_score(problem).problem), reductions.one_score)
+        reduced = reductions.one_score(problem).problem
+        last = [] if problem.loss.each_class else [Reduced(Barrier(), reductions.centred)]
+        return Reduced(Succession([*_automatic(reduced), *last]), reductions.one_score)
     return Reduced(in_jax.accepting(METHODS[name], problem), reductions.one_score)
 
 
-def _automatic(problem: HostProblem) -> Solver:
+def _automatic(problem: HostProblem) -> list[Any]:
     """Sweeps are cheap and suit most data. Second-order methods are sure, and wait behind them."""
     loss, penalty, unknowns = problem.loss, problem.penalty, math.prod(problem.weights_shape)
     if problem.offset is not None:
-        return Reduced(Newton(), reductions.centred)
+        return [Reduced(Newton(), reductions.centred)]
     elastic, sweep_work = penalty.is_elastic, DualAscent().sweep_work(problem)
     finish = [InteriorPoint(finishing=True)] if elastic and loss.on_simplex else []
     sweeps = _conditioned(problem, sweep_work)
     if loss.each_class:  # the other methods take one class at a time
-        return Succession(sweeps)
+        return sweeps
     if not loss.smooth:
         by_sweeps = ROUNDS_WORK + (L1_SWEEPS if penalty.is_norm else L2_SWEEPS) * sweep_work
         if finish and finish[0].expected_work(problem, _COLD) < by_sweeps:
-            return Succession([InteriorPoint(), sweeps[-1]])
-        return Succession([*sweeps, *finish])
+            return [InteriorPoint(), sweeps[-1]]
+        return [*sweeps, *finish]
 
     examples, is_dense = problem.scores_shape[0], isinstance(problem.features, HostDense)
     is_lasso = penalty.l1 is not None
@@ -88,17 +91,17 @@ def _automatic(problem: HostProblem) -> Solver:
     if is_lasso and is_tall and loss.in_kernel == "gaussian":
         # Squaring the data loses half their digits, so the whole problem stays in reserve.
         methods = [Reduced(Newton(), reductions.compressed), Newton()]
-        return Reduced(Succession(methods), reductions.centred)
+        return [Reduced(Succession(methods), reductions.centred)]
     by_matrix = gram_work(problem, unknowns, sample_size(problem, unknowns))
     if elastic and by_matrix < NEWTON_WORK + 3 * sweep_work:
-        return Succession([Newton(), *finish])
+        return [Newton(), *finish]
     rotates = reductions.rotation_work(problem) < math.inf
     newton = sweeps[-1].around(Newton()) if rotates else Reduced(Newton(), reductions.centred)
     if DualAscent().refusal(problem):
-        return newton
+        return [newton]
     if penalty.constraint or _suits_coordinates(problem):
-        return Succession([newton, sweeps[0], *finish])
-    return Succession([*sweeps, newton, *finish])
+        return [newton, sweeps[0], *finish]
+    return [*sweeps, newton, *finish]
 
 
 def _suits_coordinates(problem: HostProblem) -> bool:

@@ -2,21 +2,20 @@
 
 from typing import Any
 
-from hingejax._cpu import cold_start
-from hingejax._cpu.annealing import AnnealedRounds
+import numpy as np
+
+from hingejax._cpu import cold_start, rounds
 from hingejax._cpu.iterate import Iterate
 from hingejax._cpu.live_features import LiveFeatures
 from hingejax._cpu.pairs import Pairs
 from hingejax._cpu.restricted import Restricted
-from hingejax._cpu.rounds import HingeRounds, Rounds, SmoothRounds
 from hingejax._problem.host_matrices import HostDense, HostSparse
 from hingejax._problem.host_problem import HostProblem
 from hingejax._problem.problem import Problem
-from hingejax.solvers import proximal_point as method
+from hingejax.solvers import schedule
 from hingejax.solvers.driver import Proposal, Report, Solver, Start
 
-# The sweeps that a hinge fit is taken to have had if it is given a dual, and so a working set.
-HEAD_START = 20
+TYPICAL_SWEEPS = 40  # to finish from another method's point
 WITH_STEP = "hinge", "log", "squared_hinge", "ovr_log", "ovr_squared_hinge"
 
 
@@ -31,10 +30,10 @@ class DualAscent(Solver):
         return start
 
     def step(
-        self, problem: HostProblem, state: Start | Rounds, report: Report
+        self, problem: HostProblem, state: Start | rounds.State, report: Report
     ) -> tuple[Any, Proposal]:
-        state = _rounds_from(problem, state, report) if isinstance(state, Start) else state
-        return state, state.round(report)
+        state = _first_state(problem, state, report) if isinstance(state, Start) else state
+        return rounds.one_round(state, report)
 
     def sweep_work(self, problem: HostProblem) -> float:
         features, classes = problem.features, problem.num_classes
@@ -47,18 +46,16 @@ class DualAscent(Solver):
         )
 
     def expected_work(self, problem: HostProblem, start: Start) -> float:
-        return 40 * self.sweep_work(problem)
+        return TYPICAL_SWEEPS * self.sweep_work(problem)
 
 
-def _rounds_from(problem: HostProblem, start: Start, report: Report) -> Rounds:
-    kind, omega = _iterate_for(problem), method.FIRST_OMEGA
-    age = 0 if start.residual is None or problem.loss.smooth else HEAD_START
+def _first_state(problem: HostProblem, start: Start, report: Report) -> rounds.State:
+    kind, omega, has_dual = _iterate_for(problem), schedule.FIRST_OMEGA, start.residual is not None
     if kind is Restricted and start.weights is None:
         start = cold_start.first_sweep(problem, start.seed, report)
         omega = cold_start.OMEGA if start.weights is None else omega
-    for_hinge = AnnealedRounds if problem.penalty.is_norm else HingeRounds
-    rounds = SmoothRounds if problem.loss.smooth else for_hinge
-    return rounds(kind(problem, start), start, report.C, omega, age)
+    first = schedule.first(problem, omega, has_dual)
+    return rounds.State(kind(problem, start), first, np.random.default_rng(start.seed))
 
 
 def _iterate_for(problem: HostProblem) -> type[Iterate]:

@@ -7,10 +7,31 @@ import numpy as np
 
 from hingejax._base.shapes import Scores, Weights
 from hingejax._cpu.hessian import Support, gram, gram_work
-from hingejax._problem.host_matrices import HostDense
+from hingejax._kernel import loops
+from hingejax._problem import threads
+from hingejax._problem.host_matrices import BLOCK_ENTRIES, HostDense
 from hingejax._problem.host_problem import HostProblem
 
 FEWEST_SAMPLED = 4_000  # examples, in a sample that stands for tall data
+
+
+class Derivatives(NamedTuple):
+    scores: Scores
+    total: float
+    residual: Scores
+    second: Scores
+
+
+def loss_at(problem: HostProblem, scores: Scores) -> Derivatives:
+    residual, second = np.empty_like(scores), np.empty_like(scores)
+
+    def part(rows: slice) -> float:
+        labels, weights = problem.labels[rows].astype(float), problem.example_weights[rows]
+        name = str(problem.loss.in_kernel)
+        return loops.derivatives(name, scores[rows], labels, weights, residual[rows], second[rows])
+
+    parts = threads.spans(len(scores), BLOCK_ENTRIES / 2 / scores.shape[1])
+    return Derivatives(scores, sum(threads.each(part, parts)), residual, second)
 
 
 class Expansion(NamedTuple):

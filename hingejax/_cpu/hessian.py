@@ -15,6 +15,8 @@ from hingejax._problem.host_problem import HostProblem
 MAX_UNKNOWNS = 6_000
 FLOPS = 25  # in a nanosecond, by BLAS on two cores
 _PANEL = 256
+# Of the diagonal. The least outweighs the rounding of a Hessian's sums; then come so many tries.
+LEAST_RIDGE, RIDGE_GROWTH, RIDGES = 1e-11, 1e3, 4
 
 
 class Support(NamedTuple):
@@ -71,6 +73,13 @@ def gram_work(problem: HostProblem, unknowns: int, sample: int | None = None) ->
     return 1e5 + forming + unknowns**2 * (15 + unknowns / (2 * FLOPS))
 
 
+def others(values: Scores) -> Scores:
+    """For each entry, the sum of the rest of its row, without the largest one's cancellation."""
+    is_largest = abs(values).argmax(axis=1)[:, None] == np.arange(values.shape[1])
+    rest = np.where(is_largest, 0, values).sum(axis=1, keepdims=True)
+    return np.where(is_largest, rest, values.sum(axis=1, keepdims=True) - values)
+
+
 def gram(problem: HostProblem, support: Support, a: Scores) -> np.ndarray:
     """`X^T J X`. With one score `J = a`, and with more `J = diag(a) - a a^T / sum(a)`."""
     X, weights, size = (
@@ -81,12 +90,7 @@ def gram(problem: HostProblem, support: Support, a: Scores) -> np.ndarray:
     starts, sparse = support.starts, _is_sparse_enough(problem) and scipy.sparse.issparse(X)
     within, across = np.sqrt(weights * a), None
     if problem.num_classes > 1:
-        # A class's own entry is its share of the rest, summed so that nothing cancels.
-        total, largest = a.sum(axis=1, keepdims=True), a.argmax(axis=1)[:, None]
-        is_largest = largest == np.arange(a.shape[1])
-        rest = np.where(
-            is_largest, np.where(is_largest, 0, a).sum(axis=1, keepdims=True), total - a
-        )
+        total, rest = a.sum(axis=1, keepdims=True), others(a)
         within, across = within * np.sqrt(rest / total), a * np.sqrt(weights / total)
 
     def squared(columns: Any, factors: np.ndarray, rows: slice) -> np.ndarray:
@@ -158,10 +162,12 @@ def _factorize_panel(matrix: np.ndarray, panel: slice) -> None:
         threads.do(below, threads.spans(len(matrix) - after, _PANEL))
 
 
-def definite_factor(matrix: np.ndarray, must_stop: Callable[[], bool]) -> np.ndarray:
+def definite_factor(
+    matrix: np.ndarray, must_stop: Callable[[], bool], least: float = LEAST_RIDGE
+) -> np.ndarray:
     """Of the matrix with the least ridge that makes it definite."""
     diagonal = matrix.diagonal() + 1e-100
-    for ridge in (1e-11, 1e-8, 1e-4):
+    for ridge in least * RIDGE_GROWTH ** np.arange(RIDGES):
         ridged = matrix.copy()
         ridged.flat[:: len(matrix) + 1] = (1 + ridge) * diagonal
         if (factor := cholesky(ridged, must_stop)) is not None:

@@ -2,22 +2,34 @@
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hingejax._base.shapes import Scores, Weights
+from hingejax._kernel import loops
 from hingejax._problem.host_matrices import HostDense, dense
 from hingejax._problem.host_problem import HostProblem, in_blocks
 from hingejax._problem.problem import ByFeature, metric
 from hingejax._problem.regularizer import Regularizer
 from hingejax.losses import binary
 from hingejax.solvers.driver import Start
+from hingejax.solvers.schedule import FEWEST_SWEEPS
+
+# An example rests if its gap, or under hinge loss its step's gain, is this share of the mean.
+NEGLIGIBLE_GAP, NEGLIGIBLE_GAIN = 0.1, 0.02
+
+
+class Point(NamedTuple):
+    centre: Weights
+    correlation: Weights
+    average: Weights  # of this round's centres
 
 
 class Iterate:
     """Every weight, and a residual for every class of every example."""
 
+    fewest_sweeps = FEWEST_SWEEPS  # in a round
     penalty: Regularizer  # of the rows of the arrays below
     centre: Weights
     correlation: Weights
@@ -56,6 +68,13 @@ class Iterate:
         if start.residual is not None:
             self.correlation = self.problem.correlation(self.residual)
 
+    @property
+    def point(self) -> Point:
+        return Point(self.centre, self.correlation, self.average)
+
+    def move_to(self, point: Point) -> None:
+        self.centre, self.correlation, self.average = point
+
     @cached_property
     def scale(self) -> np.ndarray:
         return self.penalty.metric(metric(self.squares, self.counts)).ravel()
@@ -81,8 +100,8 @@ class Iterate:
     def free_rows(self) -> np.ndarray:
         """Of the weights: those without a penalty, if an intercept is among them."""
         if self.problem.has_intercept and self.penalty.is_separable:
-            return np.flatnonzero(self.by_row(self.penalty.strengths) == 0)
-        return np.zeros(0, int)
+            return self.by_row(self.penalty.strengths) == 0
+        return np.zeros(len(self.centre), bool)
 
     def throughout_group(self, holds: np.ndarray) -> np.ndarray:
         """For each row, whether something holds for all the weights that share its step size."""
@@ -91,6 +110,23 @@ class Iterate:
     def units(self, slopes: np.ndarray) -> np.ndarray:
         """What a 1 stands for in each row of the weights that this round's sweeps will take."""
         return np.ones_like(slopes)
+
+    def sweeper(self, slopes: np.ndarray, weights: Weights) -> Any:
+        """For a round, in which no example starts at rest."""
+        self.rests[:, 1] = 0
+        if not self.problem.loss.smooth:
+            self.measures[:] = 0
+        by_example = self.residual, self.rests, self.measures
+        return loops.Sweeper(self.problem.example_weights, slopes, *by_example, weights)
+
+    def negligible(self) -> float:
+        gaps = self.measures[:, 1]
+        mean = gaps.sum() / max(np.count_nonzero(gaps), 1)
+        if not self.problem.loss.smooth:
+            return NEGLIGIBLE_GAIN * mean
+        # A few examples that return from a rest must not raise the bar.
+        self.least_mean_gap = min(self.least_mean_gap, mean or math.inf)
+        return mean and NEGLIGIBLE_GAP * self.least_mean_gap
 
     def sweep(self, sweeper: Any, slope: float, *part: int) -> int:
         matrix, loss = self.swept.in_kernel, self.problem.loss.in_kernel

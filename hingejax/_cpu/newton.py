@@ -10,17 +10,14 @@ Source: Yuan, Ho and Lin, "An improved GLMNET for L1-regularized logistic regres
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from hingejax._base.shapes import Scores, Weights
+from hingejax._base.shapes import Weights
 from hingejax._cpu.coordinate_descent import coordinate_work
-from hingejax._cpu.expansion import Expansion, product_work
+from hingejax._cpu.expansion import Derivatives, Expansion, loss_at, product_work
 from hingejax._cpu.newton_models import Minimizer
-from hingejax._kernel import loops
-from hingejax._problem import threads
-from hingejax._problem.host_matrices import BLOCK_ENTRIES, dense, nonzeros_by_row
+from hingejax._problem.host_matrices import dense, nonzeros_by_row
 from hingejax._problem.host_problem import HostProblem
 from hingejax._problem.problem import Problem
 from hingejax.solvers.driver import Proposal, Report, Solver, Start
@@ -28,17 +25,10 @@ from hingejax.solvers.driver import Proposal, Report, Solver, Start
 SUFFICIENT_FALL = 0.01  # of what the model promised, for a step to be taken
 
 
-class _Loss(NamedTuple):
-    scores: Scores
-    total: float
-    residual: Scores
-    second: Scores
-
-
 @dataclass
 class State:
     weights: Weights
-    loss: _Loss
+    loss: Derivatives
     correlation: Weights
     minimizer: Minimizer
     gap: float = 1.0
@@ -60,10 +50,10 @@ class Newton(Solver):
         weights, empty = problem.empty_model()
         if start.weights is not None:
             given = dense(start.weights)
-            loss = _loss_at(problem, problem.scores(given))
+            loss = loss_at(problem, problem.scores(given))
             if loss.total + C * problem.penalty.value(given) < empty:
                 return State(given, loss, problem.correlation(loss.residual), Minimizer())
-        loss = _loss_at(
+        loss = loss_at(
             problem, problem.with_offset(np.full(problem.scores_shape, problem.best_constant()))
         )
         return State(weights, loss, problem.correlation(loss.residual), Minimizer())
@@ -81,7 +71,7 @@ class Newton(Solver):
         promised = np.vdot(state.correlation, direction) + value - C * problem.penalty.value(target)
         rounding, length = 1e-14 * (loss.total + value), 1.0
         while length > 1e-9:
-            tried = _loss_at(problem, loss.scores + change)
+            tried = loss_at(problem, loss.scores + change)
             fall = loss.total + value - tried.total - C * problem.penalty.value(target)
             if fall >= SUFFICIENT_FALL * length * promised - rounding:
                 state.weights, state.loss = _least_shift(problem, target), tried
@@ -119,18 +109,6 @@ def _least_shift(problem: HostProblem, weights: Weights) -> Weights:
     middle = np.sort(weights[rows], axis=1)[:, [(classes - 1) // 2, classes // 2]]
     weights[rows] -= np.clip(0, *middle.T)[:, None]
     return weights
-
-
-def _loss_at(problem: HostProblem, scores: Scores) -> _Loss:
-    residual, second = np.empty_like(scores), np.empty_like(scores)
-
-    def part(rows: slice) -> float:
-        labels, weights = problem.labels[rows].astype(float), problem.example_weights[rows]
-        name = str(problem.loss.in_kernel)
-        return loops.derivatives(name, scores[rows], labels, weights, residual[rows], second[rows])
-
-    parts = threads.spans(len(scores), BLOCK_ENTRIES / 2 / scores.shape[1])
-    return _Loss(scores, sum(threads.each(part, parts)), residual, second)
 
 
 def _likely_gap(problem: HostProblem, C: float, state: State) -> float:

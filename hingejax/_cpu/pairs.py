@@ -14,8 +14,10 @@ from hingejax._cpu.iterate import Iterate
 from hingejax._kernel import loops
 from hingejax._problem import threads
 from hingejax.solvers.driver import Start
+from hingejax.solvers.proximal_point import LEAST_SLACK, MOST_SLACK, RANDOM_RIVALS
 
-RANDOM_RIVALS = 256  # the examples that draw each class as a rival, if there are enough
+# How far a margin or a residual is taken to move in a first round.
+COLD_MOVEMENT, WARM_MOVEMENT = 1.0, 0.2
 
 
 class Pairs(Iterate):
@@ -36,18 +38,16 @@ class Pairs(Iterate):
         self.margins(
             self.weights(self.average) if start.weights is None else start.weights, start.seed
         )
-        self.last_margins, self.drift = None, 1.0 if start.weights is None else 0.2
+        self.last_margins = None
+        self.drift = COLD_MOVEMENT if start.weights is None else WARM_MOVEMENT
 
     def margins(self, weights: Weights, seed: int) -> np.ndarray:
         """Also chooses the next working set."""
         features, margins = self.problem.features, np.empty(len(self.labels))
         scores_of = features.scorer(weights)
-        # The further the scores moved in the last round, the wider the net.
-        slack = float(np.clip(2.0 * self.drift, 0.02, 0.25))
-        # Before any sweep the rivals are guesses, and one of them will do.
+        slack = min(max(2 * self.drift, LEAST_SLACK), MOST_SLACK)
+        # Before any sweep the rivals are guesses, and one will do. Many classes need more.
         most = max(self.problem.num_classes.bit_length() - 5, 2) if self.residual.size else 1
-        # The classes of highest intercept are every example's best rivals. Nothing would hold the
-        # other intercepts down, or any weight without a penalty, so some rivals are drawn too.
         draws = RANDOM_RIVALS * self.problem.num_classes if self.problem.has_free_weights else 0
         chance = draws / len(self.labels)
 

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from hingejax._base.shapes import Weights
-from hingejax._cpu.pairs import Pairs
+from hingejax._cpu.pairs import COLD_MOVEMENT, WARM_MOVEMENT, Pairs
 from hingejax._kernel import loops
 from hingejax._problem import threads
 from hingejax._problem.problem import ByFeature, metric
@@ -23,15 +23,16 @@ COOLING_MOVEMENT = 0.25  # of a residual. Allowing for less wastes coolings; for
 class Restricted(Pairs):
     """Some pairs, and the weights that they touch, as a column in order of class."""
 
+    fewest_sweeps = 5  # since it takes long to build
+    _work_per_entry = 6.0
+
     def _start_weights(self, start: Start) -> None:
         weights = self.problem.weights_shape if start.weights is None else start.weights
         given = scipy.sparse.csc_array(weights).tocoo()
         self.features, self.weight_classes = given.row.astype(np.int32), given.col.astype(np.int32)
         self.centre, self.average = given.data[:, None].copy(), given.data[:, None].copy()
-        self.movement = 1.0 if start.weights is None else 0.2
+        self.movement = COLD_MOVEMENT if start.weights is None else WARM_MOVEMENT
         self.residual_before = None
-
-    _work_per_entry = 6.0
 
     def begin_round(self) -> Weights:
         self.residual_before = self.residual.copy()

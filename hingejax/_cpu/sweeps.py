@@ -1,77 +1,65 @@
 """The sweeps of one round, each followed by a proximal step that moves the centre."""
 
-import math
-
 import numpy as np
 
-from hingejax._cpu.iterate import Iterate
+from hingejax._cpu.iterate import Iterate, Point
 from hingejax._kernel import loops
+from hingejax.solvers import proximal_point as method
 from hingejax.solvers.driver import Report
+from hingejax.solvers.schedule import Pace, Schedule, present_C
 
 PART_WORK = 1e8  # between two looks at the clock
-# An example rests if its gap, or under hinge loss its step's gain, is this share of the mean.
-NEGLIGIBLE_GAP, NEGLIGIBLE_GAIN = 0.1, 0.02
-INTERCEPT_SHARE = 0.08  # of an example's curvature, at least. More would shorten the other steps.
+GAINS_EVERY = 4  # sweeps, for hinge loss, between two looks at what a step gains
 
 
 class Sweeps:
-    def __init__(self, point: Iterate, omega: float, is_informed: bool, seed: int, report: Report):
-        self.point, self.report, self.seed, self.count, self.work = point, report, seed, 0, 0.0
-        self.damping, self.weights = omega * point.scale, np.empty_like(point.centre)
-        if is_informed and point.penalty.is_separable and point.penalty.is_norm:
-            # Weights that the penalty holds at zero need not shorten everyone's steps.
-            shares = point.penalty.share_of_threshold(point.correlation / report.C)
-            self.damping[point.throughout_group((point.centre == 0) & (shares < 0.9))] *= 10
-        if len(free := point.free_rows()):
-            self._hasten_intercept(free)
-        self.slopes = np.empty_like(self.damping)
-        point.rests[:, 1] = 0
-        if not point.problem.loss.smooth:
-            point.measures[:] = 0
-        by_example = point.residual, point.rests, point.measures
-        self.sweeper = loops.Sweeper(
-            point.problem.example_weights, self.slopes, *by_example, self.weights
-        )
-        self.parts = 1 + int(point.residual.size * (point.entries_per_score + 10) / PART_WORK)
-        self.C, self.began = math.nan, self.weights
-        self.set(1.0, report.C)
+    """It takes over the arrays of `point`, and works in them."""
 
-    def _hasten_intercept(self, free: np.ndarray) -> None:
-        """Damped like any frequent feature, it creeps where indicators add up to a constant."""
-        point = self.point
-        curvature = point.by_row(self.report.C * point.penalty.curvature)
-        parts = point.squares[:, 0] / (self.damping + curvature)
-        if free_part := parts[free].sum():
-            self.damping[free] /= max(INTERCEPT_SHARE * parts.sum() / free_part, 1)
+    def __init__(
+        self, iterate: Iterate, point: Point, now: Schedule, seed: int, report: Report
+    ) -> None:
+        self.iterate, self.point, self.report, self.seed = iterate, point, report, seed
+        self.count, self.work, self.C, penalty = 0, 0.0, present_C(now, report), iterate.penalty
+        self.curvature = iterate.by_row(self.C * penalty.curvature)
+        self.threshold = iterate.by_row(self.C * penalty.threshold)
+        if now.temperature > 1:
+            self.threshold[iterate.throughout_group(point.centre == 0)] *= method.ENTRY_FACTOR
+        self.damping = now.omega * iterate.scale
+        if penalty.is_separable and penalty.is_norm and point.correlation.any():
+            shares = penalty.share_of_threshold(point.correlation / report.C)
+            is_idle = iterate.throughout_group((point.centre == 0) & (shares < method.IDLE_SHARE))
+            self.damping[is_idle] *= method.IDLE_DAMPING
+        if (is_free := iterate.free_rows()).any():
+            squares = iterate.squares[:, 0]
+            self.damping = method.hastened(self.damping, is_free, squares, self.curvature)
+        self.slopes, self.weights = np.empty_like(self.damping), np.empty_like(point.centre)
+        self.sweeper, self.began = iterate.sweeper(self.slopes, self.weights), self.weights
+        self.parts = 1 + int(iterate.residual.size * (iterate.entries_per_score + 10) / PART_WORK)
+        self._set_temperature(1.0)
 
-    def set(self, temperature: float, C: float) -> None:
-        point = self.point
-        if C != self.C:
-            self.C, self.curvature = C, point.by_row(C * point.penalty.curvature)
-            self.threshold = point.by_row(C * point.penalty.threshold)
-        self.sigma = temperature * self.damping
+    def _set_temperature(self, temperature: float) -> None:
+        self.temperature, self.sigma = temperature, temperature * self.damping
         np.divide(1, self.sigma + self.curvature, out=self.slopes)
         # Under a norm, cooling multiplies all the slopes alike, and the units can stay.
-        self.speed = 1 / temperature if point.penalty.is_norm else 1.0
+        self.speed = 1 / temperature if self.iterate.penalty.is_norm else 1.0
         if self.speed == 1:
-            self.units = point.units(self.slopes)
+            self.units = self.iterate.units(self.slopes)
         self._recentre(0, 0)
 
-    def one(self, share: float, momentum: float) -> bool:
-        """The average takes a `share` of the new weights. Returns whether the round must end."""
-        point, is_smooth = self.point, self.point.problem.loss.smooth
-        if is_smooth or self.count % 4 == 1:
-            mean = point.measures[:, 1].sum() / max(np.count_nonzero(point.measures[:, 1]), 1)
-            if is_smooth and mean:  # a few examples that return from a rest must not raise the bar
-                mean = point.least_mean_gap = min(point.least_mean_gap, mean)
-            self.sweeper.negligible = mean * (NEGLIGIBLE_GAP if is_smooth else NEGLIGIBLE_GAIN)
+    def one(self, pace: Pace) -> bool:
+        """Returns whether the round must end."""
+        iterate = self.iterate
+        if pace.temperature != self.temperature:
+            self._set_temperature(pace.temperature)
+        if iterate.problem.loss.smooth or self.count % GAINS_EVERY == 1:
+            self.sweeper.negligible = iterate.negligible()
         for part, parts in self._parts():
             self.seed += 1
-            scored = point.sweep(self.sweeper, self.speed, part, parts, self.seed)
-            self.work += scored * point.work_per_score
+            scored = iterate.sweep(self.sweeper, self.speed, part, parts, self.seed)
+            self.work += scored * iterate.work_per_score
             if must_stop := self.report.must_stop():
                 break
-        self._recentre(share, momentum)
+        self._recentre(pace.share, pace.momentum)
         self.count += 1
         return must_stop
 
@@ -85,31 +73,26 @@ class Sweeps:
 
     def _recentre(self, share: float, momentum: float) -> None:
         """With a share of zero, it only sets the weights that the next sweep starts from."""
-        point = self.point
-        if point.penalty.is_elastic:
-            arrays = self.weights, point.centre, point.correlation, point.average
-            loops.recentre(
-                *arrays, self.sigma, self.threshold, self.slopes, self.units, share, momentum
-            )
+        penalty, (before, correlation, average) = self.iterate.penalty, self.point
+        if penalty.is_elastic:
+            by_row = self.sigma, self.threshold, self.slopes, self.units
+            loops.recentre(self.weights, *self.point, *by_row, share, momentum)
             self.work += 2e4 + 5 * self.weights.size
             return
-        before = point.centre
         if share:
             moved = np.multiply(self.weights, self.units[:, None], out=self.weights)
             moved -= self.began
-            point.correlation += np.divide(moved, self.slopes[:, None], out=moved)
-            move = (found := self._best()) - point.average
-            point.centre = np.where(found == 0, 0, found + momentum * move) if momentum else found
-            point.average += share * move
+            correlation += np.divide(moved, self.slopes[:, None], out=moved)
+            move = (found := self._best()) - average
+            centre = np.where(found == 0, 0, found + momentum * move) if momentum else found
+            average += share * move
+            self.point = Point(centre, correlation, average)
         # Under a norm, repeating the centre's move is nearly the same as a second prox.
-        repeats = share and point.penalty.is_norm
-        self.began = point.centre - before + found if repeats else self._best()
+        self.began = centre - before + found if share and penalty.is_norm else self._best()
         np.divide(self.began, self.units[:, None], out=self.weights)
         self.work += 2e5 + 60 * self.weights.size
 
     def _best(self) -> np.ndarray:
-        point, penalty = self.point, self.point.penalty
+        (centre, correlation, _), penalty = self.point, self.iterate.penalty
         step = 1 / (self.sigma[:, None] if penalty.is_separable else self.sigma[0])
-        return penalty.prox_near(
-            point.centre + step * point.correlation, self.C * step, point.centre
-        )
+        return penalty.prox_near(centre + step * correlation, self.C * step, centre)

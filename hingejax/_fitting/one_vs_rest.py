@@ -8,6 +8,7 @@ slow, each class has a fit of its own.
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -17,7 +18,7 @@ import numpy as np
 import scipy.sparse
 
 from hingejax._cpu import choice
-from hingejax._fitting import checks
+from hingejax._fitting import checks, separation
 from hingejax._fitting.arguments import Method
 from hingejax._fitting.continuation import SHARED_BYTES, side_by_side
 from hingejax._fitting.fitter import DENSE_COPIES, SPARSE_CLASSES, Fitter, runs_on_host
@@ -25,7 +26,14 @@ from hingejax._fitting.run import PROGRESS_SECONDS, Limits, complement
 from hingejax._problem import memory
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.host_problem import HostProblem
-from hingejax._problem.solution import Progress, Solution, Status, held, with_fields
+from hingejax._problem.solution import (
+    NoMinimumWarning,
+    Progress,
+    Solution,
+    Status,
+    held,
+    with_fields,
+)
 from hingejax.losses.binary import by_class
 
 # Of `tol`, that the sum is fitted to. Few classes are then left that need a fit of their own.
@@ -33,6 +41,8 @@ SHARED_MARGIN = 0.5
 
 
 def fitter_for(problem: HostProblem, method: Method, device: Any = None) -> Fitter:
+    if problem.unpenalized and any(map(separation.is_separated, independent_problems(problem))):
+        warnings.warn(separation.MESSAGE, NoMinimumWarning, stacklevel=4)
     return (OneVsRestFitter if problem.loss.each_class else Fitter)(problem, method, device)
 
 

@@ -1,7 +1,7 @@
 """Examples spread over the devices of a mesh, in one process or many.
 
 Each device holds a problem of its own rows, and a copy of the weights. The solvers run unchanged
-inside `shard_map`, since `Matrix.total` and `Matrix.everywhere` complete their sums over examples.
+inside `shard_map`, since `Matrix.total` and `Matrix.largest` complete their sums over examples.
 All devices run one program, so their parts are padded to one shape with rows of zero weight.
 """
 
@@ -62,7 +62,7 @@ def on_each_device(
         for arg in args
     ]
     specs = specs_of(problem), *rest[:-1], rest[-1] if last is None else last
-    # The weights are the same everywhere, but JAX cannot prove it of sums over gathered batches.
+    # The weights are the same everywhere, but JAX cannot prove it through the solvers' loops.
     mapped = jax.shard_map(
         function, mesh=problem.mesh, in_specs=specs, out_specs=results, check_vma=False
     )
@@ -156,8 +156,6 @@ def shard(problem: Problem, X: Any, processes: Processes) -> ShardedProblem:
         rows = [_with_rows(X[block], size) for block in blocks]
         room = int(processes.largest(max(1, *(part.nnz for part in rows))))
         matrices = [Sparse.of(part, room) for part in rows]
-        window = int(processes.largest(max(matrix.window for matrix in matrices)))
-        matrices = [replace(matrix, window=window) for matrix in matrices]
     else:
         matrices = [Dense(_padded(X[block], (size, X.shape[1]))) for block in blocks]
     parts = [

@@ -113,12 +113,6 @@ struct Random {
   }
 
   bool happens(double chance) { return static_cast<double>(below(1 << 30)) < chance * (1 << 30); }
-
-  template <class T>
-  void shuffle(std::span<T> items) {
-    for (Index left = std::ssize(items); left > 1; --left)
-      std::swap(items[left - 1], items[below(left)]);
-  }
 };
 
 }  // namespace hingejax

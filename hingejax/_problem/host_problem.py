@@ -18,6 +18,8 @@ from hingejax._problem.host_matrices import BLOCK_ENTRIES, HostMatrix, dense_row
 from hingejax._problem.problem import ByExample, ByFeature, Problem
 from hingejax._problem.regularizer import Regularizer
 
+ROUNDING = 1e-15  # of a sum, as a share of the root of its terms' squares: some ten deviations
+
 
 @dataclass(frozen=True, repr=False)
 class HostProblem(Problem):
@@ -127,11 +129,12 @@ class HostProblem(Problem):
 
     @cached_property
     def rounding_of_norm(self) -> float:  # type: ignore[override]
-        if not (self.penalty.is_norm and self.loss.on_simplex):
+        if not self.penalty.is_norm:
             return 0.0
-        return float(
-            self.penalty.dual_norm(1e-15 * np.sqrt(self.moments[0] * self.example_weights.max()))
+        largest = self.example_weights.max() * (
+            1 if self.loss.per_class else abs(self.labels).max() ** 2
         )
+        return float(self.penalty.dual_norm(ROUNDING * np.sqrt(self.moments[0] * largest)))
 
     def by_feature(self, values: Any) -> np.ndarray:
         """A number, or a column with one for each feature, as a new vector."""

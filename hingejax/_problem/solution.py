@@ -37,6 +37,10 @@ class ConvergenceWarning(UserWarning):
     """A fit stopped short of its tolerance. The gap that it reports is still true."""
 
 
+class NoMinimumWarning(UserWarning):
+    """Weights without a penalty can lower the objective for ever, so their size means nothing."""
+
+
 def convergence_category() -> type[ConvergenceWarning]:
     """The class to warn with: scikit-learn's too, once the program could be filtering on that."""
     if sys.modules.get("sklearn.exceptions") is None:

@@ -58,8 +58,8 @@ def _hinge_dual_step(dual: Scores, scores: Scores, targets: Scores, curvature: A
     # The projection on the simplex levels the gains of the classes that end up with mass.
     # Guessing those classes spares a sort, and is exact once they stop changing.
     gain = scores + ~targets
-    guessed = (dual > 0) | (gain > row_sums(dual * gain))
-    level = row_sums(guessed * gain) / row_sums(guessed)
+    reach = ((dual > 0) | (gain > row_sums(dual * gain))) / curvature
+    level = row_sums(reach * gain) / row_sums(reach)
     return _summing_to_zero(namespace(dual).maximum((gain - level) / curvature, -dual))
 
 

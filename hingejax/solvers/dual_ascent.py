@@ -1,13 +1,16 @@
 """Dual block ascent in JAX: the plain statement of the method in `proximal_point.py`.
 
-A batch of examples steps at once, so each shortens its step by its overlap with the others.
+A batch of examples steps at once, so each shortens its step by its overlap with the others. On a
+mesh each device sweeps its own examples, with steps as many times shorter as there are devices,
+and one sum of the weights then joins their work.
 
 Problem: hinge or log loss with any penalty.
 Source: that of `proximal_point.py`; for batches, Takáč et al., "Mini-batch primal and dual methods
-for SVMs" (2013).
+for SVMs" (2013); for a mesh, Ma et al., "Adding vs. averaging in distributed primal-dual
+optimization" (2015).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -15,33 +18,42 @@ import numpy as np
 from jax import lax
 
 from hingejax._base.arrays import select
-from hingejax._base.shapes import Array, PerFeature, Scalar, Scores, Weights
-from hingejax._problem.matrices import add_rows, take_rows
-from hingejax._problem.problem import Problem
+from hingejax._base.shapes import Array, Scalar, Scores, Weights
+from hingejax._problem.matrices import Sparse, add_rows, take_rows
+from hingejax._problem.problem import Problem, metric
+from hingejax.losses.multiclass import lines, row_sums
 from hingejax.solvers import proximal_point as method
+from hingejax.solvers import schedule
+from hingejax.solvers.batches import Batches, Restricted, SparseBatches, uniform
 from hingejax.solvers.driver import Proposal, Report, Solver, Start
 from hingejax.solvers.line_search import best_multiple
+from hingejax.solvers.schedule import Estimates, Schedule
 
-FEWEST_SWEEPS = 4  # in a round, whose certificate costs about one
+OVERHEAD, FEWEST_SWEEPS = 12, 4  # of a round, in sweeps
+COOLING_ROUNDS = 3  # after each, the bound is looked at
 ROUND_WORK = 2e9  # at most, so that limits and Ctrl-C are noticed
+NEW_RIVALS = 2  # for an example in a round
+TIE_BREAK = 1e-9  # so that ties favour no class
+SEED_STRIDE = 1_000_003  # more than a round has sweeps
+LEAST_CURVATURE = 1e-6  # for an empty row
+OUT_OF_PLAY = -1e100  # the score of a class that may not move
 
 
 class Point(NamedTuple):
     centre: Weights
     correlation: Weights
-    residual: Scores
     average: Weights  # of this round's centres
+    residual: Scores
 
 
 class State(NamedTuple):
     point: Point
     proposed: Weights
-    omega: Scalar
+    in_play: Scores  # the working set
+    margins: Array  # of the last round's weights
+    typical: Weights  # each feature's mean square, among its nonzero entries
+    schedule: Schedule
     seed: Any
-    sweeps: Any  # not counting those of cooling
-    cooled: Any  # sweeps of the present cooling, out of `cooling`
-    cooling: Any
-    next_cooling: Any  # none starts before this many sweeps
 
 
 @dataclass(frozen=True)
@@ -51,139 +63,247 @@ class DualAscent(Solver):
     def refusal(self, problem: Problem) -> str | None:
         if not (problem.loss.dual_step and problem.loss.dual_value):
             return "it takes hinge or log loss, or another with a dual_step and a dual_value"
-        return (
-            None
-            if np.shape(problem.penalty.strengths)[1:] in ((), (1,))
-            else "it takes one strength for each feature"
-        )
+        is_by_feature = np.shape(problem.penalty.strengths)[1:] in ((), (1,))
+        return None if is_by_feature else "it takes one strength for each feature"
 
     def init(self, problem: Problem, C: Any, start: Start) -> State:
-        weights = start.weights_or_zeros(problem)
+        weights, seed = start.weights_or_zeros(problem), jnp.int64(0) + start.seed
         residual = jnp.zeros(problem.scores_shape) if start.residual is None else start.residual
-        point, zero = Point(weights, problem.correlation(residual), residual, weights), jnp.int64(0)
+        has_dual = problem.features.largest(abs(residual).max()) > 0
+        first = schedule.first(problem, schedule.FIRST_OMEGA, has_dual)
         return State(
-            point, weights, jnp.float64(method.FIRST_OMEGA), zero + start.seed, *[zero] * 4
+            Point(weights, problem.correlation(residual), weights, residual),
+            weights,
+            _working_set(
+                problem, scores := problem.scores(weights), residual, method.MOST_SLACK, seed
+            ),
+            _margins(problem, scores),
+            metric(jnp.divide(*problem.features.column_moments(problem.example_weights)), 1.0),
+            Schedule(*map(jnp.float64, first)),
+            seed,
         )
 
     def step(self, problem: Problem, state: State, report: Report) -> tuple[State, Proposal]:
-        penalty, cooling, scale = problem.penalty, state.cooling > 0, problem.feature_scale()
-        sweep_work = 1e4 + 3 * problem.features.entries * problem.num_classes
-        wanted = jnp.where(cooling, state.cooling - state.cooled, state.sweeps // 3)
-        count = jnp.maximum(jnp.minimum(wanted, int(ROUND_WORK // sweep_work)), FEWEST_SWEEPS)
-        count, sigma = jnp.minimum(count, report.budget).astype(int), state.omega * scale
-        C = jnp.where(cooling, method.cooling_C(report), report.C)
-        point, curvature = _sweeps(problem, state, C, sigma, count)
+        now, penalty, is_cooling = state.schedule, problem.penalty, state.schedule.cooling > 0
+        scored = problem.num_classes if state.in_play.shape[1] == 1 else 6
+        sweep_work = 1e4 + 3 * problem.features.entries * scored
+        count = schedule.round_length(problem, now, OVERHEAD, FEWEST_SWEEPS, report)
+        count = jnp.where(is_cooling, jnp.ceil(now.cooling / COOLING_ROUNDS), count)
+        most = jnp.minimum(max(ROUND_WORK // sweep_work, FEWEST_SWEEPS), report.budget)
+        count, C = jnp.minimum(count, most).astype(int), report.C
+        batches, squares, scale = _batches(problem, state, C)
+        sigma = _damped(problem, state.point, squares, now.omega * scale, C)
+        point = _sweeps(problem, state, batches, sigma, count, schedule.present_C(now, report))
 
-        dual_loss = problem.loss_term(point.residual)
-        value, sweeps = C * penalty.value(point.centre), state.sweeps + count
+        dual_loss, value = problem.loss_term(point.residual), C * penalty.value(point.centre)
         lagrangian = dual_loss + value - jnp.vdot(point.correlation, point.centre)
-        moved = jnp.sum(sigma * (point.centre - state.point.centre) ** 2)
-        dual_size = problem.total(jnp.sum(curvature * point.residual**2, axis=1))
+        bound = _bound(problem, point, dual_loss, C)
+        proposed, scores, multiple = _proposal(
+            problem, point, C, scale, now.omega, now.sweeps + count
+        )
+        margins = _margins(problem, scores)
+        objective = problem.total_of(problem.loss.value, multiple * scores) + C * penalty.value(
+            proposed
+        )
+        moved = now.omega * jnp.sum(scale * (point.centre - state.point.centre) ** 2)
+        found = Estimates(count, jnp.fmin(objective, now.objective), lagrangian, bound, moved)
         # A penalty above the best objective is overshoot, and not the weights' size.
         overshoot = jnp.maximum(value / report.objective, 1) ** (2 if penalty.is_norm else 1)
-        sizes = dual_size, jnp.sum(sigma * point.centre**2) / overshoot
-        proposed = (
-            point.centre
-            if problem.loss.smooth
-            else _hinge_weights(problem, point, C, scale, sigma, sweeps)
+        size = now.omega * jnp.sum(scale * point.centre**2) / overshoot
+        unit = jnp.mean(jnp.sum(squares / (now.omega * scale + C * penalty.curvature), axis=0))
+        mean_square = problem.total(row_sums(point.residual**2)[:, 0]) / problem.total(
+            state.in_play.mean(axis=1)
         )
-        objective = jnp.minimum(report.objective, problem.primal(proposed, C))
-        error = method.primal_error(objective, lagrangian, moved, count, sweeps)
-        due = (
-            penalty.is_norm & method.is_time_to_cool(error, report) & (sweeps >= state.next_cooling)
-        )
-        length = due * method.cooling_length(problem.loss, sweeps).astype(int)
-        omega = method.next_omega(problem, state.omega, *sizes)
-        next_cooling = jnp.maximum(state.next_cooling, sweeps + length // 2)
-        warm = State(point, proposed, omega, state.seed, sweeps, 0 * sweeps, length, next_cooling)
+        warm = schedule.balanced(problem, now, unit * mean_square, size)
+        warm = schedule.after_round(problem, warm, found, report)
+        quadratic = C * (penalty.along_ray(state.proposed) or (0, 0))[1]
+        cold = now._replace(cooled=now.cooled + count)
+        cold = schedule.after_cooling(problem, cold, bound, dual_loss, quadratic, report)
 
         # The weights suffer while it cools, so afterwards they resume from where they were.
-        going_on = state.cooled + count < state.cooling
-        point = point._replace(centre=jnp.where(going_on, point.centre, state.proposed))
-        cooled, length = going_on * (state.cooled + count), going_on * state.cooling
-        state = select(cooling, state._replace(point=point, cooled=cooled, cooling=length), warm)
-        return state, Proposal(state.proposed, point.residual, count, work=count * sweep_work)
+        proposed = select(is_cooling | (objective > now.objective), state.proposed, proposed)
+        resumes, seed = is_cooling & (cold.cooling == 0), state.seed + 1
+        point = select(resumes, point._replace(centre=proposed, average=proposed), point)
+        is_used = state.in_play.any(axis=1)
+        drift = jnp.sqrt(
+            problem.total(is_used * (margins - state.margins) ** 2) / problem.total(1.0 * is_used)
+        )
+        slack = jnp.clip(2 * jnp.nan_to_num(drift, nan=1), method.LEAST_SLACK, method.MOST_SLACK)
+        renewed = _working_set(problem, scores, point.residual, slack, seed), margins
+        in_play, margins = select(is_cooling, (state.in_play, state.margins), renewed)
+        now = Schedule(*map(jnp.float64, select(is_cooling, cold, warm)))
+        return State(point, proposed, in_play, margins, state.typical, now, seed), Proposal(
+            proposed, point.residual, count, now.guess, count * sweep_work, has_bound=resumes
+        )
+
+
+def _working_set(
+    problem: Problem, scores: Scores, residual: Scores, slack: Any, seed: Any
+) -> Scores:
+    """Under hinge loss, the classes that have mass or are closest to earning it; else all."""
+    counted = problem.example_weights[:, None] > 0
+    if not problem.loss.has_sparse_dual:
+        return counted
+    targets, gains = problem.targets, lines(scores, problem.labels)
+    chance = uniform(gains.size, seed).reshape(gains.shape)
+    least = row_sums((targets - residual) * gains) - slack
+    rivals, gains = residual < 0, gains + TIE_BREAK * chance
+    for _ in range(NEW_RIVALS):
+        others = jnp.where(rivals | targets, -jnp.inf, gains)
+        rivals |= others >= jnp.maximum(others.max(axis=1, keepdims=True), least)
+    is_used = counted & rivals.any(axis=1, keepdims=True)
+    if not (isinstance(problem.features, Sparse) and problem.penalty.is_elastic):
+        return is_used  # with all its classes, which cost little more than one
+    if problem.has_free_weights:
+        rivals |= chance < min(method.RANDOM_RIVALS / len(chance), 1 / problem.num_classes)
+    return is_used & (rivals | targets)
+
+
+def _batches(problem: Problem, state: State, C: Any) -> tuple[Batches, Weights, Weights]:
+    """With each weight's sum of squares over the working set, and its metric. Or each feature's."""
+    features, in_play, (centre, correlation, *_) = problem.features, state.in_play, state.point
+    batches: Any
+    if isinstance(features, Sparse):
+        batches = SparseBatches.of(features, in_play, state.seed)
+        counts = problem.example_weights[:, None] * in_play
+        squares, counts = features.total(batches.moments(counts, len(centre)))
+    else:
+        batches = Batches.of(features, in_play, state.seed)
+        squares, counts = features.column_moments(problem.example_weights * in_play[:, 0])
+    if in_play.shape[1] > 1:
+        is_live = (
+            (counts > 0)
+            | (centre != 0)
+            | (abs(correlation) > C * problem.penalty.threshold + 1e-12)
+        )
+        batches = Restricted.to(batches, is_live)
+    # A weight that nothing touches fades as if one typical entry did.
+    scale = jnp.where(counts > 0, metric(squares, counts), state.typical)
+    return batches, squares, problem.penalty.metric(scale)
+
+
+def _damped(problem: Problem, point: Point, squares: Weights, sigma: Weights, C: Any) -> Weights:
+    penalty, (centre, correlation, *_) = problem.penalty, point
+    if penalty.is_separable and penalty.is_norm:
+        is_idle = (centre == 0) & (penalty.prox(correlation / method.IDLE_SHARE, C) == 0)
+        is_idle = is_idle if sigma.shape[1] > 1 else is_idle.all(axis=1, keepdims=True)
+        sigma *= jnp.where(is_idle & correlation.any(), method.IDLE_DAMPING, 1)
+    if problem.has_intercept and penalty.is_separable:
+        sigma = method.hastened(sigma, penalty.strengths == 0, squares, C * penalty.curvature)
+    return sigma
 
 
 def _sweeps(
-    problem: Problem, state: State, C: Any, sigma: PerFeature, count: Any
-) -> tuple[Point, Scores]:
-    """The point after so many sweeps, and each example's curvature."""
-    penalty = problem.penalty
-    # In these units, every weight follows the residual with the same slope.
-    unit = lax.rsqrt(sigma + C * penalty.curvature)
-    scaled = replace(problem, features=problem.features.scale_columns(unit))
-    curvature = scaled.features.overlap(problem.example_weights[:, None])
+    problem: Problem, state: State, batches: Batches, sigma: Weights, count: Any, C: Any
+) -> Point:
+    now, devices, in_play = state.schedule, problem.features.total(1), state.in_play
+    sigma, strengths = batches.narrow(sigma), batches.narrow(problem.penalty.strengths)
+    slopes = 1 / (sigma + C * problem.penalty.with_strengths(strengths).curvature)
+    curvature = jnp.where(
+        in_play, batches.overlap(problem.example_weights[:, None] * in_play, slopes), -1
+    )
 
-    def one(index: Array, point: Point) -> Point:
-        progress = jnp.where(state.cooling > 0, (state.cooled + index) / state.cooling, 0)
-        slope = 1 / method.temperature(problem.loss, progress)
-        step = slope / sigma
-        before = penalty.prox(point.centre + step * point.correlation, C * step) / unit
-        seed = (state.seed * 1_000_003 + state.sweeps) * 1_009 + state.cooled + index
-        after, residual = sweep(scaled, curvature, before, point.residual, slope, seed)
-        correlation = point.correlation + (after - before) / (unit * slope)
-        centre = penalty.prox(point.centre + step * correlation, C * step)
-        average = point.average + method.average_share(index) * (centre - point.average)
-        return Point(centre, correlation, residual, average)
+    def best(centre: Weights, correlation: Weights, temperature: Any, constants: tuple) -> Weights:
+        step, penalty = (
+            1 / (temperature * constants[0]),
+            problem.penalty.with_strengths(constants[2]),
+        )
+        return penalty.prox(centre + step * correlation, C * step)
 
-    return lax.fori_loop(0, count, one, state.point), curvature
+    def one(index: Array, carry: tuple[tuple, Scores]) -> tuple[tuple, Scores]:
+        (weights, *rest), residual = carry
+        temperature, share, momentum = schedule.pace(problem, now, index)
+        speed, seed = devices / temperature, state.seed * SEED_STRIDE + index
+        weights, residual = sweep(
+            problem, batches, curvature, weights, residual, slopes, speed, seed
+        )
+
+        def recentre(arrays: tuple, constants: tuple) -> tuple:
+            weights, centre, correlation, average = arrays
+            moved = weights - devices * best(centre, correlation, temperature, constants)
+            correlation += moved / (speed * constants[1])
+            found = best(centre, correlation, temperature, constants)
+            centre = jnp.where(found == 0, 0, found + momentum * (found - average))
+            after = schedule.pace(problem, now, index + 1).temperature
+            return (
+                best(centre, correlation, after, constants),
+                centre,
+                correlation,
+                average + share * (found - average),
+            )
+
+        arrays = problem.features.total(weights), *rest
+        return batches.by_parts(recentre, arrays, (sigma, slopes, strengths)), residual
+
+    centre, correlation, average = (batches.narrow(part) for part in state.point[:3])
+    weights = best(
+        centre, correlation, schedule.pace(problem, now, 0).temperature, (sigma, slopes, strengths)
+    )
+    carry = (weights, centre, correlation, average), state.point.residual
+    arrays, residual = lax.fori_loop(0, count, one, carry)
+    centre, correlation, average = map(batches.widen, arrays[1:])
+    return Point(centre, correlation, average, residual)
 
 
 def sweep(
-    problem: Problem, curvature: Scores, weights: Weights, residual: Scores, slope: Any, seed: Any
+    problem: Problem,
+    batches: Batches,
+    curvature: Scores,
+    weights: Weights,
+    residual: Scores,
+    slopes: Weights,
+    speed: Scalar,
+    seed: Any,
 ) -> tuple[Weights, Scores]:
-    """Raises the dual while the weights follow it as `weights += slope * X^T (change of R)`."""
-    features, loss = problem.features, problem.loss
-    order = _shuffled(features.num_batches, seed)
+    """Raises the dual, while `weights += speed * slopes * X^T (change of R)`."""
+    every = jnp.arange(len(batches.rows))
+    order = jnp.argsort(uniform(len(every), seed) + (every >= batches.count))
 
-    def apply(batch: Array, weights: Weights, residual: Scores, change: Scores) -> tuple:
-        rows = features.batch_rows(batch)
-        weighted = slope * take_rows(problem.example_weights, rows)[:, None] * change
-        return features.batch_add(batch, weights, weighted), add_rows(residual, rows, change)
-
-    def visit(position: Array, carry: tuple) -> tuple:
-        # Writing the last batch's change before reading for this one lets XLA work in place.
-        weights, residual = apply(*carry)
-        batch = order[position]
-        rows = features.batch_rows(batch)
-        targets = loss.targets(take_rows(problem.labels, rows), problem.num_classes)
-        rise = loss.dual_step(
+    def visit(position: Array, carry: tuple[Weights, Scores]) -> tuple[Weights, Scores]:
+        (weights, residual), batch = carry, order[position]
+        rows = batches.rows[batch]
+        targets = problem.loss.targets(take_rows(problem.labels, rows), problem.num_classes)
+        scores, bends = batches.times(batch, weights), take_rows(curvature, rows)
+        scores += 0 if problem.offset is None else take_rows(problem.offset, rows)
+        rise = problem.loss.dual_step(
             jnp.maximum(targets - take_rows(residual, rows), 0),
-            features.batch_times(batch, weights)
-            + (0 if problem.offset is None else take_rows(problem.offset, rows)),
+            jnp.where(bends < 0, OUT_OF_PLAY, scores),
             targets,
-            slope * take_rows(curvature, rows) + 1e-6,  # an empty row has none
+            speed * abs(bends) + LEAST_CURVATURE,
         )
-        return batch, weights, residual, jnp.where(rows[:, None] < len(residual), -rise, 0)
+        change = jnp.where(rows[:, None] < len(residual), -rise, 0)
+        weighted = speed * take_rows(problem.example_weights, rows)[:, None] * change
+        return batches.add(batch, weights, weighted, slopes), add_rows(residual, rows, change)
 
-    no_change = jnp.zeros((len(features.batch_rows(0)), problem.num_classes))
-    carry = order[0], weights, residual, no_change
-    return apply(*lax.fori_loop(0, features.num_batches, visit, carry))
-
-
-def _shuffled(count: int, seed: Any) -> Array:
-    """A hash compiles far faster than `jax.random`."""
-    keys = (jnp.arange(count) + 1 + count * seed).astype(jnp.uint64)
-    for _ in range(2):
-        keys *= jnp.uint64(0x9E3779B97F4A7C15)
-        keys ^= keys >> 31
-    return jnp.argsort(keys)
+    return lax.fori_loop(0, batches.count, visit, (weights, residual))
 
 
-def _hinge_weights(
-    problem: Problem, point: Point, C: Any, scale: PerFeature, sigma: PerFeature, sweeps: Any
-) -> Weights:
-    """The average, at its best multiple."""
-    largest = problem.features.largest(jnp.abs(point.residual).max())
-    pace = C * problem.penalty.curvature / sigma, scale, sweeps
-    unused = method.unused(problem.penalty, point.centre, point.correlation, largest, *pace)
-    weights = jnp.where(unused, 0, point.average)
-    if (
-        not (problem.penalty.is_elastic and problem.loss.has_sparse_dual)
-        or problem.offset is not None
-    ):
-        return weights
-    scores, targets = problem.features.times(weights), problem.targets
-    margins = (targets * scores).sum(axis=1) - jnp.where(targets, -jnp.inf, scores).max(axis=1)
-    return weights * best_multiple(problem, margins, C, weights)
+def _bound(problem: Problem, point: Point, dual_loss: Scalar, C: Any) -> Scalar:
+    """Nearly what the certificate will make of this dual."""
+    penalty, correlation = problem.penalty, point.correlation
+    if penalty.is_norm:
+        return dual_loss / jnp.maximum(penalty.dual_norm(correlation) / C, 1)
+    free = jnp.vdot((penalty.strengths == 0) * correlation, point.centre)
+    return dual_loss - free - C * penalty.conjugate(correlation / C)
+
+
+def _proposal(
+    problem: Problem, point: Point, C: Any, scale: Weights, omega: Any, sweeps: Any
+) -> tuple[Weights, Scores, Any]:
+    """The average, under hinge loss at its best multiple; its own scores; and that multiple."""
+    penalty, weights = problem.penalty, point.average
+    if not problem.loss.smooth:
+        largest = problem.features.largest(jnp.abs(point.residual).max())
+        pace = C * penalty.curvature / (omega * scale), scale, sweeps
+        unused = method.unused(penalty, point.centre, point.correlation, largest, *pace)
+        weights = jnp.where(unused, 0, weights)
+    scores = problem.scores(weights)
+    if not (penalty.is_elastic and problem.loss.has_sparse_dual) or problem.offset is not None:
+        return weights, scores, 1.0
+    multiple = best_multiple(problem, _margins(problem, scores), C, weights)
+    return multiple * weights, scores, multiple
+
+
+def _margins(problem: Problem, scores: Scores) -> Array:
+    targets = problem.targets
+    return (targets * scores).sum(axis=1) - jnp.where(targets, -jnp.inf, scores).max(axis=1)

@@ -20,7 +20,7 @@ def run(
 
     def one_round(carry: tuple[Any, Record]) -> tuple[Any, Record]:
         state, record = carry
-        report = Report(C, tol, record.objective, max_iter - record.iterations)
+        report = Report(C, tol, record.objective, max_iter - record.iterations, record.gap)
         state, proposal = solver.step(problem, state, report)
         record = record._replace(iterations=record.iterations + proposal.iterations)
         return state, certified(record, proposal.weights, proposal.residual)

@@ -5,8 +5,9 @@ import pytest
 import scipy.sparse
 
 import hingejax
-from hingejax._cpu import annealing, live_features, sweeps
+from hingejax._cpu import live_features, sweeps
 from hingejax._cpu.live_features import LiveFeatures
+from hingejax.solvers import proximal_point, schedule
 from tests.core_cases import indicators
 from tests.numpy_certificate import Objective
 
@@ -90,7 +91,7 @@ def test_heating_spares_sweeps_of_hinge_loss_with_l1(monkeypatch):
         return sum(solution.iterations for solution in solutions)
 
     heated = iterations()
-    monkeypatch.setattr(annealing, "HEATING", 1)
+    monkeypatch.setattr(schedule, "HEATING", 1)
     assert heated < 0.8 * iterations()
 
 
@@ -101,7 +102,7 @@ def test_heating_keeps_tiny_weights_out(monkeypatch):
         return solution.nonzero
 
     guarded = nonzero()
-    monkeypatch.setattr(annealing, "ENTRY_FACTOR", 1)
+    monkeypatch.setattr(proximal_point, "ENTRY_FACTOR", 1)
     assert guarded < 0.99 * nonzero()
 
 
@@ -117,7 +118,7 @@ def test_a_faster_intercept_spares_sweeps_where_features_can_stand_in_for_it(los
         return solution.iterations
 
     hastened = iterations()
-    monkeypatch.setattr(sweeps, "INTERCEPT_SHARE", 0)
+    monkeypatch.setattr(proximal_point, "INTERCEPT_SHARE", 0)
     assert hastened < 0.7 * iterations()
 
 

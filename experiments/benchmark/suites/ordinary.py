@@ -1,5 +1,6 @@
 """The problems that people try first, and those on which a plain sweep crawls."""
 
+from collections import Counter
 from dataclasses import replace
 from statistics import geometric_mean
 
@@ -9,7 +10,8 @@ from experiments.benchmark.campaign import draw
 from experiments.benchmark.cells import ABSENT, Rows
 from experiments.benchmark.datasets import HARD_CASES
 from experiments.benchmark.suites.cases import EVERYDAY_PEERS, PAPER_C, case, data, fit, race
-from experiments.benchmark.trial import IMPORTS, NEAR, Result, Trial
+from experiments.benchmark.trial import IMPORTS, Result, Trial
+from hingejax import Status
 
 EVERYDAY = [
     ("breast_cancer", "hinge+l2", 1.0),
@@ -34,7 +36,7 @@ EVERYDAY = [
 ]
 _INSTANT = 0.05  # seconds
 _PATIENCE = 3.0  # seconds that a hard case may take before a peer is timed too
-_CAMPAIGN = Trial("campaign", setting=300, cap=10)
+_CAMPAIGN = Trial("campaign", setting=800, cap=900)
 
 
 def everyday(bench: Bench) -> Rows:
@@ -80,33 +82,35 @@ def hard(bench: Bench) -> Rows:
 
 
 def campaign(bench: Bench) -> Rows:
-    """300 drawn problems in one process, with 10 s each. The slowest ten, and any that failed."""
+    """Drawn problems in one process: those that were not certified in time, and the totals."""
     result = bench.result(_CAMPAIGN)
     if not (result and result.details):
         yield {"Seed": "all", "Seconds": cells.seconds(result)}
         return
-    fits = sorted(result.details, key=lambda one: -one["seconds"])
-    short = [one for one in fits if not cells.certified(Result(gap=one["gap"]), NEAR)]
-    for one in fits[:10] + [one for one in short if one not in fits[:10]]:
-        drawn = draw(int(one["seed"]))
-        traits = "density", "factors", "offset", "decades", "imbalance", "noise"
-        yield {
-            "Seed": str(drawn.seed),
-            "Problem": f"{drawn.objective}, C = {drawn.C:g}",
-            "Examples x features x classes": (
-                f"{drawn.examples:,} x {drawn.features:,} x {drawn.classes}"
-            ),
-            "Traits": ", ".join(f"{name} {getattr(drawn, name):.2g}" for name in traits),
-            "Seconds": cells.figure(one["seconds"]),
-            "Gap": f"{one['gap']:.1e}",
-        }
-    in_time = sum(one not in short and one["seconds"] <= _CAMPAIGN.cap for one in fits)
-    yield {
-        "Seed": f"all {len(fits)}",
-        "Seconds": cells.seconds(result),
-        "Certified in time": f"{in_time / len(fits):.1%}",
-        "Certified falsely": str(sum(one["claimed"] for one in short)),
-    }
+    verdicts = Counter[tuple[float, str]]()
+    for one in result.details:
+        drawn, status = draw(int(one["seed"])), Status(int(one["status"]))
+        verdict = status.name.lower().replace("_", " ")
+        if status == Status.CONVERGED and not cells.certified(Result(gap=one["gap"]), drawn.tol):
+            verdict = "certified falsely"
+        elif status == Status.CONVERGED and one["seconds"] > drawn.seconds:
+            verdict = "late"
+        verdicts[drawn.seconds, verdict] += 1
+        if verdict != "converged":
+            traits = dict(list(drawn._asdict().items())[drawn._fields.index("density") :])
+            yield {
+                "Seed": str(drawn.seed),
+                "Problem": f"{drawn.loss}+{drawn.penalty}, C = {drawn.C:g}, tol = {drawn.tol:g}",
+                "Examples x features x classes": (
+                    f"{drawn.examples:,} x {drawn.features:,} x {drawn.classes}"
+                ),
+                "Traits": ", ".join(f"{name} {size:.2g}" for name, size in traits.items() if size),
+                "Seconds": cells.figure(one["seconds"]),
+                "Gap": f"{one['gap']:.1e}",
+                "Outcome": verdict,
+            }
+    for (seconds, verdict), count in sorted(verdicts.items()):
+        yield {"Seed": f"{count} of those with {seconds:g} s", "Outcome": verdict}
 
 
 def shapes(bench: Bench) -> Rows:

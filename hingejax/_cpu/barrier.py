@@ -1,0 +1,250 @@
+"""The barrier method: the last resort for a problem with few weights, however badly conditioned.
+
+Problem: any loss of the kernel's, with an elastic net or the group penalty.
+
+A logarithmic barrier of weight `mu` rounds each kink, of hinge loss and of a norm. Newton's method
+with a line search minimizes the smooth function that results; then `mu` falls, and we repeat. At
+each minimum the gap is about `mu` for each kink. It takes more steps than the interior-point
+method, but no step can fail, and it never squares the features' condition number.
+
+Source: Boyd and Vandenberghe, "Convex Optimization" (2004), section 11.3.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from hingejax._base.shapes import Scores, Weights
+from hingejax._cpu.expansion import loss_at
+from hingejax._cpu.hessian import FLOPS, MAX_UNKNOWNS, definite_factor, others, solved
+from hingejax._problem import memory
+from hingejax._problem.host_matrices import dense
+from hingejax._problem.host_problem import HostProblem
+from hingejax.losses.multiclass import lines, row_sums
+from hingejax.solvers.driver import Proposal, Report, Solver, Start
+
+FALL = 10.0  # of `mu`, from one minimum to the next
+CENTRED = 0.1  # A point is, when a step would gain this share of `mu`.
+MOST_STEPS = 50  # toward one minimum, after which rounding must be what holds it up
+LEAST_MU = 1e-4  # of the `mu` that would do for the tolerance, if there were no rounding
+TYPICAL_STEPS = 80
+REFINEMENTS = 3
+FLAT_ENOUGH, MOST_TRIES = 0.1, 60  # of the first slope along a line; and lengths to try
+# Of a column's own curvature: what a weight is given if it is free, and if it is cleared.
+FREE_RIDGE, CLEARING = 1e-20, 1e16
+LEAST_RIDGE = 1e-15  # between the classes
+ARRAYS = 4  # of examples by weights, that a step holds
+
+
+class Side(NamedTuple):
+    """The derivatives of each example's loss, or of each feature's penalty.
+
+    A row's Hessian has `own` on its diagonal, and `-cross[k] * cross[l]` elsewhere.
+    """
+
+    slope: np.ndarray
+    own: np.ndarray
+    cross: np.ndarray
+
+    def response(self, change: np.ndarray) -> np.ndarray:
+        return self.own * change - self.cross * others(self.cross * change)
+
+
+class State(NamedTuple):
+    weights: Weights
+    scores: Scores  # carried along, since new products with `X` would jitter
+    mu: float
+    proposed: Any  # the last minimum's weights, with their zeros
+    steps: int = 0  # at this `mu`
+    last_minimum: Weights | None = None
+
+
+class Barrier(Solver):
+    name = "barrier"
+    max_iter = 1_000
+    horizon = 0.5
+
+    def init(self, problem: HostProblem, C: float, start: Start) -> State:
+        weights, objective = problem.empty_model()
+        return State(weights, problem.scores(weights), objective / _kinks(problem), weights)
+
+    def step(self, problem: HostProblem, state: State, report: Report) -> tuple[State, Proposal]:
+        (weights, scores, mu, proposed, steps, last_minimum), C = state, report.C
+        sides = _loss(problem, scores, mu), _penalty(problem, weights, C, mu)
+        direction, change, foreseen, gain = _newton(problem, *sides, report)
+        length = _search(problem, state, direction, change, C)
+        state = _moved(state, direction, change, length)._replace(steps=steps + 1)
+        # The residual that the step foresees balances the penalty, however the scores were rounded.
+        residual = (
+            -foreseen / np.where(problem.example_weights > 0, problem.example_weights, 1)[:, None]
+        )
+        if gain > CENTRED * mu and steps < MOST_STEPS and length:
+            return state, Proposal(proposed, residual, 1, 1.0, _work(problem))
+        gap = mu * _kinks(problem) / problem.primal(state.weights, C)
+        exhausted = not gap > LEAST_MU * report.tol
+        proposed = state.weights if exhausted else partial(_cleared, problem, state, report)
+        proposal = Proposal(proposed, residual, 1, gap, _work(problem), exhausted)
+        state = state._replace(mu=mu / FALL, proposed=proposed, steps=0, last_minimum=state.weights)
+        if last_minimum is not None:  # Near its end the path of minima is a straight line in `mu`.
+            direction = (state.weights - last_minimum) / FALL
+            change = problem.features.times(direction)
+            state = _moved(state, direction, change, _search(problem, state, direction, change, C))
+        return state, proposal
+
+    def expected_work(self, problem: HostProblem, start: Start) -> float:
+        unknowns = math.prod(problem.weights_shape)
+        needed = 8 * ARRAYS * (sum(problem.features.shape) + unknowns) * unknowns
+        can = problem.penalty.is_separable and unknowns <= MAX_UNKNOWNS
+        return TYPICAL_STEPS * _work(problem) if can and needed < memory.limit() / 2 else math.inf
+
+
+def _moved(state: State, direction: Weights, change: Scores, length: float) -> State:
+    weights, scores = state.weights + length * direction, state.scores + length * change
+    return state._replace(weights=weights, scores=scores)
+
+
+def _kinks(problem: HostProblem) -> int:
+    of_loss = 0 if problem.loss.smooth else math.prod(problem.scores_shape)
+    return of_loss + 2 * math.prod(problem.weights_shape)
+
+
+def _work(problem: HostProblem) -> float:
+    rows, (features, classes) = sum(problem.features.shape), problem.weights_shape
+    unknowns = features * classes
+    forming = rows * unknowns * (20 + (10 * features + unknowns) / FLOPS)
+    return 1e6 + 500 * rows * classes + forming + unknowns**3 / (2 * FLOPS)
+
+
+def _loss(problem: HostProblem, scores: Scores, mu: float) -> Side:
+    counts = problem.example_weights[:, None]
+    if problem.loss.smooth:
+        _, _, residual, second = loss_at(problem, scores)
+    else:
+        residual, second = _rounded_hinge(problem, scores, mu / np.where(counts > 0, counts, 1))
+    slope, second = (np.where(counts > 0, counts * part, 0) for part in (-residual, second))
+    if second.shape[1] == 1:
+        return Side(slope, second, 0 * second)
+    total = row_sums(second) + 1e-300
+    return Side(slope, second * (others(second) / total), second / np.sqrt(total))
+
+
+def _rounded_hinge(problem: HostProblem, scores: Scores, mu: np.ndarray) -> tuple[Scores, Scores]:
+    """`min_t t - mu sum_k log(t - line_k)`: its residual, and `a` of its Hessian as in `gram`."""
+    labels, is_binary = problem.labels.astype(int), problem.num_classes == 1
+    heights = lines(scores * [0, 1] if is_binary else scores, labels)
+    depths, level = (heights.max(axis=1, keepdims=True) - heights) / mu, np.ones_like(mu)
+    for _ in range(MOST_TRIES):  # Newton's method, for the level at which the dual sums to 1
+        total = row_sums(dual := 1 / (level + depths))
+        if not total.max() > 1 + 1e-14:
+            break
+        level += total * (total - 1) / row_sums(dual**2)
+    is_own, second = np.arange(dual.shape[1]) == labels[:, None], dual**2 / mu
+    residual = np.where(is_own, others(dual), -dual) / total
+    if is_binary:
+        return residual[:, 1:], second[:, :1] * second[:, 1:] / row_sums(second)
+    return residual, second
+
+
+def _penalty(problem: HostProblem, weights: Weights, C: float, mu: float) -> Side:
+    """A norm's term becomes `min_t C t - mu log(t^2 - |w|^2)`."""
+    penalty = problem.penalty
+    scaled = (
+        C * weights * (threshold := penalty.threshold if penalty.is_elastic else penalty.strengths)
+    )
+    root = np.sqrt(mu**2 + (scaled**2 if penalty.is_elastic else row_sums(scaled**2)))
+    bend, curvature = (C * threshold) ** 2 / (mu + root), C * penalty.curvature
+    rest = 0 if penalty.is_elastic else others(scaled**2)
+    own = bend * (mu + rest / (mu + root)) / root + curvature
+    cross = (not penalty.is_elastic) * scaled * np.sqrt(bend / (root * (mu + root)))
+    return Side((bend + curvature) * weights, own, cross)
+
+
+def _newton(
+    problem: HostProblem, loss: Side, penalty: Side, report: Report
+) -> tuple[Weights, Scores, Scores, float]:
+    """The step, the scores' change, the loss's slope after it, and twice what it would gain."""
+    X, solve = problem.features.values, _factorized(problem, loss, penalty, report)
+    direction, change, slope = 0 * penalty.slope, 0 * loss.slope, loss.slope
+    for _ in range(REFINEMENTS):
+        more = -solve(X.T @ slope + penalty.slope + penalty.response(direction))
+        direction, change = direction + more, change + (moved := X @ more)
+        slope = slope + loss.response(moved)
+    return (
+        direction,
+        change,
+        slope,
+        -np.vdot(loss.slope, change) - np.vdot(penalty.slope, direction),
+    )
+
+
+def _factorized(
+    problem: HostProblem, loss: Side, penalty: Side, report: Report
+) -> Callable[[Weights], Weights]:
+    """A QR factorization turns each class's block of the Hessian into the identity."""
+    X, (features, classes) = dense(problem.features.values), problem.weights_shape
+    is_free = problem.by_feature(problem.penalty.strengths)[:, None] == 0
+    ridge = is_free * FREE_RIDGE * ((X**2).T @ loss.own) + 1e-100
+    roots = np.sqrt(np.vstack([loss.own, penalty.own + ridge])).T[:, :, None]
+    stacked = roots * np.vstack([X, np.eye(features)])
+    between: Callable[[np.ndarray], np.ndarray] = np.asarray
+    triangles: Any
+    if classes == 1:
+        triangles = np.linalg.qr(stacked, "r")
+    else:
+        bases, triangles = np.linalg.qr(stacked)
+        bases *= np.vstack([loss.cross, penalty.cross]).T[:, :, None] / (roots + 1e-150)
+        matrix = (bases := np.hstack(list(bases))).T @ bases
+        matrix *= np.kron(np.eye(classes) - 1, np.ones((features, features)))
+        np.fill_diagonal(matrix, 1)
+        between = partial(solved, definite_factor(matrix, report.must_stop, LEAST_RIDGE))
+
+    def by_class(values: Any, trans: str) -> np.ndarray:
+        solve = partial(solve_triangular, trans=trans, check_finite=False)
+        return np.array(list(map(solve, triangles, values)))
+
+    return lambda force: (
+        by_class(between(by_class(force.T, "T").ravel()).reshape(classes, -1), "N").T
+    )
+
+
+def _search(
+    problem: HostProblem, state: State, direction: Weights, change: Scores, C: float
+) -> float:
+    """Where the slope along a line is nearly zero. Slopes keep more digits than values do."""
+
+    def slope(length: float) -> float:
+        loss = _loss(problem, state.scores + length * change, state.mu)
+        penalty = _penalty(problem, state.weights + length * direction, C, state.mu)
+        return np.vdot(loss.slope, change) + np.vdot(penalty.slope, direction)
+
+    first, low, high, length = slope(0), 0.0, math.inf, 1.0
+    for _ in range(MOST_TRIES if first < 0 else 0):
+        if abs(now := slope(length)) <= -FLAT_ENOUGH * first:
+            return length
+        low, high = (length, high) if now < 0 else (low, length)
+        length = min(2 * length, (low + high) / 2)
+    return low
+
+
+def _cleared(problem: HostProblem, state: State, report: Report) -> Weights:
+    """The barrier leaves no zeros. This clears the weights that it holds, and mends the rest."""
+    weights, C, mu = state.weights, report.C, state.mu
+    loss, penalty = _loss(problem, state.scores, mu), _penalty(problem, weights, C, mu)
+    shares = problem.penalty.share_of_threshold(
+        penalty.slope / C - problem.penalty.curvature * weights
+    )
+    # A weight that is needed has a share that misses 1 by about `mu`, and not by its root.
+    is_held = 1 - shares > math.sqrt(mu / report.objective)
+    is_held &= problem.by_feature(problem.penalty.strengths)[:, None] > 0
+    if problem.penalty.smooth or not is_held.any():
+        return weights
+    stiffness = (
+        is_held * CLEARING * (penalty.own + (dense(problem.features.values) ** 2).T @ loss.own)
+    )
+    pulled = Side(stiffness * weights, penalty.own + stiffness, penalty.cross)
+    direction = _newton(problem, loss._replace(slope=0 * loss.slope), pulled, report)[0]
+    return np.where(is_held, 0, weights + direction)
