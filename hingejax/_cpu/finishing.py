@@ -74,7 +74,7 @@ class InteriorPoint(InteriorPointSolver):
         if self.finishing and start.residual is not None and _work(problem, live.size) > 1e7:
             live = _live(problem, C, start.residual, dense(start.weights) != 0)
         system = _System(problem, C, live)
-        return Progress(system, system.start())
+        return Progress(system, system.start(dense(start.weights), dense(start.residual)))
 
     def step(
         self, problem: HostProblem, now: Progress, report: Report

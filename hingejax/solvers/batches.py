@@ -20,7 +20,7 @@ BATCH_ROWS = 32  # of dense data. Rows that step together must take shorter step
 WIDTH = 8  # entries in a line, whose sum XLA unrolls and vectorizes
 LINES_PER_ROW = 4  # of a batch, that one turn of a loop takes
 LINES_AT_ONCE, WEIGHTS_AT_ONCE = 2**11, 2**13  # elsewhere: few enough to stay in the cache
-MOST_PAIRS = 6  # for each example, on average. Examples beyond that sit the round out.
+MOST_PAIRS = 4  # for each example, on average. Examples beyond that sit the round out.
 
 T = TypeVar("T")
 

@@ -35,7 +35,7 @@ def _preferred(problem: Problem) -> Iterator[str]:
     """Second-order methods are indifferent to scaling, and first-order ones to size."""
     loss, formula = problem.loss, problem.penalty.formula
     is_small = factorization_work(problem) <= SMALL_FACTORIZATION
-    if is_small and not loss.smooth and loss.per_class:
+    if is_small and (not problem.penalty.smooth if loss.smooth else loss.per_class):
         yield "interior_point"
     # Only Newton's method reaches the last digit, which a conjugate that can be infinite needs.
     needs_digits = not (formula.kernel or problem.penalty.is_norm)

@@ -31,7 +31,7 @@ from hingejax.solvers.schedule import Estimates, Schedule
 
 OVERHEAD, FEWEST_SWEEPS = 12, 4  # of a round, in sweeps
 COOLING_ROUNDS = 3  # after each, the bound is looked at
-ROUND_WORK = 2e9  # at most, so that limits and Ctrl-C are noticed
+ROUND_WORK = 3e9  # at most, so that limits and Ctrl-C are noticed
 NEW_RIVALS = 2  # for an example in a round
 TIE_BREAK = 1e-9  # so that ties favour no class
 SEED_STRIDE = 1_000_003  # more than a round has sweeps
@@ -85,11 +85,10 @@ class DualAscent(Solver):
 
     def step(self, problem: Problem, state: State, report: Report) -> tuple[State, Proposal]:
         now, penalty, is_cooling = state.schedule, problem.penalty, state.schedule.cooling > 0
-        scored = problem.num_classes if state.in_play.shape[1] == 1 else 6
-        sweep_work = 1e4 + 3 * problem.features.entries * scored
+        sweep_work = _sweep_work(problem, state.in_play)
         count = schedule.round_length(problem, now, OVERHEAD, FEWEST_SWEEPS, report)
         count = jnp.where(is_cooling, jnp.ceil(now.cooling / COOLING_ROUNDS), count)
-        most = jnp.minimum(max(ROUND_WORK // sweep_work, FEWEST_SWEEPS), report.budget)
+        most = jnp.minimum(jnp.maximum(ROUND_WORK // sweep_work, FEWEST_SWEEPS), report.budget)
         count, C = jnp.minimum(count, most).astype(int), report.C
         batches, squares, scale = _batches(problem, state, C)
         sigma = _damped(problem, state.point, squares, now.omega * scale, C)
@@ -135,6 +134,13 @@ class DualAscent(Solver):
         return State(point, proposed, in_play, margins, state.typical, now, seed), Proposal(
             proposed, point.residual, count, now.guess, count * sweep_work, has_bound=resumes
         )
+
+
+def _sweep_work(problem: Problem, in_play: Scores) -> Scalar:
+    """An entry costs most where it is gathered for one class alone."""
+    per_entry = 20 if in_play.shape[1] > 1 else 3 * problem.num_classes
+    slots = problem.features.largest(in_play.sum(axis=1).mean(dtype=float))
+    return 1e4 + per_entry * problem.features.entries * slots
 
 
 def _working_set(
@@ -186,18 +192,26 @@ def _damped(problem: Problem, point: Point, squares: Weights, sigma: Weights, C:
     penalty, (centre, correlation, *_) = problem.penalty, point
     if penalty.is_separable and penalty.is_norm:
         is_idle = (centre == 0) & (penalty.prox(correlation / method.IDLE_SHARE, C) == 0)
-        is_idle = is_idle if sigma.shape[1] > 1 else is_idle.all(axis=1, keepdims=True)
-        sigma *= jnp.where(is_idle & correlation.any(), method.IDLE_DAMPING, 1)
+        sigma *= jnp.where(_throughout(is_idle, sigma) & correlation.any(), method.IDLE_DAMPING, 1)
     if problem.has_intercept and penalty.is_separable:
         sigma = method.hastened(sigma, penalty.strengths == 0, squares, C * penalty.curvature)
     return sigma
+
+
+def _throughout(holds: Weights, sigma: Weights) -> Weights:
+    """Whether something holds for all the weights that share a step size."""
+    return holds if sigma.shape[1] > 1 else holds.all(axis=1, keepdims=True)
 
 
 def _sweeps(
     problem: Problem, state: State, batches: Batches, sigma: Weights, count: Any, C: Any
 ) -> Point:
     now, devices, in_play = state.schedule, problem.features.total(1), state.in_play
-    sigma, strengths = batches.narrow(sigma), batches.narrow(problem.penalty.strengths)
+    strengths = problem.penalty.strengths
+    if problem.penalty.is_separable and schedule.anneals(problem):
+        is_zero = _throughout(state.point.centre == 0, sigma)
+        strengths *= jnp.where(is_zero & (now.temperature > 1), method.ENTRY_FACTOR, 1)
+    sigma, strengths = batches.narrow(sigma), batches.narrow(strengths)
     slopes = 1 / (sigma + C * problem.penalty.with_strengths(strengths).curvature)
     curvature = jnp.where(
         in_play, batches.overlap(problem.example_weights[:, None] * in_play, slopes), -1

@@ -10,7 +10,8 @@ at `mu = 0`. Newton's method follows them as `mu` falls. It takes some tens of i
 the scale of the features, which is why it reaches tolerances that first-order methods cannot;
 each factorizes a matrix of weights by weights, which is why it is for small problems only.
 
-Source: Mehrotra, "On the implementation of a primal-dual interior point method" (1992).
+Source: Mehrotra, "On the implementation of a primal-dual interior point method" (1992); for warm
+starts, Skajaa, Andersen and Ye (2013).
 
 `System` holds the method, for NumPy and JAX alike. The end of this file adds JAX's linear algebra,
 and `_cpu/finishing.py` the host's.
@@ -33,6 +34,10 @@ from hingejax.losses.record import one_hot
 from hingejax.solvers.driver import Proposal, Report, Solver, Start
 
 MAX_WEIGHTS = 10_000
+# A warm start keeps this power of its gap from the cold one, and at least this share. With less,
+# its steps are short. On paths of hinge loss it spares about two steps in five.
+COLD_POWER, LEAST_COLD = 1.3, 0.003
+SIGNS = np.array([[1.0], [-1.0]])  # of the two parts of a weight
 
 
 class InteriorPointSolver(Solver):
@@ -72,7 +77,7 @@ class System:
 
     def __init__(self, problem: Problem, C: Any) -> None:
         self.problem, self.xp, self.classes = problem, problem.xp, max(problem.num_classes, 2)
-        self.threshold = self.unknowns(C * problem.penalty.threshold)
+        self.C, self.threshold = C, self.unknowns(C * problem.penalty.threshold)
         self.curvature = self.unknowns(C * problem.penalty.curvature)
         self.kinked, self.targets = (
             self.threshold > 0,
@@ -103,13 +108,31 @@ class System:
     def class_sum(self, values: Scores) -> Array:
         return values.sum(axis=1, keepdims=True)
 
-    def start(self) -> State:
+    def start(self, weights: Weights | None = None, residual: Scores | None = None) -> State:
         xp = self.xp
         room = xp.tile(xp.where(self.kinked, self.threshold, 1), (2, 1))
         dual = xp.where(self.targets, 0.8, xp.float64(0)) + 0.2 / self.classes  # so G is small
         parts = self.mean_weight / (self.classes * room)
         point = Point(xp.zeros_like(self.threshold), dual, xp.ones_like(dual), parts, room)
+        if weights is not None and residual is not None:
+            point = self._toward(point, weights, residual)
         return State(point, xp.float64(np.inf), xp.float64(1e-14))
+
+    def _toward(self, cold: Point, given: Weights, residual: Scores) -> Point:
+        """A solution lies on the boundary, so a warm start mixes it with the cold point."""
+        xp, problem, weights = self.xp, self.problem, self.unknowns(given)
+        bound, residual = problem.dual(residual, given := self.weights(weights), self.C)
+        gap = xp.nan_to_num(1 - bound / problem.primal(given, self.C), nan=1.0)
+        share = xp.clip(abs(gap) ** COLD_POWER, LEAST_COLD, 1)
+        if problem.num_classes == 1:
+            residual = xp.hstack([-residual, residual])
+        gain = self.scores(weights) + ~self.targets
+        slack = problem.loss.structure.margin * (gain.max(axis=1, keepdims=True) - gain)
+        tracked = self.correlation(residual) - self.curvature * weights
+        tracked = SIGNS * xp.clip(tracked, -self.threshold, self.threshold)
+        parts = xp.where(self.kinked, xp.maximum(SIGNS * weights, 0), cold.parts)
+        warm = weights, xp.maximum(self.targets - residual, 0), slack, parts, cold.room - tracked
+        return Point(*(x + share * (y - x) for x, y in zip(warm, cold, strict=True)))
 
     def step(self, state: State) -> State:
         xp, point, features = self.xp, state.point, self.problem.features
@@ -154,7 +177,7 @@ class System:
     def _newton(self, state: State) -> Callable[..., Point]:
         """Factorizes the system; returns the step toward given complementarity products."""
         xp, loss, (weights, dual, slack, parts, room) = self.xp, self.problem.loss, state.point
-        kinked, curvature, sign = self.kinked, self.curvature, np.array([[1.0], [-1.0]])
+        kinked, curvature = self.kinked, self.curvature
 
         # The dual moves by J (change of scores).
         a = dual / (slack + loss.structure.entropy)
@@ -187,7 +210,7 @@ class System:
 
             start = xp.zeros_like(weights), respond(gain + dual_target / dual)
             change, dual_change = repeat(solves, solve, start)
-            room_change = -sign * stiffness * (change - drift)
+            room_change = -SIGNS * stiffness * (change - drift)
             return Point(
                 weights=change,
                 dual=self.in_play * dual_change,
@@ -232,7 +255,7 @@ class System:
 @dataclass(frozen=True)
 class InteriorPoint(InteriorPointSolver):
     def init(self, problem: Problem, C: Any, start: Start) -> State:
-        return _JaxSystem(problem, C).start()
+        return _JaxSystem(problem, C).start(start.weights, start.residual)
 
     def step(self, problem: Problem, state: State, report: Report) -> tuple[State, Proposal]:
         system = _JaxSystem(problem, report.C)

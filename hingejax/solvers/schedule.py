@@ -117,7 +117,7 @@ def pace(problem: Problem, now: Schedule, index: Any) -> Pace:
     if is_smooth and problem.penalty.is_norm:
         warm = Pace(now.temperature, 1.0, _momentum(now, now.sweeps + index + 1))
     progress = (now.cooled + index + 1) / select(now.cooling > 0, now.cooling, math.inf)
-    momentum = SMOOTH_COOLING_MOMENTUM if is_smooth else _anneals(problem) * HINGE_COOLING_MOMENTUM
+    momentum = SMOOTH_COOLING_MOMENTUM if is_smooth else anneals(problem) * HINGE_COOLING_MOMENTUM
     return select(now.cooling > 0, Pace(COLDEST**progress, 1.0, momentum), warm)
 
 
@@ -148,7 +148,7 @@ def after_round(problem: Problem, before: Schedule, found: Estimates, report: Re
     )
     # A sweep gains about the squared length of its step, and such gains fade as a power of time.
     drift = found.moved / found.count**2 * now.age / 3 / objective
-    steer = _steered_by_drift if _anneals(problem) else _steered_by_error
+    steer = _steered_by_drift if anneals(problem) else _steered_by_error
     now, error, is_due = steer(problem, now, found.count, drift, report)
     is_due &= now.sweeps >= now.next_cooling
     if problem.penalty.is_norm:
@@ -204,16 +204,16 @@ def after_cooling(
     )
     now = now._replace(gap=gap, guess=gap)
     over = now._replace(cooling=0.0, cooled=0, next_cooling=now.sweeps + now.cooled)
-    if _anneals(problem):
+    if anneals(problem):
         over = _heated(over, namespace(bound).maximum(bound, report.bound), tol)
     return select(is_over, over, now)
 
 
 def likely_optimum(problem: Problem, now: Schedule) -> Any:
-    return now.lagrangian if _anneals(problem) else now.objective
+    return now.lagrangian if anneals(problem) else now.objective
 
 
-def _anneals(problem: Problem) -> bool:
+def anneals(problem: Problem) -> bool:
     return problem.penalty.is_norm and not problem.loss.smooth
 
 
@@ -230,7 +230,7 @@ def _cooling_length(problem: Problem, now: Schedule) -> Any:
     xp = namespace(now.sweeps)
     fewest, share = SMOOTH_COOLING if problem.loss.smooth else HINGE_COOLING
     length = xp.maximum(fewest, share * now.sweeps)
-    if _anneals(problem):
+    if anneals(problem):
         return xp.maximum(length, xp.minimum(now.age, EARLY_COOLING + length))
     return length
 
