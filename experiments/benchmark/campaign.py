@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -150,13 +151,15 @@ def attempt(of: Draw) -> dict[str, float]:
     if of.call == "warm_start":
         given["warm_start"] = partial(hingejax.fit, **given)(X, y, C=3 * of.C, time_limit=1)
     fit, fit_path, began = hingejax.fit, hingejax.fit_path, time.perf_counter()
-    if of.call == "path":
-        path = fit_path(X, y, Cs=[4 * of.C, 2 * of.C, of.C], **given)
-        solution, seconds = path[-1], path.seconds[-1]
-    else:
-        solution, seconds = fit(X, y, C=of.C, **given), time.perf_counter() - began
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        if of.call == "path":
+            path = fit_path(X, y, Cs=[4 * of.C, 2 * of.C, of.C], **given)
+            solution, seconds = path[-1], path.seconds[-1]
+        else:
+            solution, seconds = fit(X, y, C=of.C, **given), time.perf_counter() - began
     figures = {"seed": of.seed, "seconds": seconds, "status": int(solution.status)}
-    return figures | {"gap": _gap(of, X, y, options, solution), "claimed": float(solution.gap)}
+    figures["no_minimum"] = any(each.category is hingejax.NoMinimumWarning for each in caught)
+    return figures | {"gap": _gap(of, X, y, options, solution)}
 
 
 def _gap(of: Draw, X: Any, y: np.ndarray, options: dict[str, Any], solution: Any) -> float:

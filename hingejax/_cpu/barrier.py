@@ -115,8 +115,8 @@ def _kinks(problem: HostProblem) -> int:
 def _work(problem: HostProblem) -> float:
     rows, (features, classes) = sum(problem.features.shape), problem.weights_shape
     unknowns = features * classes
-    forming = rows * unknowns * (20 + (10 * features + unknowns) / FLOPS)
-    return 1e6 + 500 * rows * classes + forming + unknowns**3 / (2 * FLOPS)
+    forming = rows * unknowns * (20 + (3 * features + unknowns) / FLOPS)
+    return 1e6 + (500 if problem.loss.smooth else 3000) * rows * classes + forming + unknowns**3 / (2 * FLOPS)
 
 
 def _loss(problem: HostProblem, scores: Scores, mu: float) -> Side:

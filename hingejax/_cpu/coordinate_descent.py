@@ -55,6 +55,7 @@ class Descent:
     second: np.ndarray
     example_weights: np.ndarray
     responses: np.ndarray
+    work = 0.0  # besides that of its passes
 
     def __init__(self, model: Expansion, support: Support, report: Report) -> None:
         penalty, self.report = model.problem.penalty, report
@@ -159,6 +160,7 @@ class MatrixDescent(Descent):
         weights[face] = _along_face(
             inverse, force[face], self.weights[face], self.threshold[face] > 0
         )
+        self.work += np.count_nonzero(weights[face] == 0) * (5e4 + len(face) ** 2)
         responses = (weights - self.origin) @ factor
         if self.value(weights, responses @ responses) < best:
             self.weights, self.responses = weights, responses

@@ -71,9 +71,8 @@ class Minimizer:
                 break
             descent.accelerate(passes)
         if has_matrix:
-            return support.spread(descent.weights), by_matrix + passes * (
-                1e5 + size**2 * (3 + size / 200)
-            )
+            by_pass = 1e5 + size**2 * (3 + size / 200)
+            return support.spread(descent.weights), by_matrix + passes * by_pass + descent.work
         self.passes = passes
         return support.spread(descent.weights), passes * by_pass
 

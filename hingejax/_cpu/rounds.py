@@ -14,6 +14,9 @@ from hingejax.solvers.driver import Proposal, Report
 from hingejax.solvers.schedule import Estimates, Schedule
 
 PYTHON_WORK = 3e5  # of a round
+# A hinge round is at least so long, up to so many sweeps. On some hundreds of rows, shorter ones
+# make the fit half as slow again, since Python then takes nearly all its time.
+QUICK_ROUND_WORK, QUICK_ROUND_SWEEPS = 1.2e6, 40
 COOLING_STAGES = 15  # after each, the bound is looked at
 STAGES_PER_DUAL = 5  # between two sums of the dual's loss term, which takes longer
 STALE_BOUND = 10  # times the certified gap, past which a round's own bound is not worth judging
@@ -48,9 +51,10 @@ def _advance(state: State, overhead: float, report: Report) -> tuple[State, Swee
     problem, moved = iterate.problem, iterate.begin_round()
     if not now.sweeps:
         now = _balanced(iterate, now, C)
-    count = schedule.round_length(
-        problem, now, overhead / state.sweep_work, iterate.fewest_sweeps, report
-    )
+    fewest = iterate.fewest_sweeps
+    if now.sweeps and not problem.loss.smooth:
+        fewest = max(fewest, int(min(QUICK_ROUND_WORK / state.sweep_work, QUICK_ROUND_SWEEPS)))
+    count = schedule.round_length(problem, now, overhead / state.sweep_work, fewest, report)
     sweeps = Sweeps(iterate, iterate.point, now, _seed(state), report)
     for index in range(count):
         if sweeps.one(schedule.pace(problem, now, index)):

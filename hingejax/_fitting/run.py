@@ -20,6 +20,7 @@ from hingejax.solvers.driver import Proposal, Record, Report, Solver, Start, bui
 # A proposal that is unlikely to end the run is certified only after this many certificates' work,
 # or after the second many if someone is watching the weights.
 CERTIFY_EVERY, CERTIFY_WATCHED = 20, 1
+NEAR_ROUNDING = 3.0  # times the gap that rounding forces, at which a fit gives up on a smaller one
 PROGRESS_SECONDS = 0.2  # within a round, between calls of `progress`
 
 
@@ -101,6 +102,8 @@ class Run:
             # A guess that was tiny by chance must not put off the next certificate.
             self.last_guess = max(guess, self.limits.tol / 10) if hopeful else math.inf
             self.work = 0.0
+            if self.record.gap > self.limits.tol:
+                self.exhausted |= self.record.gap <= NEAR_ROUNDING * self._gap_of_rounding()
         self._report()
 
     def certify(self, weights: Any, residual: Any, with_bound: bool = True) -> None:
@@ -116,6 +119,16 @@ class Run:
                 f"{self.record.objective:.9g}, which disproves the certificate: a loss of your own "
                 "must be convex, and a penalty's conjugate or dual_norm must match its value"
             )
+
+    def _gap_of_rounding(self) -> float:
+        """What the bound gives up so that `dual_norm <= C` survives rounding, if more than `tol`."""
+        problem, best = self.problem, self.record
+        margin = problem.rounding_of_norm / (problem.rounding_of_norm + self.C)
+        if margin <= self.limits.tol:
+            return 0.0
+        share = self.C * problem.of_penalty(lambda r, W: r.value(W), best.weights) / best.objective
+        gap = margin * (share if problem.loss.smooth else share > 0)
+        return float(gap) if gap > self.limits.tol else 0.0
 
     def _refuse_faults(self) -> None:
         if faults.are_possible(self.problem) and (best := self.record).residual is not None:
@@ -147,6 +160,8 @@ class Run:
     def _solution(self, solver: str) -> Solution:
         problem, best = self.problem, self.record
         otherwise = Status.TIME_LIMIT if self.out_of_time else Status.STALLED
+        if best.gap > self.limits.tol and not self.out_of_time and self._gap_of_rounding():
+            otherwise = Status.PRECISION_LIMIT
         status = Status(best.status(problem, self.limits.tol, self.max_iter, otherwise))
         weights, intercept = self._split(best.weights)
         if isinstance(weights, np.ndarray) and not weights.flags.writeable:  # JAX lends it

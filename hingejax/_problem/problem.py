@@ -156,6 +156,9 @@ class Problem(summaries.Shown):
             residual = self.feasible(residual)
         before = residual, values
         residual, values, is_valid = self._without_free_correlation(residual, values)
+        if self.loss.in_kernel and self.loss.regression and not penalty.is_norm:
+            # The returned dual, `Y - R`, drops digits that large features and a small C magnify.
+            residual = self.mapped(self._as_stored, residual)
         correlation = self.correlation(residual)
         # Shrinking the residual meets the penalty's constraint; the margin absorbs rounding.
         excess = self.of_penalty(lambda r, G: r.dual_norm(G / C), correlation, np.max)
@@ -168,6 +171,10 @@ class Problem(summaries.Shown):
             return bound, residual
         other = self.loss_term(*before) - self._stationary_cost(before[0], weights, C)
         return xp.where(other > bound, other, bound), xp.where(other > bound, before[0], residual)
+
+    def _as_stored(self, residual: Scores, labels: Labels) -> Scores:
+        targets = self.loss.targets(labels, self.num_classes)
+        return targets - (targets - residual)
 
     def loss_term(self, residual: Scores, values: PerExample | None = None) -> Scalar:
         term = self.dual_loss(residual) if values is None else self.total(values)

@@ -29,7 +29,8 @@ REMEDIES = {
     Status.STALLED: "it stalled; try another solver, scale the features, or loosen tol",
     Status.UNPROVEN: "the objective no longer falls, but without the penalty's conjugate or "
     "dual_norm nothing proves that it is the least",
-    Status.PRECISION_LIMIT: "float32 weights can come no nearer; loosen tol, or enable float64",
+    Status.PRECISION_LIMIT: "rounding lets it come no nearer; centre and scale the features, raise "
+    "C or loosen tol, and under `solve` enable float64",
 }
 
 

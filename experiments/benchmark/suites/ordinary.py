@@ -95,6 +95,8 @@ def campaign(bench: Bench) -> Rows:
             verdict = "certified falsely"
         elif status == Status.CONVERGED and one["seconds"] > drawn.seconds:
             verdict = "late"
+        elif status != Status.CONVERGED and one["no_minimum"]:
+            verdict = "no minimum"
         verdicts[drawn.seconds, verdict] += 1
         if verdict != "converged":
             traits = dict(list(drawn._asdict().items())[drawn._fields.index("density") :])
