@@ -32,7 +32,10 @@ RECENCY = 4  # A round's average counts its k-th centre as about k to one less t
 
 # Under a norm, a smooth loss's weights creep along its flat directions, and so get momentum.
 LEAST_MOMENTUM, MOST_MOMENTUM, MOMENTUM_DELAY = 0.3, 0.8, 9
-# It shortens a cooling too. More would overshoot where features are near twins.
+# After so many sweeps they also get less damping, while their jitter is within so many times their
+# drift. On tagging, six digits take a third of the sweeps with it.
+CREEP_AGE, SMOOTH_JITTER_RATIO = 20, 2.0
+# Momentum shortens a cooling too. More would overshoot where features are near twins.
 SMOOTH_COOLING_MOMENTUM, HINGE_COOLING_MOMENTUM = 0.5, 0.4
 
 COLDEST = 1e-5  # the most frequent features, whose `sigma` is largest, need it this low
@@ -170,6 +173,8 @@ def _steered_by_error(
         less = xp.minimum(now.most_momentum, xp.maximum(2 * momentum - 1, LEAST_MOMENTUM))
         has_arrived = drift < xp.minimum(report.tol, jitter)
         now = now._replace(most_momentum=select(has_arrived, less, now.most_momentum))
+        damping = _redamped(now, count, jitter > SMOOTH_JITTER_RATIO * drift)
+        now = now._replace(extra_damping=select(now.age > CREEP_AGE, xp.minimum(damping, 1.0), 1.0))
     error = abs(jitter + drift)
     # Without a norm, only a bound that lags far behind and has slowed is worth a cooling.
     lags = is_norm | ((now.gap > 10 * error) & (now.rate * now.sweeps < 1))
@@ -180,12 +185,16 @@ def _steered_by_drift(
     problem: Problem, now: Schedule, count: Any, drift: Any, report: Report
 ) -> tuple[Schedule, Any, Any]:
     xp, jitter, is_hot = namespace(drift), _jitter(now), now.temperature > 1
-    # Damping grows, or falls back, as the cube of the fit's age.
-    factor = (1 + count / now.age) ** select(jitter > JITTER_RATIO * drift, 3.0, -3.0)
-    damped = now._replace(extra_damping=xp.maximum(now.extra_damping * factor, 1.0))
+    damping = _redamped(now, count, jitter > JITTER_RATIO * drift)
+    damped = now._replace(extra_damping=xp.maximum(damping, 1.0))
     is_near = (drift <= COOLING_DRIFT * report.tol) & (abs(jitter) < COOLING_JITTER * report.tol)
     now = select(is_hot, _heated(now, report.bound, report.tol), damped)
     return now, abs(jitter) + drift, is_near & xp.logical_not(is_hot)
+
+
+def _redamped(now: Schedule, count: Any, grows: Any) -> Any:
+    """The extra damping grows, or falls, as the cube of the fit's age."""
+    return now.extra_damping * (1 + count / now.age) ** select(grows, 3.0, -3.0)
 
 
 def after_cooling(
