@@ -116,7 +116,12 @@ def _work(problem: HostProblem) -> float:
     rows, (features, classes) = sum(problem.features.shape), problem.weights_shape
     unknowns = features * classes
     forming = rows * unknowns * (20 + (3 * features + unknowns) / FLOPS)
-    return 1e6 + (500 if problem.loss.smooth else 3000) * rows * classes + forming + unknowns**3 / (2 * FLOPS)
+    return (
+        1e6
+        + (500 if problem.loss.smooth else 3000) * rows * classes
+        + forming
+        + unknowns**3 / (2 * FLOPS)
+    )
 
 
 def _loss(problem: HostProblem, scores: Scores, mu: float) -> Side:

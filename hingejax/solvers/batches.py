@@ -20,7 +20,9 @@ BATCH_ROWS = 32  # of dense data. Rows that step together must take shorter step
 WIDTH = 8  # entries in a line, whose sum XLA unrolls and vectorizes
 LINES_PER_ROW = 4  # of a batch, that one turn of a loop takes
 LINES_AT_ONCE, WEIGHTS_AT_ONCE = 2**11, 2**13  # elsewhere: few enough to stay in the cache
-MOST_PAIRS = 4  # for each example, on average. Examples beyond that sit the round out.
+# There is room for so many pairs an example, or so many lines if that is more, since few examples
+# have more rivals each. Examples that find no room sit the round out.
+MOST_PAIRS, LEAST_ROOM = 4, 2**17
 
 T = TypeVar("T")
 
@@ -90,7 +92,8 @@ class SparseBatches(Batches):
             examples,
         )
         rows, count = _shuffled(in_play, size, seed)
-        room = min(split, MOST_PAIRS) * (examples + features.entries // WIDTH)
+        once = examples + features.entries // WIDTH  # at most, the lines of all rows
+        room = min(split * once, max(MOST_PAIRS * once, LEAST_ROOM))
         lengths = take_rows(jnp.diff(pointers), rows)
         lines = take_rows(in_play, rows) * -(-lengths[..., None] // WIDTH)  # of each slot
         ends = jnp.cumsum(lines.ravel())

@@ -1,8 +1,8 @@
 """Dual block ascent in JAX: the plain statement of the method in `proximal_point.py`.
 
 A batch of examples steps at once, so each shortens its step by its overlap with the others. On a
-mesh each device sweeps its own examples, with steps as many times shorter as there are devices,
-and one sum of the weights then joins their work.
+mesh each device sweeps its own examples, and takes a weight's steps to count once for each device
+that moves it. One sum of the weights then joins their work.
 
 Problem: hinge or log loss with any penalty.
 Source: that of `proximal_point.py`; for batches, Takáč et al., "Mini-batch primal and dual methods
@@ -90,9 +90,10 @@ class DualAscent(Solver):
         count = jnp.where(is_cooling, jnp.ceil(now.cooling / COOLING_ROUNDS), count)
         most = jnp.minimum(jnp.maximum(ROUND_WORK // sweep_work, FEWEST_SWEEPS), report.budget)
         count, C = jnp.minimum(count, most).astype(int), report.C
-        batches, squares, scale = _batches(problem, state, C)
+        batches, squares, scale, sharers = _batches(problem, state, C)
         sigma = _damped(problem, state.point, squares, now.omega * scale, C)
-        point = _sweeps(problem, state, batches, sigma, count, schedule.present_C(now, report))
+        swept_C = schedule.present_C(now, report)
+        point = _sweeps(problem, state, batches, sigma, sharers, count, swept_C)
 
         dual_loss, value = problem.loss_term(point.residual), C * penalty.value(point.centre)
         lagrangian = dual_loss + value - jnp.vdot(point.correlation, point.centre)
@@ -165,14 +166,17 @@ def _working_set(
     return is_used & (rivals | targets)
 
 
-def _batches(problem: Problem, state: State, C: Any) -> tuple[Batches, Weights, Weights]:
-    """With each weight's sum of squares over the working set, and its metric. Or each feature's."""
+def _batches(problem: Problem, state: State, C: Any) -> tuple[Batches, Weights, Weights, Any]:
+    """Also each weight's, or feature's, sum of squares, metric, and the devices that move it."""
     features, in_play, (centre, correlation, *_) = problem.features, state.in_play, state.point
     batches: Any
+    sharers = features.total(1)
     if isinstance(features, Sparse):
         batches = SparseBatches.of(features, in_play, state.seed)
         counts = problem.example_weights[:, None] * in_play
-        squares, counts = features.total(batches.moments(counts, len(centre)))
+        squares, counts = batches.moments(counts, len(centre))
+        sharers = jnp.maximum(features.total(1.0 * (counts > 0)), 1) if features.axis else 1
+        squares, counts = features.total((squares, counts))
     else:
         batches = Batches.of(features, in_play, state.seed)
         squares, counts = features.column_moments(problem.example_weights * in_play[:, 0])
@@ -185,7 +189,7 @@ def _batches(problem: Problem, state: State, C: Any) -> tuple[Batches, Weights, 
         batches = Restricted.to(batches, is_live)
     # A weight that nothing touches fades as if one typical entry did.
     scale = jnp.where(counts > 0, metric(squares, counts), state.typical)
-    return batches, squares, problem.penalty.metric(scale)
+    return batches, squares, problem.penalty.metric(scale), sharers
 
 
 def _damped(problem: Problem, point: Point, squares: Weights, sigma: Weights, C: Any) -> Weights:
@@ -204,7 +208,13 @@ def _throughout(holds: Weights, sigma: Weights) -> Weights:
 
 
 def _sweeps(
-    problem: Problem, state: State, batches: Batches, sigma: Weights, count: Any, C: Any
+    problem: Problem,
+    state: State,
+    batches: Batches,
+    sigma: Weights,
+    sharers: Any,
+    count: Any,
+    C: Any,
 ) -> Point:
     now, devices, in_play = state.schedule, problem.features.total(1), state.in_play
     strengths = problem.penalty.strengths
@@ -212,7 +222,9 @@ def _sweeps(
         is_zero = _throughout(state.point.centre == 0, sigma)
         strengths *= jnp.where(is_zero & (now.temperature > 1), method.ENTRY_FACTOR, 1)
     sigma, strengths = batches.narrow(sigma), batches.narrow(strengths)
-    slopes = 1 / (sigma + C * problem.penalty.with_strengths(strengths).curvature)
+    slopes = batches.narrow(sharers) / (
+        sigma + C * problem.penalty.with_strengths(strengths).curvature
+    )
     curvature = jnp.where(
         in_play, batches.overlap(problem.example_weights[:, None] * in_play, slopes), -1
     )
@@ -227,7 +239,7 @@ def _sweeps(
     def one(index: Array, carry: tuple[tuple, Scores]) -> tuple[tuple, Scores]:
         (weights, *rest), residual = carry
         temperature, share, momentum = schedule.pace(problem, now, index)
-        speed, seed = devices / temperature, state.seed * SEED_STRIDE + index
+        speed, seed = 1 / temperature, state.seed * SEED_STRIDE + index
         weights, residual = sweep(
             problem, batches, curvature, weights, residual, slopes, speed, seed
         )

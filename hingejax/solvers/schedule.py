@@ -35,6 +35,7 @@ LEAST_MOMENTUM, MOST_MOMENTUM, MOMENTUM_DELAY = 0.3, 0.8, 9
 # After so many sweeps they also get less damping, while their jitter is within so many times their
 # drift. On tagging, six digits take a third of the sweeps with it.
 CREEP_AGE, SMOOTH_JITTER_RATIO = 20, 2.0
+SWINGING_RATIO = 15  # Past this, momentum outruns the sweeps, as the short ones of a mesh let it.
 # Momentum shortens a cooling too. More would overshoot where features are near twins.
 SMOOTH_COOLING_MOMENTUM, HINGE_COOLING_MOMENTUM = 0.5, 0.4
 
@@ -172,7 +173,8 @@ def _steered_by_error(
         # Once the weights have all but arrived, momentum only feeds their jitter.
         less = xp.minimum(now.most_momentum, xp.maximum(2 * momentum - 1, LEAST_MOMENTUM))
         has_arrived = drift < xp.minimum(report.tol, jitter)
-        now = now._replace(most_momentum=select(has_arrived, less, now.most_momentum))
+        swings = (now.age > CREEP_AGE) & (jitter > SWINGING_RATIO * drift)
+        now = now._replace(most_momentum=select(has_arrived | swings, less, now.most_momentum))
         damping = _redamped(now, count, jitter > SMOOTH_JITTER_RATIO * drift)
         now = now._replace(extra_damping=select(now.age > CREEP_AGE, xp.minimum(damping, 1.0), 1.0))
     error = abs(jitter + drift)

@@ -5,6 +5,7 @@ the test then checks, as lines of JSON.
 """
 
 import json
+import re
 import sys
 from functools import partial
 
@@ -72,6 +73,16 @@ def solve_cases(cases, rows, mesh):
     return problem
 
 
+def collectives(problem):
+    """Each one of the compiled program: its kind, the loops around it, and the size of its parts."""
+    solve = jax.jit(partial(hingejax.solve, solver="dual_ascent"))
+    pattern = r'= (.*?) (all-[a-z-]+|collective-[a-z]+|reduce-scatter)\(.*op_name="([^"]*)'
+    return [
+        (kind, name.count("while"), re.findall(r"\[([\d,]+)\]", shapes))
+        for shapes, kind, name in re.findall(pattern, solve.lower(problem).compile().as_text())
+    ]
+
+
 def devices():
     mesh = jax.sharding.Mesh(jax.devices(), ("examples",))
     problem = solve_cases(CASES["devices"], slice(None), mesh)
@@ -79,6 +90,7 @@ def devices():
     def size(C):
         return (hingejax.solve(problem, C, tol=1e-12, solver="interior_point").weights ** 2).sum()
 
+    say(collectives=collectives(problem_of(slice(None), "hinge", "l1", "sparse", mesh)))
     say(gradient=jax.grad(size)(C), difference=(size(C + 1e-4) - size(C - 1e-4)) / 2e-4)
 
 

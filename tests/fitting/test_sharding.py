@@ -62,12 +62,21 @@ def assert_certified(case, results):
         assert result["gap"] <= TOL, case
 
 
+def assert_one_sum_for_each_sweep(collectives):
+    """The loops are of rounds, then of sweeps or of the line search, and then of batches."""
+    assert len(collectives) <= 30
+    assert {kind for kind, _, _ in collectives} == {"all-reduce"}
+    assert max(depth for _, depth, _ in collectives) == 2
+    assert sum(len(arrays) for _, depth, arrays in collectives if depth == 2) == 1
+
+
 def test_three_devices_certify_every_objective_and_differentiate(tmp_path):
     with worker(tmp_path / "errors", "devices") as (_, next_result):
         for case in CASES["devices"]:
             result = next_result()
             assert_certified(case, [result])
             assert result["dual_rows"] == [34, 34, 34]
+        assert_one_sum_for_each_sweep(next_result()["collectives"])
         slopes = next_result()
         assert slopes["gradient"] == pytest.approx(slopes["difference"], rel=1e-5)
 
