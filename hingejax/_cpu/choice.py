@@ -1,4 +1,7 @@
-"""Which methods on the kernel take a problem: one that is named, or those that suit its shape."""
+"""Which methods on the kernel take a problem: one that is named, or those that suit its shape.
+
+Work is in rough nanoseconds.
+"""
 
 import math
 from typing import Any
@@ -12,7 +15,7 @@ from hingejax._cpu.finishing import InteriorPoint
 from hingejax._cpu.hessian import gram_work
 from hingejax._cpu.live_features import LiveFeatures
 from hingejax._cpu.newton import Newton
-from hingejax._cpu.reductions import Reduced, Reduction, Screened
+from hingejax._cpu.reductions import MOST_DENSIFIED, Reduced, Reduction, Screened
 from hingejax._cpu.succession import Succession
 from hingejax._cpu.whitening import whitened
 from hingejax._problem.host_matrices import HostDense
@@ -28,11 +31,13 @@ METHODS: dict[str, Solver] = {
 }
 NAMES = ("auto", *{**METHODS, **in_jax.METHODS})
 BACKENDS = ("auto", "jax", "kernel")
-MOST_DENSIFIED = 2e7  # entries
+TALL = 4  # examples for each weight, above which least squares is compressed
 MOST_COMPRESSED = 500  # features. With more, their products cost more than one fit saves.
 MOST_TOGETHER = 400  # sweeps of one class against the rest, for all classes at once
 L1_SWEEPS, L2_SWEEPS = 400, 30  # that a hinge fit takes, typically
 NEWTON_STEPS = 10  # likewise
+FEW_SWEEPS = 3  # If a Hessian costs no more, beside NEWTON_WORK, we use no sweeps at all.
+WHITENED_PRICE = 5  # of dense sweeps on whitened data, as a multiple of those on rotated data
 ROUNDS_WORK, NEWTON_WORK = 3e7, 3e6  # what Python takes of a fit by sweeps, and by Newton's method
 _COLD = Start(None, None, 0)
 
@@ -87,13 +92,13 @@ def _automatic(problem: HostProblem) -> list[Any]:
 
     examples, is_dense = problem.scores_shape[0], isinstance(problem.features, HostDense)
     is_lasso = penalty.l1 is not None
-    is_tall = is_dense and 4 * unknowns < examples and unknowns <= MOST_COMPRESSED
+    is_tall = is_dense and TALL * unknowns < examples and unknowns <= MOST_COMPRESSED
     if is_lasso and is_tall and loss.in_kernel == "gaussian":
         # Squaring the data loses half their digits, so the whole problem stays in reserve.
         methods = [Reduced(Newton(), reductions.compressed), Newton()]
         return [Reduced(Succession(methods), reductions.centred)]
     by_matrix = gram_work(problem, unknowns, sample_size(problem, unknowns))
-    if elastic and by_matrix < NEWTON_WORK + 3 * sweep_work:
+    if elastic and by_matrix < NEWTON_WORK + FEW_SWEEPS * sweep_work:
         return [Newton(), *finish]
     rotates = reductions.rotation_work(problem) < math.inf
     newton = sweeps[-1].around(Newton()) if rotates else Reduced(Newton(), reductions.centred)
@@ -147,4 +152,4 @@ def _conditioned(problem: HostProblem, sweep_work: float) -> list[Reduced]:
         return [plain]
     if rotation < math.inf:
         return [plain, Reduced(ascent, reductions.rotated, rotation + dense_sweeps)]
-    return [plain, Reduced(ascent, whitened, 5 * dense_sweeps)]
+    return [plain, Reduced(ascent, whitened, WHITENED_PRICE * dense_sweeps)]

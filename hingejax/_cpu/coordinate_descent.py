@@ -1,5 +1,7 @@
 """Coordinate descent on Newton's model, for a penalty with an L1 term.
 
+Work is in rough nanoseconds.
+
 Source: Friedman, Hastie and Tibshirani's glmnet (2010); the extrapolation is Bertrand and Massias's
 "Anderson acceleration of coordinate descent" (2021).
 """
@@ -18,7 +20,9 @@ from hingejax._problem.problem import metric
 from hingejax.solvers.driver import Report
 
 FEWEST_CANDIDATES = 100  # that enter a working set at once
-EXTRAPOLATE_EVERY = 5  # passes
+NEAR = 0.98  # of its threshold. A zero weight whose correlation exceeds this is a candidate.
+EXTRAPOLATE_EVERY, FACE_EVERY = 5, 3  # passes, between extrapolations or steps along the face
+MOST_HELD = 200  # weights that one such step takes to zero. Each costs a solve, and a stored row.
 
 
 def coordinate_work(problem: HostProblem, features: np.ndarray) -> float:
@@ -39,7 +43,7 @@ def working_set(model: Expansion) -> tuple[Support, float]:
     shares[free], chosen = 1, (weights != 0) | free
     worst = max(shares.max() - 1, 1 - shares[chosen].min(initial=1))
     shares[chosen] = 0
-    candidates, most = np.flatnonzero(shares > 0.98), max(chosen.sum(), FEWEST_CANDIDATES)
+    candidates, most = np.flatnonzero(shares > NEAR), max(chosen.sum(), FEWEST_CANDIDATES)
     if len(candidates) > most:
         candidates = candidates[np.argpartition(-shares.ravel()[candidates], most)[:most]]
     chosen.ravel()[candidates] = True
@@ -140,7 +144,7 @@ class MatrixDescent(Descent):
 
     def accelerate(self, passes: int) -> None:
         """Steps toward the minimum among weights of the present signs."""
-        if passes % 3 != 1:
+        if passes % FACE_EVERY != 1:
             return
         signs, factor = np.sign(self.weights), self.columns.values
         face = np.flatnonzero((signs != 0) | (self.threshold == 0))
@@ -170,7 +174,7 @@ def _along_face(
     factor: np.ndarray, force: np.ndarray, weights: np.ndarray, kinked: np.ndarray
 ) -> np.ndarray:
     """The active-set method: toward the face's minimum, holding each weight that reaches zero."""
-    step, held, most = solved(factor, force), [], min(len(force), 200)
+    step, held, most = solved(factor, force), [], min(len(force), MOST_HELD)
     updates = np.empty((most, len(force)))
     weights, kinked = weights.copy(), kinked.copy()
     for count in range(most):

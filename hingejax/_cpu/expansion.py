@@ -12,7 +12,10 @@ from hingejax._problem import threads
 from hingejax._problem.host_matrices import BLOCK_ENTRIES, HostDense
 from hingejax._problem.host_problem import HostProblem
 
-FEWEST_SAMPLED = 4_000  # examples, in a sample that stands for tall data
+# Examples in a sample that stands for tall data: at least so many, and so many for each feature.
+FEWEST_SAMPLED, SAMPLED_PER_FEATURE = 4_000, 50
+LARGEST_SAMPLE = 0.5  # of the examples. Rather than draw more, we use them all.
+PART_SCORES = BLOCK_ENTRIES / 2  # that a thread takes at a time, to find their two derivatives
 
 
 class Derivatives(NamedTuple):
@@ -30,7 +33,7 @@ def loss_at(problem: HostProblem, scores: Scores) -> Derivatives:
         name = str(problem.loss.in_kernel)
         return loops.derivatives(name, scores[rows], labels, weights, residual[rows], second[rows])
 
-    parts = threads.spans(len(scores), BLOCK_ENTRIES / 2 / scores.shape[1])
+    parts = threads.spans(len(scores), PART_SCORES / scores.shape[1])
     return Derivatives(scores, sum(threads.each(part, parts)), residual, second)
 
 
@@ -77,13 +80,13 @@ class Expansion(NamedTuple):
 
 def sample_size(problem: HostProblem, unknowns: int) -> int:
     """A sample can miss a rare feature, so sparse data gives none."""
-    wanted = max(FEWEST_SAMPLED, 50 * min(unknowns, problem.weights_shape[0]))
-    is_worthwhile = isinstance(problem.features, HostDense) and 2 * wanted < problem.scores_shape[0]
-    return wanted if is_worthwhile else problem.scores_shape[0]
+    wanted = max(FEWEST_SAMPLED, SAMPLED_PER_FEATURE * min(unknowns, problem.weights_shape[0]))
+    examples, is_dense = problem.scores_shape[0], isinstance(problem.features, HostDense)
+    return wanted if is_dense and wanted < LARGEST_SAMPLE * examples else examples
 
 
 def product_work(problem: HostProblem) -> float:
-    """Of a product with the Hessian."""
+    """Roughly the nanoseconds of a product with the Hessian."""
     classes, is_dense = problem.num_classes, isinstance(problem.features, HostDense)
     products = problem.features.entries * (1 + classes / 6 if is_dense else 3 + classes / 1.5)
     return 1e5 + products + 10 * sum(problem.features.shape) * classes

@@ -2,6 +2,7 @@
 
 Other methods find the weights that matter long before they reach a tight tolerance. Given their
 point, this solves for just those weights, and again with any others that its dual shows are wanted.
+Work is in rough nanoseconds.
 """
 
 import math
@@ -19,11 +20,23 @@ from hingejax._problem import memory
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.host_problem import HostProblem
 from hingejax.solvers.driver import Proposal, Report, Start
-from hingejax.solvers.interior_point import InteriorPointSolver, State, System
+from hingejax.solvers.interior_point import REFINED_SOLVES, InteriorPointSolver, State, System
 
 ITERATIONS = 22  # that a solve takes, typically
 SOLVES = 2  # that it takes to find the live weights
-SCORE_ARRAYS = 30  # that a step holds at once
+SCORE_ARRAYS, WEIGHT_ARRAYS, MATRICES = 30, 8, 5  # that a step holds at once
+FINISHING_HORIZON = 0.5  # Unlike a solve for all the weights, this may have to start again.
+CHEAP_STEP = 1e7  # work. If a step on all the weights takes no more, we leave none out.
+REFINING_GAP = 1e-2  # of the objective: the complementarity from which solves are refined
+# A step is idle unless the complementarity falls to this share of its lowest. So many end a solve.
+PROGRESS, MOST_IDLE = 0.99, 10
+# Of the tolerance: the gap at which we look for more live weights, and that at which a solve ends.
+GROWING_GAP, LEAST_GAP = 0.5, 1e-6
+NEAR = 0.9  # of its threshold. A weight whose correlation reaches this is live.
+# How many are live, as a multiple of those known and a number more: as expected, and at most.
+LIKELY_GROWTH, LIKELY_EXTRA = 1.5, 100
+MOST_GROWTH, MOST_EXTRA = 2, 200
+NEARLY_ALL = 1.3  # If all the weights are at most this multiple of the live ones, we take them all.
 
 
 class _System(System):
@@ -67,11 +80,11 @@ class InteriorPoint(InteriorPointSolver):
 
     @property
     def horizon(self) -> float:  # type: ignore[override]
-        return 0.5 if self.finishing else 0.0
+        return FINISHING_HORIZON if self.finishing else 0.0
 
     def init(self, problem: HostProblem, C: float, start: Start) -> Progress:
         live = np.ones(problem.weights_shape, bool)
-        if self.finishing and start.residual is not None and _work(problem, live.size) > 1e7:
+        if self.finishing and start.residual is not None and _work(problem, live.size) > CHEAP_STEP:
             live = _live(problem, C, start.residual, dense(start.weights) != 0)
         system = _System(problem, C, live)
         return Progress(system, system.start(dense(start.weights), dense(start.residual)))
@@ -82,14 +95,16 @@ class InteriorPoint(InteriorPointSolver):
         system, unknowns = now.system, len(now.system.support.classes)
         system.must_stop = report.must_stop
         # The last digits need refinement, and the first do not.
-        system.solves = 1 if now.state.complementarity > 1e-2 * report.objective else 3
+        is_far = now.state.complementarity > REFINING_GAP * report.objective
+        system.solves = 1 if is_far else REFINED_SOLVES
         now.state = point, complementarity, _ = system.step(now.state)
-        now.idle_steps = 0 if complementarity < 0.99 * now.lowest else now.idle_steps + 1
+        now.idle_steps = 0 if complementarity < PROGRESS * now.lowest else now.idle_steps + 1
         now.lowest = min(now.lowest, complementarity)
         gap = complementarity / problem.primal(system.weights(point.weights), report.C)
-        exhausted = now.idle_steps >= 10 or not gap > 1e-6 * report.tol
+        exhausted = now.idle_steps >= MOST_IDLE or not gap > LEAST_GAP * report.tol
 
-        if unknowns < math.prod(problem.weights_shape) and (exhausted or gap < report.tol / 2):
+        is_done = exhausted or gap < GROWING_GAP * report.tol
+        if is_done and unknowns < math.prod(problem.weights_shape):
             live = system.weights(np.ones(unknowns)) > 0
             wanted = _live(problem, report.C, system.residual(point), live)
             if (wanted > live).any() and wanted.sum() <= MAX_UNKNOWNS:
@@ -107,9 +122,9 @@ class InteriorPoint(InteriorPointSolver):
                 if scipy.sparse.issparse(weights)
                 else np.count_nonzero(weights)
             )
-            unknowns = min(unknowns, int(1.5 * nonzero) + 100)
-        needed = 8 * (SCORE_ARRAYS * math.prod(problem.scores_shape) + 5 * unknowns**2)
-        fits = needed + 64 * math.prod(problem.weights_shape) < memory.limit() / 2
+            unknowns = min(unknowns, int(LIKELY_GROWTH * nonzero) + LIKELY_EXTRA)
+        needed = 8 * (SCORE_ARRAYS * math.prod(problem.scores_shape) + MATRICES * unknowns**2)
+        fits = needed + 8 * WEIGHT_ARRAYS * math.prod(problem.weights_shape) < memory.limit() / 2
         solves = SOLVES if unknowns < math.prod(problem.weights_shape) else 1
         return solves * ITERATIONS * _work(problem, unknowns) if fits else math.inf
 
@@ -126,13 +141,13 @@ def _live(problem: HostProblem, C: float, residual: Scores, known: np.ndarray) -
     penalty = problem.penalty
     shares = penalty.share_of_threshold(dense(problem.correlation(residual)) / C)
     # Far from the optimum too many are, and the strongest must do.
-    most = min(2 * known.sum() + 200, MAX_UNKNOWNS, known.size) - known.sum()
+    most = min(MOST_GROWTH * known.sum() + MOST_EXTRA, MAX_UNKNOWNS, known.size) - known.sum()
     others = np.where(known, 0, shares).ravel()
     cutoff = (
         np.partition(others, -most)[-most] if 0 < most < others.size else 0 if most > 0 else np.inf
     )
-    live = known | (shares >= max(0.9, cutoff)) | (np.asarray(penalty.strengths) == 0)
-    if live.size <= min(1.3 * live.sum(), MAX_UNKNOWNS) or not live.any():
+    live = known | (shares >= max(NEAR, cutoff)) | (np.asarray(penalty.strengths) == 0)
+    if live.size <= min(NEARLY_ALL * live.sum(), MAX_UNKNOWNS) or not live.any():
         return np.ones_like(live) if live.size <= MAX_UNKNOWNS else shares == shares.max()
     return _one_of_each_kind(problem, live) if penalty.is_norm else live
 

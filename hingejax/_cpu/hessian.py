@@ -12,9 +12,15 @@ from hingejax._problem import threads
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.host_problem import HostProblem
 
-MAX_UNKNOWNS = 6_000
+MAX_UNKNOWNS = 6_000  # in a Hessian that we form, whose memory goes as their square
 FLOPS = 25  # in a nanosecond, by BLAS on two cores
-_PANEL = 256
+_PANEL, _FEW_PANELS = 256, 3  # columns factorized at a time; and panels that LAPACK takes at once
+SPARSE_SHARE = 0.05  # of the entries. With fewer nonzero, the Hessian comes from sparse products.
+# The Hessian is a sum over parts of the examples. A dense part has about this many entries, or a
+# row for each weight, up to so many, if that is more.
+PART_ENTRIES, ENOUGH_ROWS = 2**17, 1000
+ALL_SUMS = 3e7  # entries in the matrices of all the parts together, beyond which parts grow longer
+SPARSE_PARTS, ONE_PART = 2, 1e5  # parts of sparse data; and entries that are too few to split
 # Of the diagonal. The least outweighs the rounding of a Hessian's sums; then come so many tries.
 LEAST_RIDGE, RIDGE_GROWTH, RIDGES = 1e-11, 1e3, 4
 
@@ -49,7 +55,7 @@ class Support(NamedTuple):
 
 def _is_sparse_enough(problem: HostProblem) -> bool:
     """Whether SciPy's sparse product beats BLAS, which does hundreds of operations for its one."""
-    return problem.features.entries < 0.05 * np.prod(problem.features.shape, dtype=float)
+    return problem.features.entries < SPARSE_SHARE * np.prod(problem.features.shape, dtype=float)
 
 
 def gram_work(problem: HostProblem, unknowns: int, sample: int | None = None) -> float:
@@ -119,11 +125,11 @@ def gram(problem: HostProblem, support: Support, a: Scores) -> np.ndarray:
         return matrix
 
     # A part must be long enough to be worth its own matrix of sums.
-    length = (
-        X.shape[0] / 2 if sparse else max(2**17 / size, min(size, 1000), X.shape[0] * size**2 / 3e7)
-    )
+    length = X.shape[0] / SPARSE_PARTS
+    if not sparse:
+        length = max(PART_ENTRIES / size, min(size, ENOUGH_ROWS), X.shape[0] * size**2 / ALL_SUMS)
     parts = threads.each(
-        part, threads.spans(X.shape[0], length if X.shape[0] * size > 1e5 else 1e5)
+        part, threads.spans(X.shape[0], length if X.shape[0] * size > ONE_PART else ONE_PART)
     )
     matrix = next(parts)
     for more in parts:
@@ -137,7 +143,7 @@ def cholesky(matrix: np.ndarray, between_panels: Callable[[], bool]) -> np.ndarr
     LAPACK factorizes a panel at a time, so that the fit's threads can share the products.
     """
     try:
-        if len(matrix) <= 3 * _PANEL:
+        if len(matrix) <= _FEW_PANELS * _PANEL:
             return np.linalg.cholesky(matrix)
         for panel in threads.spans(len(matrix), _PANEL):
             _factorize_panel(matrix, panel)

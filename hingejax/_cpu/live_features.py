@@ -19,8 +19,10 @@ from hingejax.solvers.driver import Start
 
 # A feature is kept if moving each residual this far could take it to this share of its threshold.
 MOVEMENT, NEAR = 0.02, 0.8
+WIDENING, MOST_MOVEMENT = 2, 2  # The movement grows by this factor at each cooling, up to a limit.
 FREE_SHARE = 0.4  # of an example's weights: the rest are held at zero, and take no long steps
 FEW_WEIGHTS = 2**21  # whose memory is no concern
+FEW_FEATURES = 0.25  # of the examples and features together. A set within this is also small.
 LONGEST_KEPT = 4  # rounds, between two choices of the set
 
 
@@ -52,7 +54,7 @@ class LiveFeatures(Iterate):
         if cooling or self.rounds >= self.next_choice:
             self._choose(C, self.movement)
             if cooling:  # If another is needed, this set may have been too narrow.
-                self.movement = min(2 * self.movement, 2)
+                self.movement = min(WIDENING * self.movement, MOST_MOVEMENT)
             self.next_choice = self.rounds + (1 if cooling else self.period)
             self.period = min(self.period + self.is_informed, LONGEST_KEPT)
         self.rounds, self.is_informed = self.rounds + 1, True
@@ -78,7 +80,9 @@ class LiveFeatures(Iterate):
         chosen[[-1, *problem.unpenalized]] = True  # the last is an intercept, if there is one
         kept, stays = np.flatnonzero(chosen), chosen[self.kept]
         places = np.searchsorted(kept, self.kept[stays])
-        is_small = len(kept) <= max(sum(problem.features.shape) / 4, FEW_WEIGHTS / classes)
+        is_small = len(kept) <= max(
+            sum(problem.features.shape) * FEW_FEATURES, FEW_WEIGHTS / classes
+        )
         copies = classes if penalty.elementwise and self.is_informed and is_small else 1
 
         def carried(values: Weights) -> Weights:

@@ -5,6 +5,7 @@ Problem: any built-in smooth loss, with any built-in penalty.
 Each step minimizes the penalty plus a quadratic model of the loss, and then searches along the
 line to that point. Under L1 only a working set of weights moves: those that are nonzero, and the
 strongest candidates among the rest. `newton_models.py` has the ways to minimize the model.
+Work is in rough nanoseconds.
 
 Source: Yuan, Ho and Lin, "An improved GLMNET for L1-regularized logistic regression" (2012).
 """
@@ -23,6 +24,15 @@ from hingejax._problem.problem import Problem
 from hingejax.solvers.driver import Proposal, Report, Solver, Start
 
 SUFFICIENT_FALL = 0.01  # of what the model promised, for a step to be taken
+ROUNDING = 1e-14  # of the objective. A smaller rise or fall is taken for rounding.
+SHORT_STEP, SHORTEST_STEP = 0.3, 1e-9  # of a full step. At the second, the search gives up.
+# Damping falls by this factor after a full step. After a short one it rises by the same, and to at
+# least the second number over the root of the step's length.
+DAMPING_FACTOR, FIRST_DAMPING = 10, 1e-4
+# A step is idle unless the objective falls, or the gap does to this share. So many may be in a row.
+GAP_PROGRESS, MOST_IDLE = 0.9, 3
+# That a fit is expected to take: passes of coordinate descent, or else products with the Hessian.
+PASSES, MULTICLASS_PASSES, PRODUCTS = 400, 3_000, 300
 
 
 @dataclass
@@ -69,8 +79,8 @@ class Newton(Solver):
         direction = target - weights
         change = problem.features.times(direction)
         promised = np.vdot(state.correlation, direction) + value - C * problem.penalty.value(target)
-        rounding, length = 1e-14 * (loss.total + value), 1.0
-        while length > 1e-9:
+        rounding, length = ROUNDING * (loss.total + value), 1.0
+        while length > SHORTEST_STEP:
             tried = loss_at(problem, loss.scores + change)
             fall = loss.total + value - tried.total - C * problem.penalty.value(target)
             if fall >= SUFFICIENT_FALL * length * promised - rounding:
@@ -81,23 +91,24 @@ class Newton(Solver):
             target = weights + length * direction
 
         if length == 1:
-            state.damping /= 10
-        elif length < 0.3:
-            state.damping = max(10 * state.damping, 1e-4 / length**0.5)
+            state.damping /= DAMPING_FACTOR
+        elif length < SHORT_STEP:
+            state.damping = max(DAMPING_FACTOR * state.damping, FIRST_DAMPING / length**0.5)
         gap = _likely_gap(problem, C, state)
-        state.idle_steps = 0 if fall > rounding or gap < 0.9 * state.gap else state.idle_steps + 1
+        has_gained = fall > rounding or gap < GAP_PROGRESS * state.gap
+        state.idle_steps = 0 if has_gained else state.idle_steps + 1
         state.gap = gap
         return state, Proposal(
-            state.weights, state.loss.residual, 1, gap, work, state.idle_steps > 3
+            state.weights, state.loss.residual, 1, gap, work, state.idle_steps > MOST_IDLE
         )
 
     def expected_work(self, problem: HostProblem, start: Start) -> float:
         """Of products with the Hessian, or passes of coordinate descent: more for more weights."""
         if problem.penalty.l1 is not None and start.weights is not None:
             features = start.weights.nonzero()[0]
-            passes = 400 if problem.num_classes == 1 else max(3_000, len(features))
+            passes = PASSES if problem.num_classes == 1 else max(MULTICLASS_PASSES, len(features))
             return passes * coordinate_work(problem, features)
-        return 300 * product_work(problem)
+        return PRODUCTS * product_work(problem)
 
 
 def _least_shift(problem: HostProblem, weights: Weights) -> Weights:

@@ -6,6 +6,7 @@
 | others | | accelerated proximal gradient |
 
 The matrix is indifferent to conditioning. We turn to it once the products have cost as much.
+Work is in rough nanoseconds.
 """
 
 import numpy as np
@@ -21,12 +22,21 @@ from hingejax._cpu.expansion import Expansion, product_work
 from hingejax._cpu.hessian import Support, definite_factor, solved
 from hingejax.solvers.driver import Report
 
-MOST_PASSES = 200
+FIRST_PASSES, MOST_PASSES = 6, 200  # or products, for a model: our first guess, and the limit
+# Coordinate descent ends at this share of its first violation, and of its first pass's gain.
+DESCENT_LEFT = 0.05
+TOL_DIVISOR = 10  # It seeks no violation below the tolerance over this.
+# It has stalled at this share of the first gain, times the violation sought (at most LOOSEST).
+STALLED, LOOSEST = 1e-6, 0.01
+# Of their first squared norms: where conjugate gradients end, and where proximal gradient does.
+RESIDUAL_LEFT, GRADIENT_LEFT = 0.01, 1e-3
+# The curvature that proximal gradient allows for: at first, and as a multiple of any more it meets.
+FIRST_BEND, BEND_MARGIN = 1e-3, 1.5
 
 
 class Minimizer:
     def __init__(self) -> None:
-        self.passes = 6  # that the last model needed
+        self.passes = FIRST_PASSES  # that the last model needed
 
     def minimize(self, model: Expansion, report: Report) -> tuple[Weights, float]:
         """The model's minimizer, nearly; and the work."""
@@ -60,12 +70,13 @@ class Minimizer:
         )
         has_matrix = by_matrix < self.passes * by_pass
         descent = (MatrixDescent if has_matrix else DataDescent)(model, support, report)
-        wanted, first = max(0.05 * worst, report.tol / 10), 0.0
+        wanted, first = max(DESCENT_LEFT * worst, report.tol / TOL_DIVISOR), 0.0
         for passes in range(1, MOST_PASSES + 1):
             worst, gain = descent.one_pass()
             first = first or gain
-            is_close = worst <= wanted and gain <= 0.05 * first
-            if is_close or gain <= 1e-6 * first * min(wanted, 0.01) or report.must_stop():
+            is_close = worst <= wanted and gain <= DESCENT_LEFT * first
+            has_stalled = gain <= STALLED * first * min(wanted, LOOSEST)
+            if is_close or has_stalled or report.must_stop():
                 break
             if not has_matrix and passes * by_pass > by_matrix:
                 break
@@ -97,7 +108,7 @@ def _conjugate_gradients(
         change += size / bend * direction
         force = force - size / bend * response
         before, size = size, np.vdot(force, force / diagonal)
-        if size <= 0.01 * first or report.must_stop():
+        if size <= RESIDUAL_LEFT * first or report.must_stop():
             break
         direction = force / diagonal + size / before * direction
     return change, steps
@@ -109,7 +120,7 @@ def _proximal_gradient(model: Expansion, report: Report) -> tuple[Weights, float
     scale = problem.feature_scale()
     unit = scale if np.ptp(scale) else scale[0, 0]  # a ball's prox takes a single step
     response = np.zeros_like(weights)
-    ahead, response_ahead, bend, age, first = weights, response, 1e-3, 0, None
+    ahead, response_ahead, bend, age, first = weights, response, FIRST_BEND, 0, None
     products = 0
     while (products := products + 1) <= MOST_PASSES:
         step = 1 / (bend * unit)
@@ -119,13 +130,13 @@ def _proximal_gradient(model: Expansion, report: Report) -> tuple[Weights, float
         tried_response = model.hessian_times(tried - model.weights)
         length = np.vdot(tried - ahead, scale * (tried - ahead))
         if (met := np.vdot(tried - ahead, tried_response - response_ahead) / length) > bend:
-            bend = 1.5 * met
+            bend = BEND_MARGIN * met
             continue
         age = 0 if np.vdot(ahead - tried, scale * (tried - weights)) > 0 else age + 1
         momentum, first = age / (age + 3), first or bend**2 * length
         ahead = tried + momentum * (tried - weights)
         response_ahead = tried_response + momentum * (tried_response - response)
         weights, response = tried, tried_response
-        if not bend**2 * length > 1e-3 * first or report.must_stop():
+        if not bend**2 * length > GRADIENT_LEFT * first or report.must_stop():
             break
     return weights, products * 2 * product_work(problem)

@@ -1,7 +1,7 @@
 """A working set of (example, class) pairs, for multiclass hinge loss.
 
 At the optimum few pairs have dual mass. The set holds those that have it or are close to earning
-it, and is chosen again after every round.
+it, and is chosen again after every round. Work is in rough nanoseconds.
 """
 
 from typing import Any
@@ -18,6 +18,10 @@ from hingejax.solvers.proximal_point import LEAST_SLACK, MOST_SLACK, RANDOM_RIVA
 
 # How far a margin or a residual is taken to move in a first round.
 COLD_MOVEMENT, WARM_MOVEMENT = 1.0, 0.2
+DRIFTS = 2  # A rival is close within this multiple of how far margins moved in the last round.
+# The kernel's `most_new` rivals for an example: at least the first, or one for each bit of the
+# number of classes beyond the second.
+FEWEST_RIVALS, RIVAL_BITS = 2, 5
 
 
 class Pairs(Iterate):
@@ -45,9 +49,10 @@ class Pairs(Iterate):
         """Also chooses the next working set."""
         features, margins = self.problem.features, np.empty(len(self.labels))
         scores_of = features.scorer(weights)
-        slack = min(max(2 * self.drift, LEAST_SLACK), MOST_SLACK)
+        slack = min(max(DRIFTS * self.drift, LEAST_SLACK), MOST_SLACK)
         # Before any sweep the rivals are guesses, and one will do. Many classes need more.
-        most = max(self.problem.num_classes.bit_length() - 5, 2) if self.residual.size else 1
+        by_classes = self.problem.num_classes.bit_length() - RIVAL_BITS
+        most = max(by_classes, FEWEST_RIVALS) if self.residual.size else 1
         draws = RANDOM_RIVALS * self.problem.num_classes if self.problem.has_free_weights else 0
         chance = draws / len(self.labels)
 

@@ -1,6 +1,7 @@
 """Exact changes of variables that make a problem cheaper, or better conditioned.
 
 A solver works on the changed problem, and the driver certifies its proposals on the original.
+Work is in rough nanoseconds.
 """
 
 import threading
@@ -12,7 +13,7 @@ import numpy as np
 import scipy.sparse
 
 from hingejax._base.shapes import Scores, Weights
-from hingejax._cpu.hessian import FLOPS
+from hingejax._cpu.hessian import ENOUGH_ROWS, FLOPS, PART_ENTRIES
 from hingejax._problem import threads
 from hingejax._problem.host_matrices import HostDense, HostMatrix, HostSparse, dense, sparse
 from hingejax._problem.host_problem import HostProblem
@@ -20,6 +21,16 @@ from hingejax.penalties import ElasticNet
 from hingejax.solvers.driver import Proposal, Report, Solver, Start, built
 
 MOST_AXES = 1500  # of a rotation. Finding more takes longer than the fit that they speed up.
+# Sparse data may be made dense up to so many entries; for a rotation, also if it grows this little.
+MOST_DENSIFIED, MOST_GROWTH = 2e7, 4
+SAMPLED_PER_FEATURE = 40  # examples, from which to find the axes
+NULL = 1e-13  # of the largest variance. An axis with less is taken for rounding, and dropped.
+# A feature's squared correlations sum to 1 if it has none but with itself. Up to this on average,
+# besides what chance adds, we do not rotate.
+NEARLY_DIAGONAL = 1.3
+TURN_OPERATIONS, FEWEST_TURNED = 5e7, 256  # operations and rows, that a thread rotates at a time
+MOST_KEPT = 0.8  # of the features. If screening would keep more, we do not copy the data for it.
+SMALL_MEANS = 0.5  # We centre if the means' shares of their columns' squares sum to this or more.
 
 
 def _same(values: Any) -> Any:
@@ -95,7 +106,7 @@ class Screened(Reduced):
         most = np.sqrt(squares * counts)  # at least the sum of a column's sizes
         most[-1] = np.inf  # an intercept stays last
         kept = np.flatnonzero(most > (C * penalty.threshold if penalty.is_elastic else -1))
-        if len(kept) > 0.8 * len(most) or not problem.loss.on_simplex:
+        if len(kept) > MOST_KEPT * len(most) or not problem.loss.on_simplex:
             return Reduction(problem)
         if np.ndim(penalty.strengths):
             penalty = penalty.with_strengths(penalty.strengths[kept])
@@ -135,7 +146,7 @@ def centred(problem: HostProblem) -> Reduction:
     if not problem.has_intercept or scipy.sparse.issparse(X):
         return Reduction(problem)
     means = np.append((weights @ X)[:-1] / weights.sum(), 0)
-    if np.nansum(means**2 * weights.sum() / problem.moments[0][:, 0]) < 0.5:
+    if np.nansum(means**2 * weights.sum() / problem.moments[0][:, 0]) < SMALL_MEANS:
         return Reduction(problem)
 
     def shifted(values: Weights, sign: float) -> Weights:
@@ -161,7 +172,8 @@ def compressed(problem: HostProblem) -> Reduction:
         block = np.column_stack([X[rows], y[rows]]) * roots[rows, None]
         return block.T @ block
 
-    products: Any = sum(threads.each(part, threads.spans(len(X), max(2**17 / X.shape[1], 1_000))))
+    spans = threads.spans(len(X), max(PART_ENTRIES / X.shape[1], ENOUGH_ROWS))
+    products: Any = sum(threads.each(part, spans))
     norms = np.sqrt(products.diagonal())
     variances, axes = np.linalg.eigh(np.nan_to_num(products / norms / norms[:, None]))
     root = np.sqrt(np.maximum(variances, 0))[:, None] * axes.T * norms
@@ -187,7 +199,7 @@ def rotation_work(problem: HostProblem) -> float:
         np.ptp(strengths)
         or not strengths[0]
         or rank > MOST_AXES
-        or (grows > 4 and examples * features > 2e7)
+        or (grows > MOST_GROWTH and examples * features > MOST_DENSIFIED)
     ):
         return np.inf
     return 3e5 + examples * features * (4 + 3 * rank / FLOPS) + rank**2 * (100 + rank / 5)
@@ -202,7 +214,8 @@ def rotated(problem: HostProblem) -> Reduction:
         means = problem.example_weights @ X / problem.example_weights.sum()
         X = X - means
     if features <= examples:
-        sample = X[:: max(examples // (40 * features), 1)]  # any axes are exact, if orthogonal
+        # Any axes are exact, if orthogonal.
+        sample = X[:: max(examples // (SAMPLED_PER_FEATURE * features), 1)]
         products = sample.T @ sample
         if _nearly_diagonal(products, len(sample)):
             return centred(problem)
@@ -210,7 +223,7 @@ def rotated(problem: HostProblem) -> Reduction:
     else:
         # The optimum lies in the span of the rows.
         variances, vectors = np.linalg.eigh(X @ X.T)
-        kept = variances > 1e-13 * variances[-1]
+        kept = variances > NULL * variances[-1]
         axes = X.T @ (vectors[:, kept] / np.sqrt(variances[kept]))
     turned = np.empty((examples, axes.shape[1] + problem.has_intercept))
 
@@ -219,7 +232,7 @@ def rotated(problem: HostProblem) -> Reduction:
 
     if not axes.size:
         return Reduction(problem)
-    threads.do(turn, threads.spans(examples, max(5e7 / axes.size, 256)))
+    threads.do(turn, threads.spans(examples, max(TURN_OPERATIONS / axes.size, FEWEST_TURNED)))
     strengths = problem.penalty.strengths
     if np.ndim(strengths):
         strengths = np.vstack([np.full((axes.shape[1], 1), strengths[0, 0]), strengths[features:]])
@@ -247,4 +260,4 @@ def _nearly_diagonal(products: np.ndarray, samples: int) -> bool:
     """Whether the features' correlations are little more than chance would make them."""
     norms = np.sqrt(products.diagonal()) + 1e-150
     mean_square = ((products / norms / norms[:, None]) ** 2).sum() / len(norms)
-    return bool(mean_square < 1.3 + len(norms) / samples)
+    return bool(mean_square < NEARLY_DIAGONAL + len(norms) / samples)

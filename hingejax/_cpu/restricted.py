@@ -1,4 +1,7 @@
-"""On sparse data, only the weights that a working set touches: memory follows the nonzeros."""
+"""On sparse data, only the weights that a working set touches: memory follows the nonzeros.
+
+Work is in rough nanoseconds.
+"""
 
 import itertools
 import math
@@ -18,6 +21,9 @@ from hingejax.solvers.driver import Start
 
 SCREENING = 0.7  # of its threshold. A weight whose correlation cannot reach this is left out.
 COOLING_MOVEMENT = 0.25  # of a residual. Allowing for less wastes coolings; for more, slows them.
+# The pairs split into at most so many parts, of about so many entries or more: in all, and for each
+# feature of the problem.
+MOST_PARTS, PART_ENTRIES, ENTRIES_PER_FEATURE = 6, 2e5, 2
 
 
 class Restricted(Pairs):
@@ -92,8 +98,9 @@ class Restricted(Pairs):
 
     def _spans(self) -> list[slice]:
         """Of the pairs. Each is worth a thread, and a table of all the features."""
-        least = max(2e5, 2 * self.problem.weights_shape[0]) / (self.entries_per_score + 1)
-        return threads.spans(len(self.classes), max(least, len(self.classes) / 6))
+        entries = max(PART_ENTRIES, ENTRIES_PER_FEATURE * self.problem.weights_shape[0])
+        least = entries / (self.entries_per_score + 1)
+        return threads.spans(len(self.classes), max(least, len(self.classes) / MOST_PARTS))
 
     def of_penalty(self, formula: ByFeature, values: Weights, combine: Any = sum) -> float:
         if isinstance(self.penalty, _ListedGroup):

@@ -14,6 +14,8 @@ from hingejax._problem.problem import Problem
 from hingejax.solvers.driver import Proposal, Report, Solver, Start, built
 
 FIRST_REVIEW = 3e7  # work; before this, looking for a better method would cost more than it saved
+REVIEW_GROWTH = 1.2  # A method that keeps its turn is reviewed when its work has grown by this.
+HORIZON_RANGE = 6  # the most work that a method is thought to have left, over the least
 
 
 @dataclass
@@ -58,7 +60,8 @@ class Succession(Solver):
         spent, gap = spent + float(proposal.work), min(gap, float(proposal.gap) or report.gap)
         attempt.history.append((spent, gap))
         most = method.horizon * spent
-        attempt.work_left = min(max(_work_left(attempt.history, report.tol), most / 6), most)
+        least = most / HORIZON_RANGE
+        attempt.work_left = min(max(_work_left(attempt.history, report.tol), least), most)
         if proposal.exhausted:
             attempt.state, attempt.work_left = None, math.inf
         elif most <= turns.next_review:
@@ -72,7 +75,7 @@ class Succession(Solver):
             for index, other in enumerate(self.methods)
         ]
         index = left.index(min(left))
-        turns.next_review = 1.2 * most if index == turns.index else 0.0
+        turns.next_review = REVIEW_GROWTH * most if index == turns.index else 0.0
         if index not in turns.attempts:
             turns.start = start._replace(residual=built(proposal.residual))
         turns.index = index

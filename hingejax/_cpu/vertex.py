@@ -12,16 +12,23 @@ from hingejax._problem.host_problem import HostProblem
 
 MOST_WEIGHTS = 2_000  # for a vertex, which takes dense or simplex steps on all of them
 MOST_ENTRIES = 2e6  # of its linear program
+MOST_PIVOTS = 50_000  # of the simplex method, in one program
+# The first program has the rivals within this of an example's top line. Up to so many more programs
+# each add those that have passed it by the second slack.
+FIRST_SLACK, LATER_SLACK, LATER_PROGRAMS = 0.1, 1e-9, 20
+PROBES, DIGITS = 3, 9  # Features are identical if so many random sums agree to so many digits.
+NULL = 1e-13  # times the number of weights: an eigenvalue below this changes no prediction
+LEAST_PIVOT = 1e-7  # of a move's largest entry. Dividing by a smaller one would magnify rounding.
 
 
 def first_of_kind(problem: HostProblem) -> np.ndarray:
     """For each feature, the first that is identical to it and as strong. Random sums tell."""
-    probes = np.random.default_rng(0).normal(size=(problem.scores_shape[0], 3))
+    probes = np.random.default_rng(0).normal(size=(problem.scores_shape[0], PROBES))
     sums = np.column_stack(
         [problem.correlation(probes), problem.by_feature(problem.penalty.strengths)]
     )
     fractions, exponents = np.frexp(sums)  # BLAS may round the sums of equal columns differently
-    signatures = np.hstack([fractions.round(9), exponents])
+    signatures = np.hstack([fractions.round(DIGITS), exponents])
     _, first, kind = np.unique(signatures, axis=0, return_index=True, return_inverse=True)
     return first[kind.ravel()]
 
@@ -66,10 +73,10 @@ def _independent(
     matrix = gram(problem, support, np.ones(problem.scores_shape))
     unit = (matrix.diagonal() + 1e-300) ** -0.5
     values, vectors = np.linalg.eigh(unit[:, None] * matrix * unit)
-    moves, weights = vectors[:, values < 1e-13 * len(values)].T, weights / unit
+    moves, weights = vectors[:, values < NULL * len(values)].T, weights / unit
     for index, move in enumerate(moves):
         move /= abs(move).max() * (1 if costs @ (move * unit) <= 0 else -1)
-        lengths = np.where((move * costs < 0) & (abs(move) > 1e-7), -weights / move, np.inf)
+        lengths = np.where((move * costs < 0) & (abs(move) > LEAST_PIVOT), -weights / move, np.inf)
         if lengths[first := lengths.argmin()] < np.inf:
             weights += lengths[first] * move
             moves[index + 1 :] -= np.outer(moves[index + 1 :, first] / move[first], move)
@@ -87,7 +94,7 @@ def _simplex(
     labels, examples = problem.labels.astype(int), len(problem.labels)
     classes = np.ones_like(support.classes) if problem.num_classes == 1 else support.classes
     rivals, found = np.zeros((examples, max(problem.num_classes, 2)), bool), weights
-    for slack in [0.1, *[1e-9] * 20]:
+    for slack in [FIRST_SLACK, *[LATER_SLACK] * LATER_PROGRAMS]:
         scores = (columns * found) @ scipy.sparse.eye_array(rivals.shape[1], format="csr")[classes]
         lines = 1 + scores.toarray() - scores.toarray()[np.arange(examples), labels][:, None]
         lines[np.arange(examples), labels] = 0
@@ -116,7 +123,9 @@ def _simplex(
             scipy.sparse.hstack([leads, -losses]),
             -np.ones(len(rival)),
         )
-        answer = linprog(*program, bounds=bounds, method="highs-ds", options={"maxiter": 50_000})
+        answer = linprog(
+            *program, bounds=bounds, method="highs-ds", options={"maxiter": MOST_PIVOTS}
+        )
         if not answer.success:
             break
         found = answer.x[: len(weights)]

@@ -23,19 +23,24 @@ from hingejax.penalties import Penalty
 
 MOST_DIRECTIONS = 24  # the prox costs their square
 STRONG = 6.0  # a direction's variance over the mean of the weaker ones
-SAMPLE_ENTRIES = 500_000
+SAMPLE_ENTRIES, FEWEST_SAMPLED = 500_000, 50  # entries and rows, from which to find the directions
+EXTRA_DIRECTIONS, ITERATIONS = 4, 2  # of the subspace iteration; the extra ones sharpen the rest
 # Directions stay this much stronger than all the rest together. Each would otherwise magnify what
 # cooling leaves of `G`'s excess.
 KEPT = 4.0
+NEARLY_KEPT = 0.5  # A direction with under this share of that strength does not count as strong.
+LEAST_RATIO = 2  # by which a direction's variance must shrink, for it to enter the metric
+LEAST_REST = 1e-8  # of the total variance, for the weaker ones' mean, which is zero at low rank
+BLUR = 1e-12  # of a class's largest weight. What is smaller is taken for a rounded zero.
+PART_ENTRIES, FEWEST_ROWS = 2**17, 16  # that a thread whitens at a time
 
 
 def whitened(problem: HostProblem) -> Reduction:
     if not problem.penalty.is_elastic:
         return Reduction(problem)
     X, unit = problem.features.values, np.sqrt(metric(*problem.moments))
-    axes, variances = _strong_directions(
-        dense(X[:: -(-X.shape[0] // max(SAMPLE_ENTRIES // X.shape[1], 50))]) / unit.T
-    )
+    sampled = max(SAMPLE_ENTRIES // X.shape[1], FEWEST_SAMPLED)
+    axes, variances = _strong_directions(dense(X[:: -(-X.shape[0] // sampled)]) / unit.T)
     if not len(variances):
         return Reduction(problem)
     penalty, white = Whitened(problem.penalty, unit, axes, variances), np.empty(X.shape)
@@ -44,7 +49,7 @@ def whitened(problem: HostProblem) -> Reduction:
         block = np.divide(dense(X[rows]), unit.T, out=white[rows])
         block += (block @ axes * (variances**-0.5 - 1)) @ axes.T
 
-    threads.do(fill, threads.spans(len(white), max(2**17 / white.shape[1], 16)))
+    threads.do(fill, threads.spans(len(white), max(PART_ENTRIES / white.shape[1], FEWEST_ROWS)))
     changed = replace(
         problem, features=HostDense(white), penalty=penalty, has_intercept=False, unpenalized=()
     )
@@ -59,19 +64,22 @@ def _strong_directions(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """By subspace iteration; with each one's variance as a multiple of the rest's."""
     rank = min(sample.shape)
     most = min(MOST_DIRECTIONS, rank - 1)
-    axes = np.random.default_rng(0).normal(size=(sample.shape[1], min(most + 4, rank)))
-    for _ in range(2):
+    axes = np.random.default_rng(0).normal(
+        size=(sample.shape[1], min(most + EXTRA_DIRECTIONS, rank))
+    )
+    for _ in range(ITERATIONS):
         axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
     projected = sample @ axes
     variances, turn = np.linalg.eigh(projected.T @ projected)
     variances, axes = variances[::-1][:most], axes @ turn[:, ::-1]
     total = np.vdot(sample, sample)
-    rest = np.maximum((total - variances.cumsum()) / (rank - 1 - np.arange(most)), 1e-8 * total)
-    kept = KEPT * rest * (rank - 1 - np.arange(most)) / np.arange(1, most + 1)
-    is_strong = variances > np.maximum(STRONG * rest, kept / 2)
+    weaker = rank - 1 - np.arange(most)
+    rest = np.maximum((total - variances.cumsum()) / weaker, LEAST_REST * total)
+    kept = KEPT * rest * weaker / np.arange(1, most + 1)
+    is_strong = variances > np.maximum(STRONG * rest, NEARLY_KEPT * kept)
     count = np.flatnonzero(is_strong).max(initial=-1) + 1
     ratios = variances[:count] / np.maximum(kept, rest)[count - 1 : count]
-    return axes[:, :count][:, ratios > 2], ratios[ratios > 2]
+    return axes[:, :count][:, ratios > LEAST_RATIO], ratios[ratios > LEAST_RATIO]
 
 
 class Whitened(Regularizer):
@@ -96,7 +104,7 @@ class Whitened(Regularizer):
     def original(self, weights: Weights) -> Weights:
         """With the zeros that the two changes of variables have blurred."""
         plain = self.power(-0.5, weights)
-        return np.where(abs(plain) > 1e-12 * abs(weights).max(axis=0), plain, 0) / self.unit
+        return np.where(abs(plain) > BLUR * abs(weights).max(axis=0), plain, 0) / self.unit
 
     @property
     def is_norm(self) -> bool:

@@ -18,6 +18,7 @@ from jax import lax
 from hingejax._base.shapes import Scalar, Scores, Weights
 from hingejax._problem.problem import Problem
 from hingejax.solvers import augmented_lagrangian as method
+from hingejax.solvers.newton_system import column_scale, factorizes, newton_solver
 
 POLISHED = 1e-12  # the gap that finds which examples are at a kink, and which weights at zero
 POLISHED_IF_SMOOTH = 1e-8  # Without kinks, the error in a derivative goes as the gap's root.
@@ -46,14 +47,14 @@ def push_forward(
     """How the weights, the dual and the objective follow these `changes` of the `values`."""
     problem, C = inputs(values)
     natural = method.stiffness_scale(problem, residual, objective)
-    scale = problem.penalty.metric(method.column_scale(problem))
+    scale = problem.penalty.metric(column_scale(problem))
     sub = method.Subproblem(
         problem, C, residual, problem.correlation(residual), _TELLING * natural, scale
     )
 
     # Each side's prox is a point exactly on its graph, around which any stiffness sees one piece.
     loss, penalty = sub.loss(problem.scores(weights)), sub.penalty(weights)
-    stiffness = _HOLDING if method.factorizes(problem) else _HOLDING_ITERATIVELY
+    stiffness = _HOLDING if factorizes(problem) else _HOLDING_ITERATIVELY
     sub = sub._replace(residual=-loss.slope, subgradient=penalty.slope, sigma=stiffness * natural)
     weights, shift = penalty.point, loss.point - problem.scores(penalty.point)
 
@@ -71,7 +72,7 @@ def push_forward(
     _, of_penalty = jax.linearize(lambda weights: sub.penalty(weights).slope, weights)
     is_flat = jnp.asarray(problem.penalty.curvature) == 0
     ridge = is_flat * _RIDGE * natural * scale
-    solve = method.newton_solver(problem, of_loss, of_penalty, ridge, _ACCURACY)
+    solve = newton_solver(problem, of_loss, of_penalty, ridge, _ACCURACY)
 
     def repeated(moves: tuple[Any, ...], _: None) -> tuple[tuple[Any, ...], None]:
         newton = solve(follow(changes, *moves[:3])[0])

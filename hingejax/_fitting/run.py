@@ -20,6 +20,7 @@ from hingejax.solvers.driver import Proposal, Record, Report, Solver, Start, bui
 # A proposal that is unlikely to end the run is certified only after this many certificates' work,
 # or after the second many if someone is watching the weights.
 CERTIFY_EVERY, CERTIFY_WATCHED = 20, 1
+SLIGHT = 0.1  # of `tol`: a margin for rounding that solvers can ignore
 NEAR_ROUNDING = 3.0  # times the gap that rounding forces, at which a fit gives up on a smaller one
 PROGRESS_SECONDS = 0.2  # within a round, between calls of `progress`
 
@@ -70,11 +71,12 @@ class Run:
         return within_limits and not (self.out_of_time or self.exhausted)
 
     def complete(self, start: Start) -> Solution:
-        state = self.solver.init(self.problem, self.C, start) if self.unfinished else None
+        C = self._solved_C()
+        state = self.solver.init(self.problem, C, start) if self.unfinished else None
         del start
         while self.unfinished:
             budget = self.max_iter - self.record.iterations
-            report = Report(self.C, self.limits.tol, self.record.objective, budget, self.record.gap)
+            report = Report(C, self.limits.tol, self.record.objective, budget, self.record.gap)
             if isinstance(self.problem, HostProblem):
                 report = report._replace(must_stop=self._must_stop)
             with threads.between_parts(self._must_stop):
@@ -120,14 +122,22 @@ class Run:
                 "must be convex, and a penalty's conjugate or dual_norm must match its value"
             )
 
+    def _solved_C(self) -> float:
+        """The certificate keeps a margin for rounding inside `dual_norm <= C`. Solvers aim there."""
+        margin = self.problem.rounding_of_norm
+        return (
+            max(self.C - margin, self.C / 2)
+            if margin > SLIGHT * self.limits.tol * self.C
+            else self.C
+        )
+
     def _gap_of_rounding(self) -> float:
-        """What the bound gives up so that `dual_norm <= C` survives rounding, if more than `tol`."""
+        """What that margin costs the bound, if that is more than `tol`."""
         problem, best = self.problem, self.record
-        margin = problem.rounding_of_norm / (problem.rounding_of_norm + self.C)
-        if margin <= self.limits.tol:
+        if problem.rounding_of_norm <= self.limits.tol * self.C:
             return 0.0
-        share = self.C * problem.of_penalty(lambda r, W: r.value(W), best.weights) / best.objective
-        gap = margin * (share if problem.loss.smooth else share > 0)
+        norm = problem.of_penalty(lambda r, W: r.value(W), best.weights)
+        gap = min(problem.rounding_of_norm, self.C) * norm / max(best.objective, best.floor)
         return float(gap) if gap > self.limits.tol else 0.0
 
     def _refuse_faults(self) -> None:

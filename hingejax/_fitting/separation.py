@@ -1,9 +1,8 @@
 """Whether features without a penalty leave a loss of log-odds or of counts with no minimum.
 
 Give each example and rival class a row of `A`, so that `A D` is how the margins change along a
-direction `D` of the free weights. The loss falls for ever if `A D >= 0` and `A D != 0`. By
-Stiemke's lemma there is no such `D` just when `A^T (1 + u) = 0` for some `u >= 0`. So we minimize
-the norm of that vector, and what is left of it is the direction.
+direction `D` of the free weights. The loss falls for ever if `A D >= 0` and `A D != 0`. A
+linear program finds such a direction: maximize the sum of `A D`, with `A D >= 0` and `|D| <= 1`.
 
 Source: Albert and Anderson, "On the existence of maximum likelihood estimates in logistic
 regression models" (1984).
@@ -15,9 +14,9 @@ import scipy.linalg
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.host_problem import HostProblem
 
-MOST_CHECKED = 400  # free weights. The check takes their cube, and more would take seconds.
-ROUNDING = 1e-9  # as a share of the largest margin, or of the length of `A^T 1`
-MOST_ROUNDS = 50
+MOST_CHECKED, MOST_ROUNDS = 200, 50  # free weights, and programs. More would take many seconds.
+# For features of size 1: the violation that the program's solver allows, and a margin far above it.
+SLACK, CLEAR_MARGIN = 2e-7, 1e-3
 MESSAGE = (
     "the objective has no minimum: the features with a strength of zero separate some examples "
     "from the rest, so their weights can grow for ever, and only tol decides where they stop; "
@@ -35,27 +34,27 @@ def is_separated(problem: HostProblem) -> bool:
     if problem.loss.in_kernel == "poisson":  # Any score may fall, but only if its count is zero.
         X, labels = np.vstack([X, X[labels > 0]]), np.arange(len(X) + (labels > 0).sum()) >= len(X)
     classes, labels = np.unique(labels, return_inverse=True)
-    basis = scipy.linalg.orth(X / (abs(X).max(axis=0) + 1e-300), rcond=1e-12)
+    basis = scipy.linalg.orth(X / (abs(X).max(axis=0) + 1e-300), rcond=1e-12) * len(X) ** 0.5
     return bool(basis.size) and _has_direction(basis, labels, max(len(classes), 2))
 
 
 def _has_direction(X: np.ndarray, labels: np.ndarray, classes: int) -> bool:
-    """Nonnegative least squares, on the rows of `A` that the direction so far violates most."""
-    from scipy.optimize import nnls  # slow to import
+    """By cutting planes: a row of `A` joins the program once a direction has violated it."""
+    from scipy.optimize import linprog  # slow to import
 
     each = np.eye(classes)
     total = (X.T @ (classes * each[labels] - 1)).ravel()
-    direction, rows = total, np.empty((0, total.size))
+    direction, rows = np.sign(total), np.empty((0, total.size))
     for _ in range(MOST_ROUNDS):
-        if np.linalg.norm(direction) <= ROUNDING * (1 + np.linalg.norm(total)):
-            return False
         scores = X @ direction.reshape(-1, classes)
         margins = (scores[np.arange(len(X)), labels, None] - scores).ravel()
-        if margins.min() >= -ROUNDING * margins.max():
-            return True
-        examples, rivals = np.divmod(np.argsort(margins)[: 4 * total.size], classes)
+        if margins.min() >= -SLACK:
+            return bool(margins.max() > CLEAR_MARGIN)
+        examples, rivals = np.divmod(np.argsort(margins)[: 2 * total.size], classes)
         new = X[examples, :, None] * (each[labels[examples]] - each[rivals])[:, None, :]
         rows = np.vstack([rows, new.reshape(len(new), -1)])
-        masses = nnls(rows.T, -total, maxiter=100 * len(rows))[0]
-        direction, rows = total + masses @ rows, rows[masses > 0]
+        program = linprog(-total, -rows, np.zeros(len(rows)), bounds=(-1, 1))
+        if not program.success:
+            break
+        direction = program.x
     return False

@@ -21,36 +21,41 @@ solving Lasso problems" (2018); Hermans, Themelis and Patrinos, "QPALM" (2019).
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import cho_solve
-from jax.scipy.sparse.linalg import cg
 
 from hingejax._base.arrays import select
 from hingejax._base.shapes import Array, PerFeature, Scalar, Scores, Weights
-from hingejax._problem import envelopes, faults
-from hingejax._problem.matrices import Dense
+from hingejax._problem import envelopes
 from hingejax._problem.problem import Problem
 from hingejax.solvers.driver import Proposal, Report, Solver, Start
 from hingejax.solvers.line_search import Derivative
+from hingejax.solvers.newton_system import centred, column_scale, gram_operations, newton_solver
 
 GROWTH = 5.0  # of sigma, after a subproblem that was solved in few steps
 FEW_STEPS, MOST_STEPS = 6, 40  # of Newton's method, in one subproblem
 STIFFEST = 1e8  # sigma over the loss's own scale. Past it, rounding spoils `R`.
+# That scale divides by the objective, plus the sum of `|slope * score|` over this number.
+SIZES_DIVISOR = 10
 WARM_STIFFNESS = 30.0  # the same, at a warm start
 # Of sigma, for the penalty. Its kinks are few beside the loss's, and may be rounded more widely.
 PENALTY_SHARE = 0.01
 SOLVED = 0.01  # A subproblem is, when it has this share of the multipliers' move left to gain.
-MOST_BRACKETS = 12
+RIDGE_SHARE = 0.5  # of a step's gain. If the ridge accounts for more, the step cannot show that.
+# A step that gains this share of the objective is idle, and ends a subproblem under slight damping.
+IDLE, SLIGHT_DAMPING = 1e-14, 1e-9
+ACCURACY = 0.02  # of a Newton direction, where conjugate gradients find it
+MOST_BRACKETS, BISECT_EVERY = 12, 3  # in a line search; and how often one is simply halved
+OVERFLOW_CUT = 30  # divides a bracket, in place of 2, if the slope at its far end is not finite
 FLAT_ENOUGH = 0.01  # of the first slope along a line, where the pieces are not linear
-LEAST_DAMPING = 1e-13
-MOST_FACTORIZED = 2e10  # operations in forming a Hessian; beyond, conjugate gradients solve
-MOST_PRODUCTS = 500  # of conjugate gradients, in a step
+FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-4, 1e-13, 1e3  # of sigma, for the Hessian's ridge
+LONG_STEP, SHORT_STEP = 0.5, 0.1  # as shares of Newton's full step
+# The damping's factor after such steps, and after a direction that is uphill or not finite.
+AFTER_LONG, AFTER_SHORT, AFTER_UNSOUND = 0.1, 4, 100
 
 
 class Side(NamedTuple):
@@ -146,7 +151,7 @@ class AugmentedLagrangian(Solver):
             sigma *= WARM_STIFFNESS
         scale = problem.penalty.metric(column_scale(problem))
         return State(
-            weights, residual, subgradient, sigma, scale, jnp.asarray(1e-4), jnp.asarray(0)
+            weights, residual, subgradient, sigma, scale, jnp.asarray(FIRST_DAMPING), jnp.asarray(0)
         )
 
     def step(self, problem: Problem, state: State, report: Report) -> tuple[State, Proposal]:
@@ -156,7 +161,7 @@ class AugmentedLagrangian(Solver):
         )
         loss, penalty, of_loss, of_penalty = sub.linearized(state.weights)
         gradient, ridge = sub.gradient(loss, penalty), state.damping * state.sigma * state.scale
-        direction = -newton_solver(problem, of_loss, of_penalty, ridge, accuracy=0.02)(gradient)
+        direction = -newton_solver(problem, of_loss, of_penalty, ridge, ACCURACY)(gradient)
         is_sound = jnp.isfinite(direction).all() & (jnp.vdot(gradient, direction) <= 0)
         direction = jnp.where(is_sound, direction, 0)
         # The residual that the step foresees balances the penalty, however the scores were rounded.
@@ -164,21 +169,24 @@ class AugmentedLagrangian(Solver):
         length, loss, penalty = search(sub, state.weights, direction, loss, penalty)
 
         gained = -jnp.vdot(gradient, direction)
-        is_idle = gained <= 1e-14 * report.objective
+        is_idle = gained <= IDLE * report.objective
         # A short step means that the Hessian missed kinks that were near.
-        factor = jnp.where((length > 0.5) | is_idle, 0.1, jnp.where(length < 0.1, 4, 1))
-        factor = jnp.where(is_sound, factor, 100)
-        damping = jnp.clip(state.damping * factor, LEAST_DAMPING, 1e3)
+        factor = jnp.where(length < SHORT_STEP, AFTER_SHORT, 1)
+        factor = jnp.where((length > LONG_STEP) | is_idle, AFTER_LONG, factor)
+        factor = jnp.where(is_sound, factor, AFTER_UNSOUND)
+        damping = jnp.clip(state.damping * factor, LEAST_DAMPING, MOST_DAMPING)
         state = state._replace(
             weights=state.weights + length * direction, damping=damping, steps=state.steps + 1
         )
         moved = jnp.sum(sub.steps[1] * (penalty.slope - state.subgradient) ** 2)
         moved += sub.steps[0] * problem.total(jnp.sum((loss.slope + state.residual) ** 2, axis=1))
-        is_newtons = (length > 0.5) & (jnp.sum(ridge * direction**2) <= gained / 2)
-        is_solved = (is_newtons & (gained <= SOLVED * moved)) | (is_idle & (state.damping < 1e-9))
+        is_newtons = (length > LONG_STEP) & (jnp.sum(ridge * direction**2) <= RIDGE_SHARE * gained)
+        is_solved = is_newtons & (gained <= SOLVED * moved)
+        is_solved |= is_idle & (state.damping < SLIGHT_DAMPING)
         is_solved &= is_sound
         sizes = problem.total(abs(loss.slope * loss.point).sum(axis=1))
-        stiffest = STIFFEST * stiffness_scale(problem, loss.slope, report.objective + sizes / 10)
+        value = report.objective + sizes / SIZES_DIVISOR
+        stiffest = STIFFEST * stiffness_scale(problem, loss.slope, value)
         sigma = state.sigma * jnp.where(state.steps <= FEW_STEPS, GROWTH, math.sqrt(GROWTH))
         sigma = jnp.where(is_solved, jnp.minimum(sigma, stiffest), state.sigma / GROWTH)
         renewed = state._replace(
@@ -194,19 +202,10 @@ class AugmentedLagrangian(Solver):
         )
 
     def step_work(self, problem: Problem) -> float:
+        """Roughly in nanoseconds."""
         return 1e5 + min(
-            _gram_work(problem) / 10, 100 * problem.features.entries * problem.num_classes
+            gram_operations(problem) / 10, 100 * problem.features.entries * problem.num_classes
         )
-
-
-def centred(problem: Problem) -> tuple[Problem, Array]:
-    """An intercept absorbs the means of dense features, which would all but hide their spread."""
-    means = jnp.zeros(problem.weights_shape[0])
-    if not (problem.has_intercept and factorizes(problem)):
-        return problem, means
-    X = problem.features.to_dense()
-    means = (problem.total(X) / problem.total(X[:, -1])).at[-1].set(0)
-    return replace(problem, features=Dense(X - means, problem.features.axis)), means
 
 
 def _shifted(weights: Weights, means: Array) -> Weights:
@@ -217,89 +216,6 @@ def stiffness_scale(problem: Problem, residual: Scores, objective: Any) -> Scala
     """The curvature of a quadratic loss that would have this residual and this value."""
     scale = problem.total(jnp.sum(residual**2, axis=1)) / objective
     return jnp.where(jnp.isfinite(scale) & (scale > 0), scale, 1.0)
-
-
-def column_scale(problem: Problem) -> PerFeature:
-    """Each column's sum of squares; about its mean, if an intercept can absorb that."""
-    squares, _ = problem.features.column_moments(problem.example_weights)
-    if problem.has_intercept:
-        sums = problem.correlation(jnp.ones((problem.scores_shape[0], 1)))
-        centred = jnp.maximum(squares - sums**2 / sums[-1], 1e-12 * squares)
-        squares = centred.at[-1].set(squares[-1])
-    return jnp.where(squares > 1e-200, squares, 1.0)
-
-
-def factorizes(problem: Problem) -> bool:
-    """With more weights than scores, a smooth problem's Hessian takes few products to invert."""
-    is_wide = (
-        problem.loss.smooth
-        and problem.penalty.smooth
-        and problem.features.shape[0] < problem.features.shape[1]
-    )
-    return _gram_work(problem) <= MOST_FACTORIZED and not is_wide
-
-
-def _gram_work(problem: Problem) -> float:
-    weights = math.prod(problem.weights_shape)
-    return (problem.scores_shape[0] + weights / 3) * weights**2
-
-
-def newton_solver(
-    problem: Problem,
-    of_loss: Callable[..., Any],
-    of_penalty: Callable[..., Any],
-    ridge: Array,
-    accuracy: float,
-) -> Callable[[Weights], Weights]:
-    """Solves with `X^T H X + B + ridge`, given the products by `H` and by `B`."""
-    (features, classes), matrix = problem.weights_shape, problem.features
-    ridge = jnp.broadcast_to(ridge, problem.weights_shape)
-    if factorizes(problem):
-        X, size = matrix.to_dense(), features * classes
-
-        def rows_of(unit: Array) -> Array:
-            """Of one class's weights."""
-            bends = problem.example_weights[:, None] * of_loss(
-                jnp.broadcast_to(unit, problem.scores_shape)
-            )
-            return X.T @ (X[:, :, None] * bends[:, None, :]).reshape(-1, size)
-
-        hessian = (
-            matrix.total(lax.map(rows_of, jnp.eye(classes))).swapaxes(0, 1).reshape(size, size)
-        )
-        if problem.penalty.elementwise:
-            hessian += jnp.diag(of_penalty(jnp.ones_like(ridge)).ravel())
-        else:
-            hessian += jax.vmap(of_penalty)(jnp.eye(size).reshape(size, features, classes)).reshape(
-                size, size
-            )
-        factor = lax.linalg.cholesky(
-            hessian + jnp.diag(ridge.ravel() + 1e-14 * abs(hessian.diagonal()))
-        )
-        return lambda vector: cho_solve((factor, True), vector.ravel()).reshape(vector.shape)
-
-    def product(change: Weights) -> Weights:
-        return (
-            problem.correlation(of_loss(matrix.times(change))) + of_penalty(change) + ridge * change
-        )
-
-    # Random signs give the diagonals exactly where there is nothing else, and otherwise roughly.
-    signs = [
-        jnp.sign(faults.noise(shape, 0)) for shape in (problem.scores_shape, problem.weights_shape)
-    ]
-    bends = abs(jnp.mean(signs[0] * of_loss(signs[0]), axis=1, keepdims=True))
-    diagonal = matrix.map(jnp.square).transposed_times(bends, problem.example_weights)
-    diagonal += abs(signs[1] * of_penalty(signs[1])) + ridge
-    most = MOST_PRODUCTS if accuracy > 1e-3 else 20 * MOST_PRODUCTS
-    # In these units the residual that ends the iteration is one that the preconditioner sees.
-    unit = lax.rsqrt(diagonal + 1e-300)
-
-    def iterated(times: Callable[..., Any], vector: Weights) -> Weights:
-        return cg(times, vector, tol=accuracy, maxiter=most)[0]
-
-    # JAX cannot transpose `cg` alone, whose start seems to depend on the vector.
-    solve = partial(lax.custom_linear_solve, lambda x: unit * product(unit * x), symmetric=True)
-    return lambda vector: unit * solve(unit * vector, iterated)
 
 
 class _End(NamedTuple):
@@ -348,9 +264,9 @@ def search(
         )
         ahead = of_loss.plus(of_penalty).first_zero(span, devices)
         # Where the pieces are far from linear, as an exponential is, the model may creep.
-        is_plain = (ahead > 0) & (ahead < span) & (count % 3 != 2)
+        is_plain = (ahead > 0) & (ahead < span) & (count % BISECT_EVERY != BISECT_EVERY - 1)
         length = low.length + jnp.where(
-            is_plain, ahead, span / jnp.where(jnp.isfinite(high.slope), 2, 30)
+            is_plain, ahead, span / jnp.where(jnp.isfinite(high.slope), 2, OVERFLOW_CUT)
         )
         return low, high, tried, length, jnp.where(is_done, MOST_BRACKETS + 1, count + 1)
 

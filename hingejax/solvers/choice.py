@@ -17,6 +17,8 @@ METHODS = {
     "coordinate_search": "CoordinateSearch",
 }
 SMALL_FACTORIZATION = 3e9  # operations in a step, up to which a method that factorizes comes first
+FEW_WEIGHTS = 1_000  # With more, no factorization counts as small, however few the examples.
+TINY = 1e6  # entries times classes, up to which a smooth problem prefers Newton's method to L-BFGS
 
 
 def choose(problem: Problem, solver: str | Solver) -> Solver:
@@ -50,13 +52,13 @@ def _preferred(problem: Problem) -> Iterator[str]:
 
 
 def _is_tiny(problem: Problem) -> bool:
-    return problem.features.entries * problem.num_classes <= 1e6
+    return problem.features.entries * problem.num_classes <= TINY
 
 
 def factorization_work(problem: Problem) -> float:
     """The operations in forming a Hessian of all the weights, if that can be factorized."""
     weights = math.prod(problem.weights_shape)
-    return problem.scores_shape[0] * weights**2 if weights <= 1_000 else math.inf
+    return problem.scores_shape[0] * weights**2 if weights <= FEW_WEIGHTS else math.inf
 
 
 def load(name: str) -> Solver:

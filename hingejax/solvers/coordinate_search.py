@@ -25,6 +25,7 @@ from hingejax.solvers.line_search import kink_derivative, penalty_derivative
 
 # Lines this close are tied, and steps this small are rounding.
 TIE = 1e-9
+LENGTH_RATIO = 8  # among columns that share a loop. More means more padding; less, more loops.
 
 
 class State(NamedTuple):
@@ -64,10 +65,12 @@ class CoordinateSearch(Solver):
         weights, counts = state.weights, jnp.diff(state.starts)
         # Frequent features first. Columns of like length share a loop, padded to its longest.
         order = jnp.argsort(-counts)
-        longest = int(np.ceil(np.log2(problem.scores_shape[0] + 1) / 3))
+        longest = int(np.ceil(np.log2(problem.scores_shape[0] + 1) / np.log2(LENGTH_RATIO)))
         for power in range(longest, 0, -1):
-            first, end = jnp.sum(counts > 8**power), jnp.sum(counts > 8**power // 8 * (power > 1))
-            length = min(8**power, problem.scores_shape[0])
+            most = LENGTH_RATIO**power
+            first = jnp.sum(counts > most)
+            end = jnp.sum(counts > most // LENGTH_RATIO * (power > 1))
+            length = min(most, problem.scores_shape[0])
             weights, lines = _search_features(
                 problem, report.C, state._replace(weights=weights), lines, order, first, end, length
             )

@@ -14,6 +14,9 @@ from hingejax._base.shapes import Scores, Weights
 from hingejax._problem.problem import Problem
 from hingejax._problem.solution import Status
 
+BOUND_SLACK = 1e-9  # of the objective, by which a bound may exceed it before a formula is blamed
+LEAST_PROGRESS = 1e-14  # of the objective. A round that gains no more on either side is idle.
+
 
 class Start(NamedTuple):
     """The weights and the residual to start from. Either is `None` at a cold start."""
@@ -111,7 +114,7 @@ class Record(NamedTuple):
     @property
     def disproved(self) -> Any:
         """Whether the bound exceeds the objective, which only a wrong formula can bring about."""
-        return self.bound > self.objective * (1 + 1e-9) + self.rounding
+        return self.bound > self.objective * (1 + BOUND_SLACK) + self.rounding
 
     @property
     def gap(self) -> Any:
@@ -134,7 +137,7 @@ class Record(NamedTuple):
         return self._replace(bound=bound, residual=residual, idle_rounds=idle_rounds)
 
     def _idle(self, progress: Any, otherwise: Any) -> Any:
-        return select(progress > 1e-14 * self.objective, 0, otherwise)
+        return select(progress > LEAST_PROGRESS * self.objective, 0, otherwise)
 
     def unfinished(self, solver: Solver, tol: Any, max_iter: Any) -> Any:
         return (

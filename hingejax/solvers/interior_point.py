@@ -33,10 +33,19 @@ from hingejax.losses.multiclass import on_simplex
 from hingejax.losses.record import one_hot
 from hingejax.solvers.driver import Proposal, Report, Solver, Start
 
-MAX_WEIGHTS = 10_000
+MAX_WEIGHTS = 10_000  # Each step factorizes a square matrix of this size.
 # A warm start keeps this power of its gap from the cold one, and at least this share. With less,
 # its steps are short. On paths of hinge loss it spares about two steps in five.
 COLD_POWER, LEAST_COLD = 1.3, 0.003
+COLD_SPREAD = 0.2  # of the cold dual is spread over classes; the label has the rest, so G is small
+CENTRING_POWER = 3  # Mehrotra's: the corrector aims at this power of the share of mu that is left
+TO_BOUNDARY = 0.99  # the share of the way there that a step may go, so that factors stay positive
+FIRST_RIDGE, RIDGE_GROWTH = 1e-14, 10  # of the diagonal; it grows after each failed factorization
+# For a step. The later ones are iterative refinement, without which the last digits are lost.
+REFINED_SOLVES = 3
+DATA_COPIES, MATRICES = 3, 6  # dense arrays that a step in JAX is taken to hold at once
+SHORT_AXIS = 4  # classes, up to which we add their columns one by one
+MOST_OUTER_ENTRIES = 2e6  # in the examples' outer products; beyond, pairs of classes take turns
 SIGNS = np.array([[1.0], [-1.0]])  # of the two parts of a weight
 
 
@@ -111,12 +120,12 @@ class System:
     def start(self, weights: Weights | None = None, residual: Scores | None = None) -> State:
         xp = self.xp
         room = xp.tile(xp.where(self.kinked, self.threshold, 1), (2, 1))
-        dual = xp.where(self.targets, 0.8, xp.float64(0)) + 0.2 / self.classes  # so G is small
+        dual = xp.where(self.targets, 1 - COLD_SPREAD, xp.float64(0)) + COLD_SPREAD / self.classes
         parts = self.mean_weight / (self.classes * room)
         point = Point(xp.zeros_like(self.threshold), dual, xp.ones_like(dual), parts, room)
         if weights is not None and residual is not None:
             point = self._toward(point, weights, residual)
-        return State(point, xp.float64(np.inf), xp.float64(1e-14))
+        return State(point, xp.float64(np.inf), xp.float64(FIRST_RIDGE))
 
     def _toward(self, cold: Point, given: Weights, residual: Scores) -> Point:
         """A solution lies on the boundary, so a warm start mixes it with the cold point."""
@@ -162,17 +171,17 @@ class System:
                 select(turn == 0, 1, self.solves),  # only the step that is taken needs refining
             )
             length = longest_step(change)
-            return change, before * (mu(moved(change, length)) / before) ** 3, length
+            return change, before * (mu(moved(change, length)) / before) ** CENTRING_POWER, length
 
         before, zero = mu(point), xp.zeros_like(state.ridge)
         change, _, length = repeat(2, refine, (Point(*map(xp.zeros_like, point)), zero, zero))
-        ahead = moved(change, 0.99 * length)
+        ahead = moved(change, TO_BOUNDARY * length)
         # If rounding defeated the factorization, stay, and try again with more ridge.
         after = mu(ahead)
-        stayed = State(point, before * pairs, 10 * state.ridge)
+        stayed = State(point, before * pairs, RIDGE_GROWTH * state.ridge)
         return select(xp.isfinite(after), State(ahead, after * pairs, state.ridge), stayed)
 
-    solves = 3  # the later ones are iterative refinement, without which the last digits are lost
+    solves = REFINED_SOLVES
 
     def _newton(self, state: State) -> Callable[..., Point]:
         """Factorizes the system; returns the step toward given complementarity products."""
@@ -263,8 +272,9 @@ class InteriorPoint(InteriorPointSolver):
         return state, Proposal(system.sparse_weights(state.point), system.residual(state.point), 1)
 
     def expected_work(self, problem: Problem, start: Start) -> float:
+        """Roughly in nanoseconds; infinite if its arrays would take over half the memory."""
         (examples, features), weights = problem.features.shape, math.prod(problem.weights_shape)
-        if 8 * (3 * examples * features + 6 * weights**2) > memory.limit() / 2:
+        if 8 * (DATA_COPIES * examples * features + MATRICES * weights**2) > memory.limit() / 2:
             return math.inf
         return 2e9 + 2 * weights**2 * (examples + weights)  # the first is for compiling
 
@@ -272,7 +282,7 @@ class InteriorPoint(InteriorPointSolver):
 class _JaxSystem(System):
     def class_sum(self, values: Scores) -> Array:
         """XLA's reductions are slow along a very short axis."""
-        if values.shape[1] > 4:
+        if values.shape[1] > SHORT_AXIS:
             return values.sum(axis=1, keepdims=True)
         return functools.reduce(self.xp.add, self.xp.split(values, values.shape[1], axis=1))
 
@@ -290,7 +300,7 @@ class _JaxSystem(System):
         examples, features = X.shape
         shares = problem.example_weights[:, None] * a / self.class_sum(a)
         first, second = np.triu_indices(classes, 1)
-        if examples * max(features**2, len(first)) > 2e6:
+        if examples * max(features**2, len(first)) > MOST_OUTER_ENTRIES:
             blocks = loaded_jax().lax.map(
                 lambda pair: (X.T * shares[:, pair[0]] * a[:, pair[1]]) @ X, (first, second)
             )

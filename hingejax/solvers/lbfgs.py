@@ -17,7 +17,7 @@ from hingejax._base.shapes import PerFeature, Scalar, Weights
 from hingejax._problem.problem import Problem
 from hingejax.solvers.driver import Proposal, Report, Solver, Start
 
-STEPS_PER_ROUND = 5
+STEPS_PER_ROUND = 5  # between two checks of the gap
 
 
 class State(NamedTuple):

@@ -24,6 +24,7 @@ from hingejax._problem.regularizer import Regularizer
 from hingejax.losses.multiclass import lines
 
 _FLAT = 1e-13  # of the size of its terms, under which a derivative counts as zero
+_MEAN_SLACK = 1e-9  # so that rounding cannot put the mean of equal logarithms below them all
 _ONE_DEVICE = Dense(None)
 
 
@@ -76,7 +77,7 @@ class Derivative(NamedTuple):
         def halved(bracket: tuple[Any, Any]) -> tuple[Any, Any]:
             among = inside(*bracket)
             middle = devices.total(jnp.sum(among * logs)) / devices.total(jnp.sum(among))
-            lower = among & (logs <= middle + 1e-9 * (1 + abs(middle)))
+            lower = among & (logs <= middle + _MEAN_SLACK * (1 + abs(middle)))
             pivot = devices.largest(jnp.max(lower * places, initial=0))
             is_past = devices.total(self.at(pivot)) >= -flat
             return jnp.where(is_past, bracket[0], pivot), jnp.where(is_past, pivot, bracket[1])

@@ -143,3 +143,12 @@ def test_a_sweep_in_many_parts_is_about_as_good_as_one(monkeypatch):
     monkeypatch.setattr(sweeps, "PART_WORK", 2e4)
     in_parts = hingejax.fit(features, labels, **options)
     assert in_parts.converged and in_parts.iterations <= 1.5 * whole.iterations
+
+
+def test_less_damping_spares_sweeps_of_log_loss_with_l1_to_many_digits(monkeypatch):
+    features, labels = indicators(3000, 3000, 10)
+    options = {"loss": "log", "penalty": "l1", "C": 0.1, "tol": 1e-7, "solver": "dual_ascent"}
+    eased = hingejax.fit(features, labels, **options)
+    Objective(features, labels, "log", "l1", 0.1).assert_solved(eased, 1e-7)
+    monkeypatch.setattr(schedule, "SMOOTH_JITTER_RATIO", -np.inf)
+    assert eased.iterations < 0.7 * hingejax.fit(features, labels, **options).iterations

@@ -172,3 +172,15 @@ def test_momentum_does_not_keep_log_l1_circling_on_wide_data():
     assert solution.converged
     bound = judge.bound(X, y, "log", "l1", 1.0, solution.dual)
     assert judge.objective(X, y, "log", "l1", 1.0, solution.weights) * (1 - 1e-3) <= bound
+
+
+@pytest.mark.parametrize("backend", ["jax", pytest.param("kernel", marks=pytest.mark.kernel)])
+def test_a_warm_start_spares_the_interior_point_method_steps_and_a_wild_one_costs_none(backend):
+    X, y = DATA["standardized"]
+    options = {"loss": "hinge", "penalty": "l1", "solver": "interior_point", "backend": backend}
+    cold, near = (hingejax.fit(X, y, C=C, **options) for C in (3.0, 3.1))
+    wild = type(near)(**vars(near) | {"weights": 1e9 * np.ones((13, 3))})
+    warm, misled = (hingejax.fit(X, y, C=3.0, warm_start=s, **options) for s in (near, wild))
+    for solution in warm, misled:
+        Objective(X, y, "hinge", "l1", 3.0).assert_solved(solution, 1e-3)
+    assert warm.iterations <= 0.7 * cold.iterations and misled.iterations <= cold.iterations + 2

@@ -1,0 +1,82 @@
+"""Problems that have no minimum, or no proof in float64, say so."""
+
+import warnings
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+import hingejax
+from hingejax import NoMinimumWarning, Status
+
+pytestmark = pytest.mark.kernel
+
+
+def warns_of_no_minimum(X, y, **options):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        hingejax.fit(X, y, max_iter=0, **options)
+    return any(each.category is NoMinimumWarning for each in caught)
+
+
+def can_be_separated(X, y, classes):
+    each = np.eye(classes)
+    rows = np.array(
+        [np.outer(x, each[own] - k).ravel() for x, own in zip(X, y, strict=True) for k in each]
+    )
+    return linprog(-rows.sum(axis=0), -rows, np.zeros(len(rows)), bounds=(-1, 1)).fun < -1e-7
+
+
+def test_separation_is_found_just_where_a_linear_program_finds_it():
+    verdicts = []
+    for seed in range(60):
+        random, classes = np.random.default_rng(seed), 2 + seed % 3
+        X = random.integers(-2, 3, size=(6 * classes, 3)) * 1.0
+        y = (X @ random.normal(size=(3, classes)) + random.normal(size=(len(X), classes))).argmax(1)
+        y[:classes] = range(classes)
+        verdicts.append(can_be_separated(np.column_stack([X[:, :2], np.ones(len(X))]), y, classes))
+        options = {"loss": "log", "feature_strengths": [0, 0, 1], "fit_intercept": True}
+        assert warns_of_no_minimum((X + 1e3) * [1e-3, 1e3, 1], y, **options) == verdicts[-1], seed
+    assert 10 < sum(verdicts) < 50
+
+
+@pytest.mark.parametrize(
+    ("loss", "y", "sample_weight", "is_warned"),
+    [
+        ("logistic", [1, 1, 0, 1], None, True),
+        ("logistic", [1, 0, 0, 1], None, False),
+        ("logistic", [1, 0, 0, 1], [1, 0, 1, 1], True),
+        ("hinge", [1, 1, 0, 1], None, False),
+        ("poisson", [0, 0, 2, 1], None, True),
+        ("poisson", [0, 3, 2, 1], None, False),
+    ],
+)
+def test_a_free_feature_that_marks_one_outcome_leaves_no_minimum(loss, y, sample_weight, is_warned):
+    X = np.array([[1.0, 1], [1, 2], [0, 1], [0, 3]])
+    options = {"loss": loss, "feature_strengths": [0, 1], "sample_weight": sample_weight}
+    assert warns_of_no_minimum(X, y, **options) == is_warned
+
+
+def test_a_C_near_the_rounding_of_a_correlation_is_proven_or_ends_at_the_precision_limit():
+    random, options = np.random.default_rng(0), {"loss": "hinge", "C": 1e-3, "tol": 1e-6}
+    X = 1e9 * random.normal(size=(50, 3))
+    assert hingejax.fit(X, X[:, 0] > 1e9 * random.normal(size=50), **options).converged
+    # On separable data the penalty is all of the objective, and so C must be known to six digits.
+    with pytest.warns(hingejax.ConvergenceWarning, match="rounding"):
+        solution = hingejax.fit(X, X[:, 0] > 0, **options)
+    assert solution.status == Status.PRECISION_LIMIT and solution.iterations < 500
+    assert solution.gap < 0.1
+
+
+def test_the_gap_is_that_of_the_dual_as_it_is_returned():
+    """The residual here is far smaller than the labels, so `y - residual` keeps few of its digits."""
+    random, C = np.random.default_rng(0), 1e-4
+    X, y = 1e5 * random.normal(size=(4, 6)), 1e3 * random.normal(size=4)
+    with warnings.catch_warnings(action="ignore"):
+        solution = hingejax.fit(X, y, loss="gaussian", penalty="l2", C=C, tol=1e-9, max_iter=20)
+    exact = np.vectorize(Fraction)
+    residual = exact(y) - exact(solution.dual[:, 0])
+    cost = ((exact(X).T @ residual) ** 2).sum() / (4 * Fraction(C))
+    bound = float(residual @ (exact(y) - residual / 2) - cost)
+    floor = max(solution.objective, 1e-12 * y @ y / 2)
+    assert solution.gap == pytest.approx((solution.objective - bound) / floor, rel=1e-2, abs=1e-12)

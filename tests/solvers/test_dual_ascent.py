@@ -1,0 +1,63 @@
+"""Dual ascent in JAX: its batches, its working set, and the schedule that it shares."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.sparse
+
+import hingejax
+from hingejax._problem.matrices import Sparse
+from hingejax.solvers import Report, batches, schedule
+from tests.core_cases import DATA, indicators
+from tests.numpy_certificate import Objective
+
+pytestmark = pytest.mark.usefixtures("float64")
+
+
+@pytest.mark.parametrize("split", [1, 3])
+def test_sparse_batches_hold_each_pair_in_play_once(split):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(70, 90)) * (random.random((70, 90)) < random.random((70, 1)) ** 4)
+    in_play, weights = random.random((70, split)) < 0.6, random.normal(size=(90, 3))
+    features = jax.tree.map(jnp.asarray, Sparse.of(scipy.sparse.csr_array(X)))
+    held, scores = batches.SparseBatches.of(features, jnp.asarray(in_play), 0), np.zeros((71, 3))
+    for batch in range(held.count):
+        scores[held.rows[batch]] += held.times(batch, jnp.asarray(weights.reshape(90 * split, -1)))
+    np.testing.assert_allclose(scores[:70], in_play * (X @ weights), atol=1e-12)
+
+
+def test_a_working_set_that_overflows_its_room_still_reaches_the_optimum(monkeypatch):
+    X, y = indicators(150, 40, 7)
+    options = {"loss": "hinge", "penalty": "l2", "C": 1, "solver": "dual_ascent", "backend": "jax"}
+    monkeypatch.setattr(batches, "LEAST_ROOM", 0)
+    monkeypatch.setattr(batches, "MOST_PAIRS", 1)
+    solution = hingejax.fit(X, y, **options)
+    assert np.count_nonzero(solution.dual) > len(y) + X.nnz // batches.WIDTH
+    Objective(X, y, "hinge", "l2", 1).assert_solved(solution, 1e-3)
+
+
+def test_each_member_of_a_batch_has_its_own_working_set():
+    (X, y), Cs = DATA["sparse"], np.array([0.3, 3.0])
+    problem = hingejax.make_problem(X, y, loss="hinge", penalty="l1")
+    both = jax.vmap(lambda C: hingejax.solve(problem, C, solver="dual_ascent", backend="jax"))(Cs)
+    for index, C in enumerate(Cs):
+        solution = jax.tree.map(lambda stacked, index=index: stacked[index], both)
+        Objective(X, y, "hinge", "l1", C).assert_solved(solution, 1e-3)
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize("loss", ["hinge", "log"])
+def test_the_schedule_is_the_same_on_the_host_and_under_jit(loss, penalty):
+    problem = hingejax.make_problem(*DATA["sparse"], loss=loss, penalty=penalty)
+    now = schedule.Schedule(*map(np.float64, schedule.first(problem, 0.4, False)))
+
+    def after(now, found):
+        return schedule.after_round(problem, now, found, Report(1.0, 1e-3, 10.0, 1000))
+
+    compiled, coolings = jax.jit(after), 0
+    for error in 0.5 ** np.arange(1, 16):
+        found = schedule.Estimates(10, 10 + error, 10 + error / 2, 9 - error, error)
+        np.testing.assert_allclose(compiled(now, found), now := after(now, found))
+        coolings += now.cooling > 0
+    assert coolings
