@@ -149,7 +149,7 @@ def attempt(of: Draw) -> dict[str, float]:
         "sparsest": of.call == "sparsest",
     }
     if of.call == "warm_start":
-        given["warm_start"] = partial(hingejax.fit, **given)(X, y, C=3 * of.C, time_limit=1)
+        given["warm_start"] = partial(hingejax.fit, X, y, **given)(C=3 * of.C, time_limit=1)
     fit, fit_path, began = hingejax.fit, hingejax.fit_path, time.perf_counter()
     with warnings.catch_warnings(record=True, action="always") as caught:
         if of.call == "path":

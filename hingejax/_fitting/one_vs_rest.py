@@ -41,7 +41,8 @@ SHARED_MARGIN = 0.5
 
 
 def fitter_for(problem: HostProblem, method: Method, device: Any = None) -> Fitter:
-    if problem.unpenalized and any(map(separation.is_separated, independent_problems(problem))):
+    parts = independent_problems(problem) if separation.is_worth_checking(problem) else ()
+    if any(map(separation.is_separated, parts)):
         warnings.warn(separation.MESSAGE, NoMinimumWarning, stacklevel=4)
     return (OneVsRestFitter if problem.loss.each_class else Fitter)(problem, method, device)
 

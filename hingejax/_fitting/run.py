@@ -20,8 +20,11 @@ from hingejax.solvers.driver import Proposal, Record, Report, Solver, Start, bui
 # A proposal that is unlikely to end the run is certified only after this many certificates' work,
 # or after the second many if someone is watching the weights.
 CERTIFY_EVERY, CERTIFY_WATCHED = 20, 1
-SLIGHT = 0.1  # of `tol`: a margin for rounding that solvers can ignore
-NEAR_ROUNDING = 3.0  # times the gap that rounding forces, at which a fit gives up on a smaller one
+# The certificate keeps a margin for rounding within `dual_norm <= C`. Solvers aim within it too, if
+# it is over this share of `tol`, and under this share of C, which leaves them the same problem.
+SLIGHT_MARGIN, MOST_MARGIN = 0.1, 0.01
+# A fit gives up within so many margins, once it has idled for half its iterations and so many more.
+NEAR_MARGIN, LEAST_WAIT = 3.0, 100
 PROGRESS_SECONDS = 0.2  # within a round, between calls of `progress`
 
 
@@ -53,6 +56,8 @@ class Run:
         self.record = Record(weights, float(objective), None, 0.0, *floors)
         # The guess at the gap, and the work done since, when a proposal was last certified.
         self.last_guess, self.work, self.exhausted = math.inf, 0.0, False
+        self.margin = problem.rounding_of_norm / C
+        self.last_progress = 0, math.inf  # the iterations then, and the objective less the bound
         scores = math.prod(problem.scores_shape)
         self.certificate_work = 3e5 + 30 * scores + problem.features.entries * problem.num_classes
 
@@ -71,7 +76,8 @@ class Run:
         return within_limits and not (self.out_of_time or self.exhausted)
 
     def complete(self, start: Start) -> Solution:
-        C = self._solved_C()
+        aims_within = SLIGHT_MARGIN * self.limits.tol < self.margin < MOST_MARGIN
+        C = self.C * (1 - self.margin) if aims_within else self.C
         state = self.solver.init(self.problem, C, start) if self.unfinished else None
         del start
         while self.unfinished:
@@ -104,8 +110,7 @@ class Run:
             # A guess that was tiny by chance must not put off the next certificate.
             self.last_guess = max(guess, self.limits.tol / 10) if hopeful else math.inf
             self.work = 0.0
-            if self.record.gap > self.limits.tol:
-                self.exhausted |= self.record.gap <= NEAR_ROUNDING * self._gap_of_rounding()
+            self.exhausted |= self._rounding_ends_it()
         self._report()
 
     def certify(self, weights: Any, residual: Any, with_bound: bool = True) -> None:
@@ -122,23 +127,14 @@ class Run:
                 "must be convex, and a penalty's conjugate or dual_norm must match its value"
             )
 
-    def _solved_C(self) -> float:
-        """The certificate keeps a margin for rounding inside `dual_norm <= C`. Solvers aim there."""
-        margin = self.problem.rounding_of_norm
-        return (
-            max(self.C - margin, self.C / 2)
-            if margin > SLIGHT * self.limits.tol * self.C
-            else self.C
-        )
-
-    def _gap_of_rounding(self) -> float:
-        """What that margin costs the bound, if that is more than `tol`."""
-        problem, best = self.problem, self.record
-        if problem.rounding_of_norm <= self.limits.tol * self.C:
-            return 0.0
-        norm = problem.of_penalty(lambda r, W: r.value(W), best.weights)
-        gap = min(problem.rounding_of_norm, self.C) * norm / max(best.objective, best.floor)
-        return float(gap) if gap > self.limits.tol else 0.0
+    def _rounding_ends_it(self) -> bool:
+        """Whether the gap is near what the margin may cost, and has stopped closing."""
+        best, (iterations, distance) = self.record, self.last_progress
+        if best.objective - best.bound < distance - self.limits.tol * best.objective:
+            self.last_progress = best.iterations, best.objective - best.bound
+            return False
+        is_near = self.limits.tol < self.margin and best.gap <= NEAR_MARGIN * self.margin
+        return is_near and best.iterations > 2 * iterations + LEAST_WAIT
 
     def _refuse_faults(self) -> None:
         if faults.are_possible(self.problem) and (best := self.record).residual is not None:
@@ -169,9 +165,8 @@ class Run:
 
     def _solution(self, solver: str) -> Solution:
         problem, best = self.problem, self.record
-        otherwise = Status.TIME_LIMIT if self.out_of_time else Status.STALLED
-        if best.gap > self.limits.tol and not self.out_of_time and self._gap_of_rounding():
-            otherwise = Status.PRECISION_LIMIT
+        stalled = Status.PRECISION_LIMIT if self.margin > self.limits.tol else Status.STALLED
+        otherwise = Status.TIME_LIMIT if self.out_of_time else stalled
         status = Status(best.status(problem, self.limits.tol, self.max_iter, otherwise))
         weights, intercept = self._split(best.weights)
         if isinstance(weights, np.ndarray) and not weights.flags.writeable:  # JAX lends it

@@ -24,17 +24,24 @@ MESSAGE = (
 )
 
 
+def is_worth_checking(problem: HostProblem) -> bool:
+    free = len(problem.unpenalized)
+    return free > 0 and (free + problem.has_intercept) * problem.num_classes <= MOST_CHECKED
+
+
 def is_separated(problem: HostProblem) -> bool:
     free = [*problem.unpenalized, *[-1] * problem.has_intercept]
-    is_plain = problem.loss.in_kernel in ("log", "poisson") and problem.penalty.in_kernel
-    if not is_plain or len(free) * problem.num_classes > MOST_CHECKED:
+    if not (problem.loss.in_kernel in ("log", "poisson") and problem.penalty.in_kernel):
         return False
     kept = problem.example_weights > 0
     X, labels = dense(problem.features.values[:, free])[kept], problem.labels[kept]
     if problem.loss.in_kernel == "poisson":  # Any score may fall, but only if its count is zero.
         X, labels = np.vstack([X, X[labels > 0]]), np.arange(len(X) + (labels > 0).sum()) >= len(X)
     classes, labels = np.unique(labels, return_inverse=True)
-    basis = scipy.linalg.orth(X / (abs(X).max(axis=0) + 1e-300), rcond=1e-12) * len(X) ** 0.5
+    # No scale of a row or a column changes the answer. These keep an outlier from hiding the rest.
+    X = X / np.ma.median(np.ma.masked_equal(abs(X), 0), axis=0).filled(1)
+    X /= abs(X).max(axis=1, keepdims=True) + 1e-300
+    basis = scipy.linalg.orth(X, rcond=1e-12) * len(X) ** 0.5
     return bool(basis.size) and _has_direction(basis, labels, max(len(classes), 2))
 
 

@@ -131,10 +131,10 @@ class HostProblem(Problem):
     def rounding_of_norm(self) -> float:  # type: ignore[override]
         if not self.penalty.is_norm:
             return 0.0
-        largest = self.example_weights.max() * (
-            1 if self.loss.per_class else abs(self.labels).max() ** 2
-        )
-        return float(self.penalty.dual_norm(ROUNDING * np.sqrt(self.moments[0] * largest)))
+        # A residual is taken to be of size 1, unless all the labels are smaller.
+        size = 1 if self.loss.per_class else min(abs(self.labels).max(), 1)
+        norms = size * np.sqrt(self.moments[0] * self.example_weights.max())
+        return float(self.penalty.dual_norm(ROUNDING * norms))
 
     def by_feature(self, values: Any) -> np.ndarray:
         """A number, or a column with one for each feature, as a new vector."""

@@ -50,8 +50,9 @@ class Loss(Record):
         residual: the negative gradient. By default, JAX derives it.
         dual_value: `min_s value(s, label) + residual . s`, as a function of `(residual, label)`.
         feasible: moves a residual into the domain of `dual_value`.
-        dual_step: a change of an example's dual point that raises the dual objective, which
-            brings dual ascent. See `multiclass.py`.
+        dual_step: `dual_step(dual, scores, targets, curvature)` is a change of an example's dual
+            point that raises the dual objective, if each score falls by at most `curvature` for
+            each unit that its dual entry rises. It brings dual ascent.
         structure: for a built-in loss, whose functions take all the examples, in NumPy or JAX.
     """
 

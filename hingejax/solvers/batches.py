@@ -37,8 +37,7 @@ class Batches:
 
     @classmethod
     def of(cls, features: Any, in_play: Scores, seed: Any) -> Self:
-        size = min(BATCH_ROWS, len(in_play), -(-max(features.shape) // BATCH_ROWS))
-        return cls(*_shuffled(in_play, size, seed), features.values)
+        return cls(*_shuffled(in_play, _batch_size(features, BATCH_ROWS), seed), features.values)
 
     def times(self, batch: Any, weights: Weights) -> Scores:
         """`X[rows] @ weights`."""
@@ -84,47 +83,18 @@ class SparseBatches(Batches):
 
     @classmethod
     def of(cls, features: Any, in_play: Scores, seed: Any) -> Self:
-        (examples, split), pointers = in_play.shape, features.pointers
+        examples, split = in_play.shape
         # Sparse rows overlap in their frequent features, whose slopes fall as this root does.
-        size = min(
-            max(BATCH_ROWS, math.isqrt(examples) // 2),
-            -(-max(features.shape) // BATCH_ROWS),
-            examples,
-        )
+        size = _batch_size(features, max(BATCH_ROWS, math.isqrt(examples) // 2))
         rows, count = _shuffled(in_play, size, seed)
-        once = examples + features.entries // WIDTH  # at most, the lines of all rows
-        room = min(split * once, max(MOST_PAIRS * once, LEAST_ROOM))
-        lengths = take_rows(jnp.diff(pointers), rows)
+        room, lengths = _room(features, split), take_rows(jnp.diff(features.pointers), rows)
         lines = take_rows(in_play, rows) * -(-lengths[..., None] // WIDTH)  # of each slot
-        ends = jnp.cumsum(lines.ravel())
-        starts = jnp.pad(ends.reshape(len(rows), -1)[:, -1], (1, 0))
-        is_held = starts[1:] <= room
-        step = min(LINES_AT_ONCE, room)
-
-        def fill(part: Array, arrays: tuple[Array, ...]) -> tuple[Array, ...]:
-            line = part * step + jnp.arange(step)
-            slot = jnp.searchsorted(ends, line, "right")
-            row, done = (
-                _at(rows.ravel(), slot // split),
-                line - _at(ends, slot) + _at(lines.ravel(), slot),
-            )
-            entries = (_at(pointers, row) + WIDTH * done)[:, None] + jnp.arange(WIDTH)
-            is_entry = (entries < _at(pointers, row + 1)[:, None]) & (line < ends[-1])[:, None]
-            places = _at(features.columns, entries) * split + (slot % split)[:, None]
-            found = is_entry * _at(features.values, entries), is_entry * places, slot
-            return _with_span(arrays, found, part * step)
-
-        shape = room + max(step, LINES_PER_ROW * size), WIDTH
-        arrays = jnp.zeros(shape), jnp.zeros(shape, jnp.int32), jnp.zeros(shape[0], jnp.int32)
-        count_of_parts = _parts(jnp.minimum(ends[-1], room), step)
-        values, places, slots = lax.fori_loop(0, count_of_parts, fill, arrays)
-        rows, starts = (
-            jnp.where(is_held[:, None], rows, examples),
-            lax.cummax(starts * (starts <= room)),
-        )
-        return cls(
-            rows, jnp.minimum(count, in_step(is_held.sum())), values, places, slots, starts, split
-        )
+        is_held = (jnp.cumsum(lines.sum(axis=2).ravel()) <= room).reshape(rows.shape)
+        rows, lines = jnp.where(is_held, rows, examples), is_held[..., None] * lines
+        values, places, slots = _filled(features, rows, lines, room)
+        starts = jnp.pad(jnp.cumsum(lines.sum(axis=(1, 2))), (1, 0))
+        count = jnp.minimum(count, _parts(is_held.sum(), size))
+        return cls(rows, count, values, places, slots, starts, split)
 
     def along(self, first: Any, end: Any, step: int, visit: Callable[..., T], carry: T) -> T:
         """`carry = visit(carry, values, places, slots)`, for these lines, so many at a time."""
@@ -239,6 +209,38 @@ class Restricted(SparseBatches):
 
         parts = _parts(self.live, WEIGHTS_AT_ONCE)
         return lax.fori_loop(0, parts + 1, part, (arrays, _span(arrays, 0, WEIGHTS_AT_ONCE)))[0]
+
+
+def _batch_size(features: Any, wanted: int) -> int:
+    """A tiny problem takes fewer at once, since its batch would overlap in everything."""
+    return min(wanted, features.shape[0], -(-max(features.shape) // BATCH_ROWS))
+
+
+def _room(features: Any, split: int) -> int:
+    """In lines. Any one example must fit, with all its classes."""
+    examples, columns = features.shape
+    once, longest = examples + features.entries // WIDTH, 1 + columns // WIDTH
+    return min(split * once, max(MOST_PAIRS * once, LEAST_ROOM, split * longest))
+
+
+def _filled(features: Any, rows: Array, lines: Array, room: int) -> tuple[Array, Array, Array]:
+    """The values, places and slot of each line, given how many lines each slot has."""
+    (_, size, split), pointers, step = lines.shape, features.pointers, min(LINES_AT_ONCE, room)
+    rows, lines, ends = rows.ravel(), lines.ravel(), jnp.cumsum(lines.ravel())
+
+    def fill(part: Array, arrays: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        line = part * step + jnp.arange(step)
+        slot = jnp.searchsorted(ends, line, "right")
+        row, done = _at(rows, slot // split), line - _at(ends, slot) + _at(lines, slot)
+        entries = (_at(pointers, row) + WIDTH * done)[:, None] + jnp.arange(WIDTH)
+        is_entry = (entries < _at(pointers, row + 1)[:, None]) & (line < ends[-1])[:, None]
+        places = _at(features.columns, entries) * split + (slot % split)[:, None]
+        found = is_entry * _at(features.values, entries), is_entry * places, slot
+        return _with_span(arrays, found, part * step)
+
+    shape = room + max(step, LINES_PER_ROW * size), WIDTH  # A last span may run past the room.
+    arrays = jnp.zeros(shape), jnp.zeros(shape, jnp.int32), jnp.zeros(shape[0], jnp.int32)
+    return lax.fori_loop(0, _parts(ends[-1], step), fill, arrays)
 
 
 def _shuffled(in_play: Scores, size: int, seed: Any) -> tuple[Array, Array]:

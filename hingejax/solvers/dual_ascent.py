@@ -56,6 +56,14 @@ class State(NamedTuple):
     seed: Any
 
 
+class Sizes(NamedTuple):
+    """Of each weight, or each feature, over the working set."""
+
+    squares: Weights
+    scale: Weights  # the metric
+    sharers: Any  # the devices that move it
+
+
 @dataclass(frozen=True)
 class DualAscent(Solver):
     name = "dual_ascent"
@@ -71,70 +79,82 @@ class DualAscent(Solver):
         residual = jnp.zeros(problem.scores_shape) if start.residual is None else start.residual
         has_dual = problem.features.largest(abs(residual).max()) > 0
         first = schedule.first(problem, schedule.FIRST_OMEGA, has_dual)
+        scores, moments = problem.scores(weights), problem.features.column_moments
         return State(
             Point(weights, problem.correlation(residual), weights, residual),
             weights,
-            _working_set(
-                problem, scores := problem.scores(weights), residual, method.MOST_SLACK, seed
-            ),
+            _working_set(problem, scores, residual, method.MOST_SLACK, seed),
             _margins(problem, scores),
-            metric(jnp.divide(*problem.features.column_moments(problem.example_weights)), 1.0),
+            metric(jnp.divide(*moments(problem.example_weights)), 1.0),
             Schedule(*map(jnp.float64, first)),
             seed,
         )
 
     def step(self, problem: Problem, state: State, report: Report) -> tuple[State, Proposal]:
-        now, penalty, is_cooling = state.schedule, problem.penalty, state.schedule.cooling > 0
-        sweep_work = _sweep_work(problem, state.in_play)
-        count = schedule.round_length(problem, now, OVERHEAD, FEWEST_SWEEPS, report)
-        count = jnp.where(is_cooling, jnp.ceil(now.cooling / COOLING_ROUNDS), count)
-        most = jnp.minimum(jnp.maximum(ROUND_WORK // sweep_work, FEWEST_SWEEPS), report.budget)
-        count, C = jnp.minimum(count, most).astype(int), report.C
-        batches, squares, scale, sharers = _batches(problem, state, C)
-        sigma = _damped(problem, state.point, squares, now.omega * scale, C)
-        swept_C = schedule.present_C(now, report)
-        point = _sweeps(problem, state, batches, sigma, sharers, count, swept_C)
+        now, C, sweep_work = state.schedule, report.C, _sweep_work(problem, state.in_play)
+        count, is_cooling = _round_length(problem, now, sweep_work, report), now.cooling > 0
+        batches, sizes = _batches(problem, state, C)
+        point = _sweeps(problem, state, batches, sizes, count, report)
+        warm = _after_round(problem, state, point, sizes, count, report)
+        state = select(is_cooling, _after_cooling(problem, state, point, count, report), warm)
+        now, has_bound = state.schedule, is_cooling & (state.schedule.cooling == 0)
+        state = state._replace(schedule=Schedule(*map(jnp.float64, now)), seed=state.seed + 1)
+        work, residual = count * sweep_work, point.residual
+        return state, Proposal(state.proposed, residual, count, now.guess, work, False, has_bound)
 
-        dual_loss, value = problem.loss_term(point.residual), C * penalty.value(point.centre)
-        lagrangian = dual_loss + value - jnp.vdot(point.correlation, point.centre)
-        bound = _bound(problem, point, dual_loss, C)
-        proposed, scores, multiple = _proposal(
-            problem, point, C, scale, now.omega, now.sweeps + count
-        )
-        margins = _margins(problem, scores)
-        objective = problem.total_of(problem.loss.value, multiple * scores) + C * penalty.value(
-            proposed
-        )
-        moved = now.omega * jnp.sum(scale * (point.centre - state.point.centre) ** 2)
-        found = Estimates(count, jnp.fmin(objective, now.objective), lagrangian, bound, moved)
-        # A penalty above the best objective is overshoot, and not the weights' size.
-        overshoot = jnp.maximum(value / report.objective, 1) ** (2 if penalty.is_norm else 1)
-        size = now.omega * jnp.sum(scale * point.centre**2) / overshoot
-        unit = jnp.mean(jnp.sum(squares / (now.omega * scale + C * penalty.curvature), axis=0))
-        mean_square = problem.total(row_sums(point.residual**2)[:, 0]) / problem.total(
-            state.in_play.mean(axis=1)
-        )
-        warm = schedule.balanced(problem, now, unit * mean_square, size)
-        warm = schedule.after_round(problem, warm, found, report)
-        quadratic = C * (penalty.along_ray(state.proposed) or (0, 0))[1]
-        cold = now._replace(cooled=now.cooled + count)
-        cold = schedule.after_cooling(problem, cold, bound, dual_loss, quadratic, report)
 
-        # The weights suffer while it cools, so afterwards they resume from where they were.
-        proposed = select(is_cooling | (objective > now.objective), state.proposed, proposed)
-        resumes, seed = is_cooling & (cold.cooling == 0), state.seed + 1
-        point = select(resumes, point._replace(centre=proposed, average=proposed), point)
-        is_used = state.in_play.any(axis=1)
-        drift = jnp.sqrt(
-            problem.total(is_used * (margins - state.margins) ** 2) / problem.total(1.0 * is_used)
-        )
-        slack = jnp.clip(2 * jnp.nan_to_num(drift, nan=1), method.LEAST_SLACK, method.MOST_SLACK)
-        renewed = _working_set(problem, scores, point.residual, slack, seed), margins
-        in_play, margins = select(is_cooling, (state.in_play, state.margins), renewed)
-        now = Schedule(*map(jnp.float64, select(is_cooling, cold, warm)))
-        return State(point, proposed, in_play, margins, state.typical, now, seed), Proposal(
-            proposed, point.residual, count, now.guess, count * sweep_work, has_bound=resumes
-        )
+def _round_length(problem: Problem, now: Schedule, sweep_work: Scalar, report: Report) -> Any:
+    count = schedule.round_length(problem, now, OVERHEAD, FEWEST_SWEEPS, report)
+    count = jnp.where(now.cooling > 0, jnp.ceil(now.cooling / COOLING_ROUNDS), count)
+    most = jnp.minimum(jnp.maximum(ROUND_WORK // sweep_work, FEWEST_SWEEPS), report.budget)
+    return jnp.minimum(count, most).astype(int)
+
+
+def _after_round(
+    problem: Problem, state: State, point: Point, sizes: Sizes, count: Any, report: Report
+) -> State:
+    """Proposes weights, steers by what they show, and chooses the next working set."""
+    now, C, penalty = state.schedule, report.C, problem.penalty
+    proposed, scores, multiple = _proposal(problem, point, C, sizes.scale, now, count)
+    objective = problem.total_of(problem.loss.value, multiple * scores)
+    objective += C * penalty.value(proposed)
+    proposed = select(objective > now.objective, state.proposed, proposed)
+
+    dual_loss, value = problem.loss_term(point.residual), C * penalty.value(point.centre)
+    found = Estimates(
+        count,
+        jnp.fmin(objective, now.objective),
+        lagrangian=dual_loss + value - jnp.vdot(point.correlation, point.centre),
+        bound=_bound(problem, point, dual_loss, C),
+        moved=now.omega * jnp.sum(sizes.scale * (point.centre - state.point.centre) ** 2),
+    )
+    # A penalty above the best objective is overshoot, and not the weights' size.
+    overshoot = jnp.maximum(value / report.objective, 1) ** (2 if penalty.is_norm else 1)
+    size = now.omega * jnp.sum(sizes.scale * point.centre**2) / overshoot
+    unit = jnp.sum(sizes.squares / (now.omega * sizes.scale + C * penalty.curvature), axis=0).mean()
+    square = problem.total(row_sums(point.residual**2)[:, 0])
+    dual_size = unit * square / problem.total(state.in_play.mean(axis=1))
+    now = schedule.balanced(problem, now, dual_size, size)
+    now = schedule.after_round(problem, now, found, report)
+
+    margins, is_used = _margins(problem, scores), 1.0 * state.in_play.any(axis=1)
+    drift = problem.total(is_used * (margins - state.margins) ** 2) / problem.total(is_used)
+    slack = jnp.clip(2 * jnp.nan_to_num(drift**0.5, nan=1), method.LEAST_SLACK, method.MOST_SLACK)
+    in_play = _working_set(problem, scores, point.residual, slack, state.seed + 1)
+    return State(point, proposed, in_play, margins, state.typical, now, state.seed)
+
+
+def _after_cooling(
+    problem: Problem, state: State, point: Point, count: Any, report: Report
+) -> State:
+    """The weights suffer while it cools, so afterwards they resume from where they were."""
+    now, dual_loss = state.schedule, problem.loss_term(point.residual)
+    bound = _bound(problem, point, dual_loss, report.C)
+    quadratic = report.C * (problem.penalty.along_ray(state.proposed) or (0, 0))[1]
+    now = now._replace(cooled=now.cooled + count)
+    now = schedule.after_cooling(problem, now, bound, dual_loss, quadratic, report)
+    resumed = point._replace(centre=state.proposed, average=state.proposed)
+    return state._replace(point=select(now.cooling > 0, point, resumed), schedule=now)
 
 
 def _sweep_work(problem: Problem, in_play: Scores) -> Scalar:
@@ -166,8 +186,7 @@ def _working_set(
     return is_used & (rivals | targets)
 
 
-def _batches(problem: Problem, state: State, C: Any) -> tuple[Batches, Weights, Weights, Any]:
-    """Also each weight's, or feature's, sum of squares, metric, and the devices that move it."""
+def _batches(problem: Problem, state: State, C: Any) -> tuple[Batches, Sizes]:
     features, in_play, (centre, correlation, *_) = problem.features, state.in_play, state.point
     batches: Any
     sharers = features.total(1)
@@ -189,7 +208,7 @@ def _batches(problem: Problem, state: State, C: Any) -> tuple[Batches, Weights, 
         batches = Restricted.to(batches, is_live)
     # A weight that nothing touches fades as if one typical entry did.
     scale = jnp.where(counts > 0, metric(squares, counts), state.typical)
-    return batches, squares, problem.penalty.metric(scale), sharers
+    return batches, Sizes(squares, problem.penalty.metric(scale), sharers)
 
 
 def _damped(problem: Problem, point: Point, squares: Weights, sigma: Weights, C: Any) -> Weights:
@@ -208,21 +227,16 @@ def _throughout(holds: Weights, sigma: Weights) -> Weights:
 
 
 def _sweeps(
-    problem: Problem,
-    state: State,
-    batches: Batches,
-    sigma: Weights,
-    sharers: Any,
-    count: Any,
-    C: Any,
+    problem: Problem, state: State, batches: Batches, sizes: Sizes, count: Any, report: Report
 ) -> Point:
     now, devices, in_play = state.schedule, problem.features.total(1), state.in_play
-    strengths = problem.penalty.strengths
+    sigma = _damped(problem, state.point, sizes.squares, now.omega * sizes.scale, report.C)
+    strengths, C = problem.penalty.strengths, schedule.present_C(now, report)
     if problem.penalty.is_separable and schedule.anneals(problem):
         is_zero = _throughout(state.point.centre == 0, sigma)
         strengths *= jnp.where(is_zero & (now.temperature > 1), method.ENTRY_FACTOR, 1)
     sigma, strengths = batches.narrow(sigma), batches.narrow(strengths)
-    slopes = batches.narrow(sharers) / (
+    slopes = batches.narrow(sizes.sharers) / (
         sigma + C * problem.penalty.with_strengths(strengths).curvature
     )
     curvature = jnp.where(
@@ -291,8 +305,9 @@ def sweep(
         targets = problem.loss.targets(take_rows(problem.labels, rows), problem.num_classes)
         scores, bends = batches.times(batch, weights), take_rows(curvature, rows)
         scores += 0 if problem.offset is None else take_rows(problem.offset, rows)
+        dual = targets - take_rows(residual, rows)
         rise = problem.loss.dual_step(
-            jnp.maximum(targets - take_rows(residual, rows), 0),
+            jnp.maximum(dual, 0) if problem.loss.on_simplex else dual,
             jnp.where(bends < 0, OUT_OF_PLAY, scores),
             targets,
             speed * abs(bends) + LEAST_CURVATURE,
@@ -314,13 +329,13 @@ def _bound(problem: Problem, point: Point, dual_loss: Scalar, C: Any) -> Scalar:
 
 
 def _proposal(
-    problem: Problem, point: Point, C: Any, scale: Weights, omega: Any, sweeps: Any
+    problem: Problem, point: Point, C: Any, scale: Weights, now: Schedule, count: Any
 ) -> tuple[Weights, Scores, Any]:
     """The average, under hinge loss at its best multiple; its own scores; and that multiple."""
     penalty, weights = problem.penalty, point.average
     if not problem.loss.smooth:
         largest = problem.features.largest(jnp.abs(point.residual).max())
-        pace = C * penalty.curvature / (omega * scale), scale, sweeps
+        pace = C * penalty.curvature / (now.omega * scale), scale, now.sweeps + count
         unused = method.unused(penalty, point.centre, point.correlation, largest, *pace)
         weights = jnp.where(unused, 0, weights)
     scores = problem.scores(weights)

@@ -1,4 +1,4 @@
-"""The barrier method finds the optimum that other methods do, and ends problems that they cannot."""
+"""The barrier method finds the same optimum as the others, and ends problems that they cannot."""
 
 import numpy as np
 import pytest

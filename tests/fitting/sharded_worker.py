@@ -74,7 +74,7 @@ def solve_cases(cases, rows, mesh):
 
 
 def collectives(problem):
-    """Each one of the compiled program: its kind, the loops around it, and the size of its parts."""
+    """Of the compiled program: each one's kind, the loops around it, and its arrays' shapes."""
     solve = jax.jit(partial(hingejax.solve, solver="dual_ascent"))
     pattern = r'= (.*?) (all-[a-z-]+|collective-[a-z]+|reduce-scatter)\(.*op_name="([^"]*)'
     return [

@@ -69,7 +69,7 @@ def test_a_C_near_the_rounding_of_a_correlation_is_proven_or_ends_at_the_precisi
 
 
 def test_the_gap_is_that_of_the_dual_as_it_is_returned():
-    """The residual here is far smaller than the labels, so `y - residual` keeps few of its digits."""
+    """The residual is far smaller than the labels, so `y - residual` keeps few of its digits."""
     random, C = np.random.default_rng(0), 1e-4
     X, y = 1e5 * random.normal(size=(4, 6)), 1e3 * random.normal(size=4)
     with warnings.catch_warnings(action="ignore"):
@@ -80,3 +80,30 @@ def test_the_gap_is_that_of_the_dual_as_it_is_returned():
     bound = float(residual @ (exact(y) - residual / 2) - cost)
     floor = max(solution.objective, 1e-12 * y @ y / 2)
     assert solution.gap == pytest.approx((solution.objective - bound) / floor, rel=1e-2, abs=1e-12)
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_an_outlier_is_not_taken_for_separation(fit_intercept):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(200, 2)), random.integers(2, size=200)
+    X[0, 0] = 1e12
+    options = {"loss": "log", "feature_strengths": [0, 1], "fit_intercept": fit_intercept}
+    assert not warns_of_no_minimum(X, y, **options)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "log"])
+def test_a_timestamp_that_rules_out_a_proof_still_gets_the_best_weights(loss):
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.normal(size=(300, 8)), 1.7 + 0.01 * random.random(300)])
+    y, units = X[:, 0] + random.normal(size=300) > 0, np.append(np.ones(8), 1e15)
+    with pytest.warns(hingejax.ConvergenceWarning, match="rounding"):
+        raw = hingejax.fit(X * units, y, loss=loss)
+    scaled = hingejax.fit(X, y, loss=loss, feature_strengths=np.arange(9) < 8, tol=1e-6)
+    assert raw.objective == pytest.approx(scaled.objective, rel=2e-3)
+
+
+def test_large_labels_and_features_do_not_keep_the_lasso_from_a_proof():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, 4)) + np.array([1e6, 0, 0, 0])
+    y = X @ [30, 1, 0, 0] + random.normal(size=300)
+    assert hingejax.fit(X, y, loss="gaussian", fit_intercept=True).converged

@@ -37,6 +37,36 @@ def test_a_working_set_that_overflows_its_room_still_reaches_the_optimum(monkeyp
     Objective(X, y, "hinge", "l2", 1).assert_solved(solution, 1e-3)
 
 
+def test_a_batch_that_is_larger_than_the_room_is_swept_in_part(monkeypatch):
+    monkeypatch.setattr(batches, "LEAST_ROOM", 0)
+    X, y = scipy.sparse.random_array((12, 500), density=0.9, format="csr", rng=0), np.arange(12) % 6
+    solution = hingejax.fit(X, y, penalty="l2", C=1, solver="dual_ascent", backend="jax")
+    Objective(X, y, "hinge", "l2", 1).assert_solved(solution, 1e-3)
+
+
+def test_a_users_loss_with_a_dual_step_is_swept():
+    def loss(scores, label):
+        return (scores[0] - label) ** 2 / 2
+
+    def dual_step(dual, scores, targets, curvature):
+        return (scores - dual) / (1 + curvature)
+
+    own = hingejax.Loss(
+        loss,
+        regression=True,
+        smooth=True,
+        dual_value=lambda residual, label: residual[0] * (label - residual[0] / 2),
+        dual_step=dual_step,
+    )
+    X = DATA["sparse"][0]
+    y, options = X @ np.cos(np.arange(24)), {"penalty": "l1", "tol": 1e-5}
+    swept = hingejax.fit(X, y, loss=own, solver="dual_ascent", max_iter=2000, **options)
+    assert swept.converged
+    assert swept.objective == pytest.approx(
+        hingejax.fit(X, y, loss="gaussian", **options).objective, rel=1e-5
+    )
+
+
 def test_each_member_of_a_batch_has_its_own_working_set():
     (X, y), Cs = DATA["sparse"], np.array([0.3, 3.0])
     problem = hingejax.make_problem(X, y, loss="hinge", penalty="l1")

@@ -164,14 +164,19 @@ def _listen(address: tuple[str, int], stack: ExitStack) -> list[socket.socket]:
         address = _address(text) if (text := os.getenv("JAX_COORDINATOR_BIND_ADDRESS")) else address
     except ValueError as error:
         raise ValueError(f"JAX_COORDINATOR_BIND_ADDRESS: {error}") from None
-    servers = []
     try:
-        for family, *_, place in socket.getaddrinfo(*address, type=socket.SOCK_STREAM):
+        places = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)
+    except OSError as error:
+        raise ValueError(f"the coordinator cannot listen on {address[0]}: {error}") from None
+    servers, failure = [], None
+    for family, *_, place in places:
+        try:
             server = socket.create_server(place, family=family, dualstack_ipv6=place[0] == "::")
             servers.append(stack.enter_context(server))
-    except OSError as error:
-        if not servers:
-            raise ValueError(f"the coordinator cannot listen on {address[0]}: {error}") from None
+        except OSError as error:  # as for `::1` on a machine without IPv6
+            failure = error
+    if not servers:
+        raise ValueError(f"the coordinator cannot listen on {address[0]}: {failure}")
     return servers
 
 
@@ -189,6 +194,8 @@ def _admit(address: tuple[str, int], cluster: Cluster, stack: ExitStack) -> None
                 if their_size != size or process in links or not 0 < process < size:
                     raise ValueError(f"process {process} came twice, or --num_processes differs")
                 links[process] = Link(peer.dup(), stack)
+    for server in servers:
+        server.close()
 
 
 def _dial(address: tuple[str, int], cluster: Cluster, stack: ExitStack) -> None:
