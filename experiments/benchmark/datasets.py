@@ -83,11 +83,11 @@ def _relabelled_ewt(kind: str, data: Path) -> Dataset:
 
 
 def _questions(kind: str, file: Path) -> Dataset:
-    """TF-IDF or `embedded`. `cards` asks whether the intent is about a card, as does `target`."""
+    """TF-IDF, of all or a `few`, or `embedded`. `cards` and `target` ask if it is about a card."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     with file.open(newline="", encoding="utf-8") as lines:
-        rows = list(csv.DictReader(lines))
+        rows = list(csv.DictReader(lines))[:: 4 if kind == "few" else 1]
     texts, intents = ([row[column] for row in rows] for column in ("text", "category"))
     y = np.unique(intents, return_inverse=True)[1]
     if kind == "embedded":
@@ -95,7 +95,7 @@ def _questions(kind: str, file: Path) -> Dataset:
     X = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(texts)
     X.sort_indices()
     cards = np.array(["card" in intent for intent in intents], int)
-    return X, {"": y, "cards": cards, "target": cards - cards.mean()}[kind]
+    return X, {"cards": cards, "target": cards - cards.mean()}.get(kind, y)
 
 
 def _embedded(texts: list[str]) -> np.ndarray:

@@ -5,11 +5,8 @@ import re
 import signal
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-
-import numpy as np
 
 from experiments.benchmark.trial import Result
 
@@ -36,14 +33,3 @@ def timed(result: Result, cap: float) -> Iterator[None]:
     result.seconds = time.perf_counter() - began
     signal.setitimer(signal.ITIMER_REAL, 0)
     result.peak_bytes = peak_bytes()
-
-
-def streaming_bandwidth(threads: int) -> float:
-    """Bytes a second, read and written, in the best of five passes over more than any cache."""
-    parts, times = np.array_split(np.ones(2**27), threads), []
-    with ThreadPoolExecutor(threads) as pool:
-        for _ in range(5):
-            began = time.perf_counter()
-            list(pool.map(lambda part: np.negative(part, out=part), parts))
-            times.append(time.perf_counter() - began)
-    return 2 * sum(part.nbytes for part in parts) / min(times)

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import timeit
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
@@ -18,7 +19,7 @@ import scipy.sparse
 
 import hingejax
 from experiments.benchmark import campaign, datasets, judge, programs
-from experiments.benchmark.machine import cores, streaming_bandwidth, timed
+from experiments.benchmark.machine import cores, timed
 from experiments.benchmark.trial import IMPORTS, NEAR, OURS, Result, Trial
 
 _COMMAND = [sys.executable, "-m", "hingejax"]
@@ -80,6 +81,9 @@ class Measures:
             solution = fit(time_limit=cap)
         self._certify([solution])
         self.result.note = "imported JAX" if "jax" in sys.modules else ""
+
+    def one_thread(self) -> None:
+        self.fit(n_jobs=1)
 
     def watched(self) -> None:
         """A fit that logs its progress, which costs time of its own."""
@@ -203,11 +207,11 @@ class Measures:
                     usage["mappings"] = len(process.memory_maps(grouped=False))
                     self.result.details.append({"fits": done} | usage)
 
-    def bandwidth(self) -> None:
-        self.result.details = [
-            {"threads": threads, "rate": streaming_bandwidth(threads)}
-            for threads in sorted({1, len(cores())})
-        ]
+    def plain_pass(self) -> None:
+        """The best of three at SciPy's `X @ W` and `X.T @ R`, for all the classes."""
+        X, y = self.dataset
+        weights = np.ones((X.shape[1], y.max() + 1))
+        self.result.seconds = min(timeit.repeat(lambda: X.T @ (X @ weights), repeat=3, number=1))
 
     def sweep(self) -> None:
         """The whole command, as `setting` processes with a core each."""

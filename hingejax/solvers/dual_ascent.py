@@ -15,11 +15,10 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from hingejax._base.arrays import select
 from hingejax._base.shapes import Array, Scalar, Scores, Weights
-from hingejax._problem.matrices import Sparse, add_rows, take_rows
+from hingejax._problem.matrices import Sparse
 from hingejax._problem.problem import Problem, metric
 from hingejax.losses.multiclass import lines, row_sums
 from hingejax.solvers import proximal_point as method
@@ -28,22 +27,13 @@ from hingejax.solvers.batches import Batches, Restricted, SparseBatches, uniform
 from hingejax.solvers.driver import Proposal, Report, Solver, Start
 from hingejax.solvers.line_search import best_multiple
 from hingejax.solvers.schedule import Estimates, Schedule
+from hingejax.solvers.sweeps import Point, Round, Sizes
 
 OVERHEAD, FEWEST_SWEEPS = 12, 4  # of a round, in sweeps
 COOLING_ROUNDS = 3  # after each, the bound is looked at
 ROUND_WORK = 3e9  # at most, so that limits and Ctrl-C are noticed
 NEW_RIVALS = 2  # for an example in a round
 TIE_BREAK = 1e-9  # so that ties favour no class
-SEED_STRIDE = 1_000_003  # more than a round has sweeps
-LEAST_CURVATURE = 1e-6  # for an empty row
-OUT_OF_PLAY = -1e100  # the score of a class that may not move
-
-
-class Point(NamedTuple):
-    centre: Weights
-    correlation: Weights
-    average: Weights  # of this round's centres
-    residual: Scores
 
 
 class State(NamedTuple):
@@ -54,14 +44,6 @@ class State(NamedTuple):
     typical: Weights  # each feature's mean square, among its nonzero entries
     schedule: Schedule
     seed: Any
-
-
-class Sizes(NamedTuple):
-    """Of each weight, or each feature, over the working set."""
-
-    squares: Weights
-    scale: Weights  # the metric
-    sharers: Any  # the devices that move it
 
 
 @dataclass(frozen=True)
@@ -94,7 +76,8 @@ class DualAscent(Solver):
         now, C, sweep_work = state.schedule, report.C, _sweep_work(problem, state.in_play)
         count, is_cooling = _round_length(problem, now, sweep_work, report), now.cooling > 0
         batches, sizes = _batches(problem, state, C)
-        point = _sweeps(problem, state, batches, sizes, count, report)
+        sweeps = Round(problem, schedule.present_C(now, report), now, state.in_play, batches, sizes)
+        point = sweeps.run(state.point, count, state.seed)
         warm = _after_round(problem, state, point, sizes, count, report)
         state = select(is_cooling, _after_cooling(problem, state, point, count, report), warm)
         now, has_bound = state.schedule, is_cooling & (state.schedule.cooling == 0)
@@ -209,114 +192,6 @@ def _batches(problem: Problem, state: State, C: Any) -> tuple[Batches, Sizes]:
     # A weight that nothing touches fades as if one typical entry did.
     scale = jnp.where(counts > 0, metric(squares, counts), state.typical)
     return batches, Sizes(squares, problem.penalty.metric(scale), sharers)
-
-
-def _damped(problem: Problem, point: Point, squares: Weights, sigma: Weights, C: Any) -> Weights:
-    penalty, (centre, correlation, *_) = problem.penalty, point
-    if penalty.is_separable and penalty.is_norm:
-        is_idle = (centre == 0) & (penalty.prox(correlation / method.IDLE_SHARE, C) == 0)
-        sigma *= jnp.where(_throughout(is_idle, sigma) & correlation.any(), method.IDLE_DAMPING, 1)
-    if problem.has_intercept and penalty.is_separable:
-        sigma = method.hastened(sigma, penalty.strengths == 0, squares, C * penalty.curvature)
-    return sigma
-
-
-def _throughout(holds: Weights, sigma: Weights) -> Weights:
-    """Whether something holds for all the weights that share a step size."""
-    return holds if sigma.shape[1] > 1 else holds.all(axis=1, keepdims=True)
-
-
-def _sweeps(
-    problem: Problem, state: State, batches: Batches, sizes: Sizes, count: Any, report: Report
-) -> Point:
-    now, devices, in_play = state.schedule, problem.features.total(1), state.in_play
-    sigma = _damped(problem, state.point, sizes.squares, now.omega * sizes.scale, report.C)
-    strengths, C = problem.penalty.strengths, schedule.present_C(now, report)
-    if problem.penalty.is_separable and schedule.anneals(problem):
-        is_zero = _throughout(state.point.centre == 0, sigma)
-        strengths *= jnp.where(is_zero & (now.temperature > 1), method.ENTRY_FACTOR, 1)
-    sigma, strengths = batches.narrow(sigma), batches.narrow(strengths)
-    slopes = batches.narrow(sizes.sharers) / (
-        sigma + C * problem.penalty.with_strengths(strengths).curvature
-    )
-    curvature = jnp.where(
-        in_play, batches.overlap(problem.example_weights[:, None] * in_play, slopes), -1
-    )
-
-    def best(centre: Weights, correlation: Weights, temperature: Any, constants: tuple) -> Weights:
-        step, penalty = (
-            1 / (temperature * constants[0]),
-            problem.penalty.with_strengths(constants[2]),
-        )
-        return penalty.prox(centre + step * correlation, C * step)
-
-    def one(index: Array, carry: tuple[tuple, Scores]) -> tuple[tuple, Scores]:
-        (weights, *rest), residual = carry
-        temperature, share, momentum = schedule.pace(problem, now, index)
-        speed, seed = 1 / temperature, state.seed * SEED_STRIDE + index
-        weights, residual = sweep(
-            problem, batches, curvature, weights, residual, slopes, speed, seed
-        )
-
-        def recentre(arrays: tuple, constants: tuple) -> tuple:
-            weights, centre, correlation, average = arrays
-            moved = weights - devices * best(centre, correlation, temperature, constants)
-            correlation += moved / (speed * constants[1])
-            found = best(centre, correlation, temperature, constants)
-            centre = jnp.where(found == 0, 0, found + momentum * (found - average))
-            after = schedule.pace(problem, now, index + 1).temperature
-            return (
-                best(centre, correlation, after, constants),
-                centre,
-                correlation,
-                average + share * (found - average),
-            )
-
-        arrays = problem.features.total(weights), *rest
-        return batches.by_parts(recentre, arrays, (sigma, slopes, strengths)), residual
-
-    centre, correlation, average = (batches.narrow(part) for part in state.point[:3])
-    weights = best(
-        centre, correlation, schedule.pace(problem, now, 0).temperature, (sigma, slopes, strengths)
-    )
-    carry = (weights, centre, correlation, average), state.point.residual
-    arrays, residual = lax.fori_loop(0, count, one, carry)
-    centre, correlation, average = map(batches.widen, arrays[1:])
-    return Point(centre, correlation, average, residual)
-
-
-def sweep(
-    problem: Problem,
-    batches: Batches,
-    curvature: Scores,
-    weights: Weights,
-    residual: Scores,
-    slopes: Weights,
-    speed: Scalar,
-    seed: Any,
-) -> tuple[Weights, Scores]:
-    """Raises the dual, while `weights += speed * slopes * X^T (change of R)`."""
-    every = jnp.arange(len(batches.rows))
-    order = jnp.argsort(uniform(len(every), seed) + (every >= batches.count))
-
-    def visit(position: Array, carry: tuple[Weights, Scores]) -> tuple[Weights, Scores]:
-        (weights, residual), batch = carry, order[position]
-        rows = batches.rows[batch]
-        targets = problem.loss.targets(take_rows(problem.labels, rows), problem.num_classes)
-        scores, bends = batches.times(batch, weights), take_rows(curvature, rows)
-        scores += 0 if problem.offset is None else take_rows(problem.offset, rows)
-        dual = targets - take_rows(residual, rows)
-        rise = problem.loss.dual_step(
-            jnp.maximum(dual, 0) if problem.loss.on_simplex else dual,
-            jnp.where(bends < 0, OUT_OF_PLAY, scores),
-            targets,
-            speed * abs(bends) + LEAST_CURVATURE,
-        )
-        change = jnp.where(rows[:, None] < len(residual), -rise, 0)
-        weighted = speed * take_rows(problem.example_weights, rows)[:, None] * change
-        return batches.add(batch, weights, weighted, slopes), add_rows(residual, rows, change)
-
-    return lax.fori_loop(0, batches.count, visit, (weights, residual))
 
 
 def _bound(problem: Problem, point: Point, dual_loss: Scalar, C: Any) -> Scalar:

@@ -18,8 +18,8 @@ Source: Hsieh et al., "A dual coordinate descent method for large-scale linear S
 the proximal loop of Shalev-Shwartz and Zhang's accelerated SDCA (2014); `omega` follows Applegate
 et al.'s PDLP (2021).
 
-`schedule.py` steers it, `dual_ascent.py` states it in JAX, and `_cpu/dual_ascent.py` drives the
-kernel's sweeps. This file has the rules for single weights that they share.
+`schedule.py` steers it, `dual_ascent.py` and `sweeps.py` state it in JAX, and `_cpu/dual_ascent.py`
+drives the kernel's sweeps. This file has the rules for single weights that they share.
 """
 
 from typing import Any

@@ -18,7 +18,7 @@ def _by_name(*suites: Callable[[Bench], Rows]) -> _Suites:
 
 USUAL = _by_name(
     *(ordinary.everyday, ordinary.imports, ordinary.hard, ordinary.campaign, ordinary.shapes),
-    *(tagging.ewt, tagging.yardsticks, tagging.bandwidth, tagging.penalties, tagging.digits6),
+    *(tagging.ewt, tagging.yardsticks, tagging.passes, tagging.penalties, tagging.digits6),
     *(whole_paths.paths, whole_paths.specialists, whole_paths.lasso, whole_paths.cv),
     *(batches.vmap_ewt, scale.classes, scale.paper, scale.growth),
 )

@@ -19,6 +19,7 @@ EVERYDAY = [
     ("digits", "log+l2", 1.0),
     ("banking77", "hinge+l2", 0.5),
     ("banking77", "log+l2", 0.05),
+    ("banking77-few", "hinge+l2", 0.5),
     ("tall", "log+l1", 10.0),
     ("tall", "hinge+l2", 100.0),
     ("ewt-noun", "log+l1", 1.0),

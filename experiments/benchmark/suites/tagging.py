@@ -58,21 +58,19 @@ def ewt(bench: Bench) -> Rows:
         yield case(trial) | cells.summary(bench.result(trial))
 
 
-def bandwidth(bench: Bench) -> Rows:
-    """Bytes read and written a second. A sweep's time includes its share of the certificates."""
-    machine = bench.result(Trial("bandwidth"))
-    for stream in machine.details if machine else []:
-        what = f"streaming through memory, threads: {stream['threads']}"
-        yield {"What": what, "GB a second": cells.figure(stream["rate"] / 1e9)}
-    ours, matrix = bench.result(fit("ewt", "log+l2")), bench.prepared("ewt")
-    if ours and ours.iterations and matrix and matrix.nonzero:
-        sizes = matrix.details[0]
-        row = 2 * 8 * sizes["classes"]  # of float64, read and then written
-        data_and_dual = 12 * matrix.nonzero + row * sizes["examples"]
-        for what, rows in [("once", sizes["features"]), ("at each use", matrix.nonzero)]:
-            rate = (data_and_dual + row * rows) * ours.iterations / ours.seconds
-            what = f"log+l2 on EWT: the matrix, the dual, and each weight {what}"
-            yield {"What": what, "GB a second": cells.figure(rate / 1e9)}
+def passes(bench: Bench) -> Rows:
+    """EWT on one thread, against all the cores, and against plain passes over the data."""
+    plain = bench.result(Trial("plain_pass", "ewt"))
+    for objective in PAPER_C:
+        ours = bench.result(trial := fit("ewt", objective))
+        alone = bench.result(replace(trial, measure="one_thread"))
+        yield case(trial) | {
+            "Sweeps": str(ours.iterations) if ours else ABSENT,
+            "Seconds on one thread": cells.seconds(alone),
+            "One thread / all": cells.ratio(alone, ours),
+            "A plain pass": cells.seconds(plain),
+            "One thread / a plain pass": cells.ratio(alone, plain),
+        }
 
 
 def penalties(bench: Bench) -> Rows:
