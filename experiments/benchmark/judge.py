@@ -132,4 +132,5 @@ def bound(
     shares = sizes / np.where(strengths > 0, C * strengths, np.inf)
     if l2:
         gain -= C * np.sum(strengths * np.maximum(shares - l1, 0) ** 2) / (4 * l2)
-    return float(gain) if l2 or shares.max(initial=0) <= 1 + _ROUNDING else 0.0
+    is_feasible = np.isfinite(gain) and (l2 or shares.max(initial=0) <= 1 + _ROUNDING)
+    return float(gain) if is_feasible else 0.0
