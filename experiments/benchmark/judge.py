@@ -125,7 +125,7 @@ def bound(
         terms = abs(X[:, free]).T @ (abs(residual).sum(axis=1) + 1e-6 * counts * (1 + abs(y)))
         if (abs(_dense(G)[free]) > _ROUNDING * terms[:, None]).any():
             return 0.0
-    if loss in ("gaussian", "poisson") and not _L1_AND_L2[penalty][1]:
+    if loss not in (*_PER_CLASS, "logistic") and not _L1_AND_L2[penalty][1]:
         rounding = abs(X).T @ (counts * np.spacing(abs(_dense(dual)[:, 0])))[:, None]
         G = np.maximum(abs(G) - rounding / 2, 0)  # as far as the stored dual's digits can tell
     (l1, l2), (sizes, strengths) = _L1_AND_L2[penalty], _sizes(G, penalty, strengths)

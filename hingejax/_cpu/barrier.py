@@ -30,7 +30,8 @@ from hingejax.solvers.driver import Proposal, Report, Solver, Start
 FALL = 10.0  # of `mu`, from one minimum to the next
 CENTRED = 0.1  # A point is, when a step would gain this share of `mu`.
 MOST_STEPS = 50  # toward one minimum, after which rounding must be what holds it up
-LEAST_MU = 1e-4  # of the `mu` that would do for the tolerance, if there were no rounding
+# Of the `mu` that would do for `tol`: the least that is tried, and the least that insists on zeros.
+LEAST_MU, LAST_CLEARING = 1e-4, 0.05
 TYPICAL_STEPS = 80
 REFINEMENTS = 3
 FLAT_ENOUGH, MOST_TRIES = 0.1, 60  # of the first slope along a line; and lengths to try
@@ -56,55 +57,47 @@ class Side(NamedTuple):
 
 class State(NamedTuple):
     weights: Weights
-    scores: Scores  # carried along, since new products with `X` would jitter
+    scores: Scores  # carried along toward each minimum, since new products with `X` would jitter
     mu: float
-    proposed: Any  # the last minimum's weights, with their zeros
-    steps: int = 0  # at this `mu`
     last_minimum: Weights | None = None
 
 
 class Barrier(Solver):
     name = "barrier"
-    max_iter = 1_000
     horizon = 0.5
 
     def init(self, problem: HostProblem, C: float, start: Start) -> State:
         weights, objective = problem.empty_model()
-        return State(weights, problem.scores(weights), objective / _kinks(problem), weights)
+        return State(weights, problem.scores(weights), objective / _kinks(problem))
 
     def step(self, problem: HostProblem, state: State, report: Report) -> tuple[State, Proposal]:
-        (weights, scores, mu, proposed, steps, last_minimum), C = state, report.C
-        sides = _loss(problem, scores, mu), _penalty(problem, weights, C, mu)
-        direction, change, foreseen, gain = _newton(problem, *sides, report)
-        length = _search(problem, state, direction, change, C)
-        state = _moved(state, direction, change, length)._replace(steps=steps + 1)
+        """To the minimum at this `mu`, and on toward the next."""
+        C, mu, counts, steps = report.C, state.mu, problem.example_weights[:, None], 0
+        while True:
+            sides = _loss(problem, state.scores, mu), _penalty(problem, state.weights, C, mu)
+            direction, change, foreseen, gain = _newton(problem, *sides, report)
+            before, steps = state.weights, steps + 1
+            state = _searched(problem, state, direction, change, C)
+            is_centred = not gain > CENTRED * mu or np.array_equal(before, state.weights)
+            if is_centred or steps >= min(MOST_STEPS, report.budget) or report.must_stop():
+                break
         # The residual that the step foresees balances the penalty, however the scores were rounded.
-        residual = (
-            -foreseen / np.where(problem.example_weights > 0, problem.example_weights, 1)[:, None]
-        )
-        if gain > CENTRED * mu and steps < MOST_STEPS and length:
-            return state, Proposal(proposed, residual, 1, 1.0, _work(problem))
+        residual = -foreseen / np.where(counts > 0, counts, 1)
         gap = mu * _kinks(problem) / problem.primal(state.weights, C)
         exhausted = not gap > LEAST_MU * report.tol
-        proposed = state.weights if exhausted else partial(_cleared, problem, state, report)
-        proposal = Proposal(proposed, residual, 1, gap, _work(problem), exhausted)
-        state = state._replace(mu=mu / FALL, proposed=proposed, steps=0, last_minimum=state.weights)
-        if last_minimum is not None:  # Near its end the path of minima is a straight line in `mu`.
-            direction = (state.weights - last_minimum) / FALL
-            change = problem.features.times(direction)
-            state = _moved(state, direction, change, _search(problem, state, direction, change, C))
-        return state, proposal
+        proposed = partial(_proposed, problem, state, gap, report)
+        last = state.last_minimum
+        state = State(state.weights, problem.scores(state.weights), mu / FALL, state.weights)
+        if last is not None:  # Near its end the path of minima is a straight line in `mu`.
+            direction = (state.weights - last) / FALL
+            state = _searched(problem, state, direction, problem.features.times(direction), C)
+        return state, Proposal(proposed, residual, steps, gap, steps * _work(problem), exhausted)
 
     def expected_work(self, problem: HostProblem, start: Start) -> float:
         unknowns = math.prod(problem.weights_shape)
         needed = 8 * ARRAYS * (sum(problem.features.shape) + unknowns) * unknowns
         can = problem.penalty.is_separable and unknowns <= MAX_UNKNOWNS
         return TYPICAL_STEPS * _work(problem) if can and needed < memory.limit() / 2 else math.inf
-
-
-def _moved(state: State, direction: Weights, change: Scores, length: float) -> State:
-    weights, scores = state.weights + length * direction, state.scores + length * change
-    return state._replace(weights=weights, scores=scores)
 
 
 def _kinks(problem: HostProblem) -> int:
@@ -216,26 +209,39 @@ def _factorized(
     )
 
 
-def _search(
+def _searched(
     problem: HostProblem, state: State, direction: Weights, change: Scores, C: float
-) -> float:
+) -> State:
     """Where the slope along a line is nearly zero. Slopes keep more digits than values do."""
 
+    def moved(length: float) -> State:
+        weights, scores = state.weights + length * direction, state.scores + length * change
+        return state._replace(weights=weights, scores=scores)
+
     def slope(length: float) -> float:
-        loss = _loss(problem, state.scores + length * change, state.mu)
-        penalty = _penalty(problem, state.weights + length * direction, C, state.mu)
+        weights, scores, mu, _ = moved(length)
+        loss, penalty = _loss(problem, scores, mu), _penalty(problem, weights, C, mu)
         return np.vdot(loss.slope, change) + np.vdot(penalty.slope, direction)
 
     first, low, high, length = slope(0), 0.0, math.inf, 1.0
     for _ in range(MOST_TRIES if first < 0 else 0):
         if abs(now := slope(length)) <= -FLAT_ENOUGH * first:
-            return length
+            return moved(length)
         low, high = (length, high) if now < 0 else (low, length)
         length = min(2 * length, (low + high) / 2)
-    return low
+    return moved(low)
 
 
-def _cleared(problem: HostProblem, state: State, report: Report) -> Weights:
+def _proposed(problem: HostProblem, state: State, gap: float, report: Report) -> Weights:
+    """With zeros, unless they still cost too much when `mu` is more than small enough."""
+    cleared = _cleared(problem, state, gap, report)
+    if gap > LAST_CLEARING * report.tol:
+        return cleared
+    with_zeros, without = (problem.primal(each, report.C) for each in (cleared, state.weights))
+    return cleared if with_zeros <= without * (1 + report.tol / 2) else state.weights
+
+
+def _cleared(problem: HostProblem, state: State, gap: float, report: Report) -> Weights:
     """The barrier leaves no zeros. This clears the weights that it holds, and mends the rest."""
     weights, C, mu = state.weights, report.C, state.mu
     loss, penalty = _loss(problem, state.scores, mu), _penalty(problem, weights, C, mu)
@@ -243,7 +249,7 @@ def _cleared(problem: HostProblem, state: State, report: Report) -> Weights:
         penalty.slope / C - problem.penalty.curvature * weights
     )
     # A weight that is needed has a share that misses 1 by about `mu`, and not by its root.
-    is_held = 1 - shares > math.sqrt(mu / report.objective)
+    is_held = 1 - shares > math.sqrt(gap / _kinks(problem))
     is_held &= problem.by_feature(problem.penalty.strengths)[:, None] > 0
     if problem.penalty.smooth or not is_held.any():
         return weights

@@ -56,7 +56,8 @@ class Run:
         self.record = Record(weights, float(objective), None, 0.0, *floors)
         # The guess at the gap, and the work done since, when a proposal was last certified.
         self.last_guess, self.work, self.exhausted = math.inf, 0.0, False
-        self.margin = problem.rounding_of_norm / C
+        # In JAX, to work it out here would take longer to compile than most fits run.
+        self.margin = problem.rounding_of_norm / C if isinstance(problem, HostProblem) else 0.0
         self.last_progress = 0, math.inf  # the iterations then, and the objective less the bound
         scores = math.prod(problem.scores_shape)
         self.certificate_work = 3e5 + 30 * scores + problem.features.entries * problem.num_classes

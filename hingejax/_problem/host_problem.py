@@ -18,8 +18,6 @@ from hingejax._problem.host_matrices import BLOCK_ENTRIES, HostMatrix, dense_row
 from hingejax._problem.problem import ByExample, ByFeature, Problem
 from hingejax._problem.regularizer import Regularizer
 
-ROUNDING = 1e-15  # of a sum, as a share of the root of its terms' squares: some ten deviations
-
 
 @dataclass(frozen=True, repr=False)
 class HostProblem(Problem):
@@ -124,17 +122,11 @@ class HostProblem(Problem):
 
     @cached_property
     def moments(self) -> tuple[PerFeature, PerFeature]:
-        """Each column's weighted sum of squares, and its weighted count of nonzero entries."""
-        return self.features.column_moments(self.example_weights)
+        return super().moments
 
     @cached_property
-    def rounding_of_norm(self) -> float:  # type: ignore[override]
-        if not self.penalty.is_norm:
-            return 0.0
-        # A residual is taken to be of size 1, unless all the labels are smaller.
-        size = 1 if self.loss.per_class else min(abs(self.labels).max(), 1)
-        norms = size * np.sqrt(self.moments[0] * self.example_weights.max())
-        return float(self.penalty.dual_norm(ROUNDING * norms))
+    def rounding_of_norm(self) -> float:
+        return float(super().rounding_of_norm)
 
     def by_feature(self, values: Any) -> np.ndarray:
         """A number, or a column with one for each feature, as a new vector."""

@@ -25,6 +25,7 @@ from hingejax.losses import Loss
 FLOOR_IF_UNPENALIZED, FLOOR_OF_REGRESSION = 1e-6, 1e-12
 # A prox this much longer than the loss's own scale keeps a residual nearly as it is.
 _LONG_STEP = 1e3
+ROUNDING = 1e-15  # of a sum, as a share of the root of its terms' squares: some ten deviations
 
 ByExample = Callable[[Scores, Labels], Any]
 ByFeature = Callable[[Regularizer, Weights], Any]
@@ -78,9 +79,23 @@ class Problem(summaries.Shown):
         return namespace(self.labels)
 
     @property
-    def rounding_of_norm(self) -> float:
+    def moments(self) -> tuple[PerFeature, PerFeature]:
+        """Each column's weighted sum of squares, and its weighted count of nonzero entries."""
+        return self.features.column_moments(self.example_weights)
+
+    @property
+    def rounding_of_norm(self) -> Scalar:
         """How far storing the dual, and summing in another order, can move `dual_norm(G)`."""
-        return 0.0
+        if not self.penalty.is_norm:
+            return 0.0
+        xp, largest = self.xp, self.features.largest
+        # A residual is taken to be of size 1, unless all the labels are smaller.
+        size = 1 if self.loss.per_class else xp.minimum(largest(abs(self.labels).max()), 1)
+        norms = size * xp.sqrt(self.moments[0] * largest(self.example_weights.max()))
+        is_built_in = self.penalty.in_kernel  # Others may need a column for each class.
+        return self.penalty.dual_norm(
+            ROUNDING * norms * xp.ones(1 if is_built_in else self.num_classes)
+        )
 
     def stacked(self, weights: Weights, intercept: Array) -> Weights:
         """A solution's two parts as one array of `weights_shape`."""
@@ -283,7 +298,7 @@ class Problem(summaries.Shown):
 
     def feature_scale(self) -> PerFeature:
         """The metric in which first-order methods move weights."""
-        return self.penalty.metric(metric(*self.features.column_moments(self.example_weights)))
+        return self.penalty.metric(metric(*self.moments))
 
 
 def metric(squares: Array, counts: Array) -> Array:

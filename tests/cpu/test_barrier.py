@@ -29,7 +29,7 @@ def test_alone_it_finds_the_same_optimum_and_zeros(loss, penalty, fit_intercept,
     assert alone.nonzero <= usual.nonzero + 2
 
 
-@pytest.mark.parametrize("seed", [103, 318, 437, 526])
+@pytest.mark.parametrize("seed", [103, 318, 437, 526, 20218, 20423])
 def test_a_small_awkward_problem_ends_in_a_proof(seed, monkeypatch):
     monkeypatch.setattr(campaign, "SMALL_SECONDS", np.inf)
     found = campaign.attempt(drawn := campaign.draw(seed))

@@ -107,3 +107,12 @@ def test_large_labels_and_features_do_not_keep_the_lasso_from_a_proof():
     X = random.normal(size=(300, 4)) + np.array([1e6, 0, 0, 0])
     y = X @ [30, 1, 0, 0] + random.normal(size=300)
     assert hingejax.fit(X, y, loss="gaussian", fit_intercept=True).converged
+
+
+@pytest.mark.parametrize("backend", ["jax", "kernel"])
+def test_the_dual_is_feasible_in_exact_arithmetic(backend):
+    X, y = 1e3 * np.random.default_rng(2).normal(size=(20, 30)), np.arange(20) % 3
+    options = {"loss": "log", "C": 1e-3, "tol": 1e-4, "solver": "dual_ascent", "backend": backend}
+    solution, exact = hingejax.fit(X, y, **options), np.vectorize(Fraction)
+    correlation = exact(X).T @ (np.eye(3, dtype=int)[y] - exact(solution.dual))
+    assert solution.converged and abs(correlation).max() <= 1e-3
