@@ -174,7 +174,8 @@ def _steered_by_error(
         less = xp.minimum(now.most_momentum, xp.maximum(2 * momentum - 1, LEAST_MOMENTUM))
         has_arrived = drift < xp.minimum(report.tol, jitter)
         swings = (now.age > CREEP_AGE) & (jitter > SWINGING_RATIO * drift)
-        now = now._replace(most_momentum=select(has_arrived | swings, less, now.most_momentum))
+        lowers = (has_arrived | swings) & (now.extra_damping == 1)  # Damping is restored first.
+        now = now._replace(most_momentum=select(lowers, less, now.most_momentum))
         damping = _redamped(now, count, jitter > SMOOTH_JITTER_RATIO * drift)
         now = now._replace(extra_damping=select(now.age > CREEP_AGE, xp.minimum(damping, 1.0), 1.0))
     error = abs(jitter + drift)
