@@ -177,7 +177,8 @@ class Problem(summaries.Shown):
         correlation = self.correlation(residual)
         # Shrinking the residual meets the penalty's constraint; the margin absorbs rounding.
         excess = self.of_penalty(lambda r, G: r.dual_norm(G / C), correlation, np.max)
-        shrink = 1 / xp.maximum(1, excess * (1 + 1e-12) + self.rounding_of_norm / C)
+        room = xp.maximum(1 - self.rounding_of_norm / C, 1e-300)
+        shrink = room / xp.maximum(room, excess * (1 + 1e-12))
         cost = C * self.of_penalty(lambda r, G: r.conjugate(G * (shrink / C)), correlation)
         residual *= shrink
         bound = self.loss_term(residual, None if values is None else shrink * values) - cost

@@ -116,3 +116,13 @@ def test_the_dual_is_feasible_in_exact_arithmetic(backend):
     solution, exact = hingejax.fit(X, y, **options), np.vectorize(Fraction)
     correlation = exact(X).T @ (np.eye(3, dtype=int)[y] - exact(solution.dual))
     assert solution.converged and abs(correlation).max() <= 1e-3
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_dual_that_had_to_shrink_far_is_feasible_as_it_is_stored(seed):
+    X, y = 1e6 * np.random.default_rng(seed).normal(size=(20, 30)), np.arange(20) % 3
+    with pytest.warns(hingejax.ConvergenceWarning):
+        solution = hingejax.fit(X, y, loss="squared_hinge", C=1e-2, max_iter=1)
+    exact = np.vectorize(Fraction)
+    correlation = exact(X).T @ (np.eye(3, dtype=int)[y] - exact(solution.dual))
+    assert 0.99e-2 < abs(correlation).max() <= 1e-2
