@@ -101,12 +101,16 @@ def _after_round(
     proposed, scores, multiple = _proposal(problem, point, C, sizes.scale, now, count)
     objective = problem.total_of(problem.loss.value, multiple * scores)
     objective += C * penalty.value(proposed)
-    proposed = select(objective > now.objective, state.proposed, proposed)
+    if not problem.loss.smooth:  # A smooth loss's schedule must see the weights swing.
+        is_better = objective < now.objective
+        proposed, objective = select(
+            is_better, (proposed, objective), (state.proposed, now.objective)
+        )
 
     dual_loss, value = problem.loss_term(point.residual), C * penalty.value(point.centre)
     found = Estimates(
         count,
-        jnp.fmin(objective, now.objective),
+        objective,
         lagrangian=dual_loss + value - jnp.vdot(point.correlation, point.centre),
         bound=_bound(problem, point, dual_loss, C),
         moved=now.omega * jnp.sum(sizes.scale * (point.centre - state.point.centre) ** 2),
