@@ -148,10 +148,11 @@ def attempt(of: Draw) -> dict[str, float]:
         "time_limit": of.seconds,
         "sparsest": of.call == "sparsest",
     }
-    if of.call == "warm_start":
-        given["warm_start"] = partial(hingejax.fit, X, y, **given)(C=3 * of.C, time_limit=1)
-    fit, fit_path, began = hingejax.fit, hingejax.fit_path, time.perf_counter()
+    fit, fit_path = hingejax.fit, hingejax.fit_path
     with warnings.catch_warnings(record=True, action="always") as caught:
+        if of.call == "warm_start":
+            given["warm_start"] = partial(fit, X, y, **given)(C=3 * of.C, time_limit=1)
+        began = time.perf_counter()
         if of.call == "path":
             path = fit_path(X, y, Cs=[4 * of.C, 2 * of.C, of.C], **given)
             solution, seconds = path[-1], path.seconds[-1]
