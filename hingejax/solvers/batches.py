@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 @pytree
 class Batches:
-    """Of dense rows, with all their classes and weights."""
+    """Of dense rows. Products take all the classes, but only those in play add to the overlap."""
 
     rows: Array  # batches by examples. Those past the end are padding.
     count: Any  # of the batches that hold any

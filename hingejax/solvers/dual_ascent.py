@@ -82,11 +82,11 @@ class DualAscent(Solver):
         count, is_cooling = _round_length(problem, now, sweep_work, report), now.cooling > 0
         batches, sizes = _batches(problem, state, C)
         sweeps = Round(problem, schedule.present_C(now, report), now, state.in_play, batches, sizes)
-        point = sweeps.run(state.point, count, state.seed)
+        point, curvature = sweeps.run(state.point, count, state.seed)
         state = lax.cond(
             is_cooling,
             lambda: _after_cooling(problem, state, point, count, report),
-            lambda: _after_round(problem, state, point, sizes, count, report),
+            lambda: _after_round(problem, state, point, sizes.scale, curvature, count, report),
         )
         now, has_bound = state.schedule, is_cooling & (state.schedule.cooling == 0)
         state = state._replace(seed=state.seed + 1)
@@ -108,11 +108,17 @@ def _round_length(problem: Problem, now: Schedule, sweep_work: Scalar, report: R
 
 
 def _after_round(
-    problem: Problem, state: State, point: Point, sizes: Sizes, count: Any, report: Report
+    problem: Problem,
+    state: State,
+    point: Point,
+    scale: Weights,
+    curvature: Scalar,
+    count: Any,
+    report: Report,
 ) -> State:
     """Proposes weights, steers by what they show, and chooses the next working set."""
     now, C, penalty = state.schedule, report.C, problem.penalty
-    proposed, scores, multiple = _proposal(problem, point, C, sizes.scale, now, count)
+    proposed, scores, multiple = _proposal(problem, point, C, scale, now, count)
     objective = problem.total_of(problem.loss.value, multiple * scores)
     objective += C * penalty.value(proposed)
     if not problem.loss.smooth:  # A smooth loss's schedule must see the weights swing.
@@ -127,14 +133,12 @@ def _after_round(
         objective,
         lagrangian=dual_loss + value - jnp.vdot(point.correlation, point.centre),
         bound=_bound(problem, point, dual_loss, C),
-        moved=now.omega * jnp.sum(sizes.scale * (point.centre - state.point.centre) ** 2),
+        moved=now.omega * jnp.sum(scale * (point.centre - state.point.centre) ** 2),
     )
     # A penalty above the best objective is overshoot, and not the weights' size.
     overshoot = jnp.maximum(value / report.objective, 1) ** (2 if penalty.is_norm else 1)
-    size = now.omega * jnp.sum(sizes.scale * point.centre**2) / overshoot
-    unit = jnp.sum(sizes.squares / (now.omega * sizes.scale + C * penalty.curvature), axis=0).mean()
-    square = problem.total(row_sums(point.residual**2)[:, 0])
-    dual_size = unit * square / problem.total(state.in_play.mean(axis=1))
+    size = now.omega * jnp.sum(scale * point.centre**2) / overshoot
+    dual_size = curvature * problem.total(row_sums(point.residual**2)[:, 0])
     now = schedule.balanced(problem, now, dual_size, size)
     now = schedule.after_round(problem, now, found, report)
 
@@ -160,7 +164,9 @@ def _after_cooling(
 
 def _sweep_work(problem: Problem, in_play: Scores) -> Scalar:
     """An entry costs most where it is gathered for one class alone."""
-    per_entry = 20 if in_play.shape[1] > 1 else 3 * problem.num_classes
+    is_gathered = in_play.shape[1] > 1 and isinstance(problem.features, Sparse)
+    per_entry = 20 if is_gathered else 3 * problem.num_classes
+    in_play = in_play if is_gathered else in_play.any(axis=1)
     slots = problem.features.largest(in_play.sum(dtype=jnp.int32) / len(in_play))
     return 1e4 + per_entry * problem.features.entries * slots
 
@@ -181,8 +187,8 @@ def _working_set(
         others = jnp.where(rivals | targets, -jnp.inf, gains)
         rivals |= others >= jnp.maximum(others.max(axis=1, keepdims=True), least)
     is_used = counted & rivals.any(axis=1, keepdims=True)
-    if not (isinstance(problem.features, Sparse) and problem.penalty.is_elastic):
-        return is_used  # with all its classes, which cost little more than one
+    if not problem.penalty.is_elastic:
+        return is_used  # with all its classes
     if problem.has_free_weights:
         rivals |= chance < min(method.RANDOM_RIVALS / len(chance), 1 / problem.num_classes)
     return is_used & (rivals | targets)
@@ -198,16 +204,12 @@ def _batches(problem: Problem, state: State, C: Any) -> tuple[Batches, Sizes]:
         squares, counts = batches.moments(counts, len(centre))
         sharers = jnp.maximum(features.total(1.0 * (counts > 0)), 1) if features.axis else 1
         squares, counts = features.total((squares, counts))
+        if in_play.shape[1] > 1:
+            is_over = abs(correlation) > C * problem.penalty.threshold + 1e-12
+            batches = Restricted.to(batches, (counts > 0) | (centre != 0) | is_over)
     else:
         batches = Batches.of(features, in_play, state.seed)
-        squares, counts = features.column_moments(problem.example_weights * in_play[:, 0])
-    if in_play.shape[1] > 1:
-        is_live = (
-            (counts > 0)
-            | (centre != 0)
-            | (abs(correlation) > C * problem.penalty.threshold + 1e-12)
-        )
-        batches = Restricted.to(batches, is_live)
+        squares, counts = features.column_moments(problem.example_weights * in_play.any(axis=1))
     # A weight that nothing touches fades as if one typical entry did.
     scale = jnp.where(counts > 0, metric(squares, counts), state.typical)
     return batches, Sizes(squares, problem.penalty.metric(scale), sharers)

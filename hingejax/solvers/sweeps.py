@@ -66,7 +66,8 @@ class Round(NamedTuple):
     batches: Batches
     sizes: Sizes
 
-    def run(self, point: Point, count: Any, seed: Any) -> Point:
+    def run(self, point: Point, count: Any, seed: Any) -> tuple[Point, Scalar]:
+        """The point after so many sweeps, and the mean curvature that shortened their steps."""
         problem, _, now, in_play, batches, _ = self
         steps = self._steps(point)
         counts, in_play = map(batches.by_batch, (problem.example_weights[:, None], in_play))
@@ -91,7 +92,9 @@ class Round(NamedTuple):
         weights = self._best(0, first.centre, first.correlation, steps)
         last = lax.fori_loop(0, count, one, (weights, first))[1].mapped(batches.widen)
         residual = point.residual.at[batches.rows].set(last.residual, mode="drop")
-        return last._replace(residual=residual)
+        held = counts * in_play
+        sums = problem.features.total((jnp.sum(held * examples.curvature), jnp.sum(held)))
+        return last._replace(residual=residual), jnp.divide(*sums)
 
     def _steps(self, point: Point) -> Steps:
         problem, C, now, _, batches, (squares, scale, sharers) = self
