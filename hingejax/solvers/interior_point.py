@@ -46,7 +46,6 @@ FIRST_RIDGE, RIDGE_GROWTH = 1e-14, 10  # of the diagonal; it grows after each fa
 REFINED_SOLVES = 3
 DATA_COPIES, MATRICES = 3, 6  # dense arrays that a step in JAX is taken to hold at once
 SHORT_AXIS = 4  # classes, up to which we add their columns one by one
-MOST_OUTER_ENTRIES = 2e6  # in the examples' outer products; beyond, pairs of classes take turns
 SIGNS = np.array([[1.0], [-1.0]])  # of the two parts of a weight
 
 
@@ -311,24 +310,15 @@ class _JaxSystem(System):
 
     def _gram(self, a: Scores) -> Array:
         """`X^T J X`, from a block for each pair of classes."""
+        from hingejax.solvers import grams  # The host's method must not import JAX.
+
         problem, classes, X = self.problem, self.classes, self.problem.features.to_dense()
-        examples, features = X.shape
         shares = problem.example_weights[:, None] * a / self.class_sum(a)
-        first, second = np.triu_indices(classes, 1)
-        if examples * max(features**2, len(first)) > MOST_OUTER_ENTRIES:
-            blocks = loaded_jax().lax.map(
-                lambda pair: (X.T * shares[:, pair[0]] * a[:, pair[1]]) @ X, (first, second)
-            )
-        else:
-            # One product serves all the pairs, and under `vmap` all the values of C.
-            outer = (X[:, :, None] * X[:, None, :]).reshape(examples, -1)
-            blocks = ((shares[:, first] * a[:, second]).T @ outer).reshape(-1, features, features)
         if problem.num_classes == 1:
-            return blocks[0]
-        block = np.zeros((classes, classes), int)
-        block[first, second] = block[second, first] = np.arange(len(first))
+            return grams.grams(X, (shares[:, 0] * a[:, 1])[None])[0]
+        blocks = grams.by_classes(X, lambda k: shares[:, k, None] * a, classes, with_diagonal=False)
         # J's rows sum to zero. Its diagonal is the sum of the rest, which avoids cancellation.
         same = np.eye(classes, dtype=bool)[:, :, None, None]
-        across = self.xp.where(same, 0, blocks[block])
+        across = self.xp.where(same, 0, blocks)
         gram = self.xp.where(same, across.sum(axis=1, keepdims=True), -across)
-        return gram.transpose(2, 0, 3, 1).reshape(features * classes, -1)
+        return gram.transpose(2, 0, 3, 1).reshape(X.shape[1] * classes, -1)

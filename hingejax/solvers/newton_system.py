@@ -17,10 +17,11 @@ from jax import lax
 from jax.scipy.linalg import cho_solve
 from jax.scipy.sparse.linalg import cg
 
-from hingejax._base.shapes import Array, PerFeature, Weights
+from hingejax._base.shapes import Array, PerFeature, Scores, Weights
 from hingejax._problem import faults
 from hingejax._problem.matrices import Dense
 from hingejax._problem.problem import Problem
+from hingejax.solvers import grams
 
 MOST_FACTORIZED = 2e10  # operations in forming a Hessian; beyond, conjugate gradients solve
 # Of conjugate gradients in a solve: the first, unless the accuracy asked for is FINE or finer.
@@ -78,17 +79,12 @@ def newton_solver(
     if factorizes(problem):
         X, size = matrix.to_dense(), features * classes
 
-        def rows_of(unit: Array) -> Array:
-            """Of one class's weights."""
-            bends = problem.example_weights[:, None] * of_loss(
-                jnp.broadcast_to(unit, problem.scores_shape)
-            )
-            return X.T @ (bends[:, :, None] * X[:, None, :]).reshape(-1, size)
+        def bends_of(k: Array) -> Scores:
+            unit = jnp.broadcast_to(1.0 * (jnp.arange(classes) == k), problem.scores_shape)
+            return problem.example_weights[:, None] * of_loss(unit)
 
-        # Features come last while it is formed, so that XLA's inner loops are long.
-        blocks = matrix.total(lax.map(rows_of, jnp.eye(classes)))
-        blocks = blocks.reshape(classes, features, classes, features)
-        hessian = blocks.transpose(1, 0, 3, 2).reshape(size, size)
+        blocks = matrix.total(grams.by_classes(X, bends_of, classes))
+        hessian = blocks.transpose(2, 0, 3, 1).reshape(size, size)
         if problem.penalty.elementwise:
             hessian += jnp.diag(of_penalty(jnp.ones_like(ridge)).ravel())
         else:
