@@ -17,6 +17,7 @@ from hingejax._cpu import choice as cpu_choice
 from hingejax._fitting import callback, checks, gradients
 from hingejax._fitting.float64 import in_float64
 from hingejax._fitting.sharding import ShardedProblem, on_each_device, solution_specs, specs_of
+from hingejax._problem import platforms
 from hingejax._problem.problem import Problem
 from hingejax._problem.solution import Solution, Status
 from hingejax.solvers import Solver, Start, choice, loop
@@ -169,7 +170,7 @@ def _settings(
 ) -> _Settings:
     if not isinstance(problem, Problem):
         raise TypeError("solve takes a problem from hingejax.make_problem")
-    on_one_cpu = jax.default_backend() == "cpu" and not isinstance(problem, ShardedProblem)
+    on_one_cpu = not (platforms.on_accelerator() or isinstance(problem, ShardedProblem))
     is_tiny = (
         problem.penalty.constraint or choice.factorization_work(problem) <= _TINY_FACTORIZATION
     )
@@ -205,18 +206,13 @@ def _solve(problem: Problem, C: Any, settings: _Settings) -> Solution:
 
 @jax.jit
 def _solve_path(problem: Problem, Cs: Any, settings: _Settings) -> Solution:
-    width = _IN_STEP if choice.factorization_work(problem) <= _TINY_FACTORIZATION else 1
+    width = _width(problem, len(Cs))
 
     def solve_all(Cs: Any, settings: _Settings) -> Solution:
         one = partial(_implicitly, problem, settings=settings)
         return jax.lax.map(one, Cs) if len(Cs) == 1 else jax.vmap(one)(Cs)
 
-    if (
-        settings.in_kernel
-        or jax.default_backend() != "cpu"
-        or len(Cs) <= width
-        or isinstance(problem, ShardedProblem)
-    ):
+    if settings.in_kernel or len(Cs) <= width or isinstance(problem, ShardedProblem):
         return solve_all(Cs, settings)
     order = jnp.argsort(-Cs)
     groups = jnp.pad(Cs[order], (0, -len(Cs) % width), "edge").reshape(-1, width)
@@ -233,6 +229,17 @@ def _solve_path(problem: Problem, Cs: Any, settings: _Settings) -> Solution:
     return jax.tree.map(
         lambda stacked: stacked.reshape(-1, *stacked.shape[2:])[jnp.argsort(order)], found
     )
+
+
+def _width(problem: Problem, count: int) -> int:
+    """How many values of C to solve in step."""
+    if not platforms.on_accelerator():
+        return _IN_STEP if choice.factorization_work(problem) <= _TINY_FACTORIZATION else 1
+    entries = 40 * sum(problem.features.shape) * problem.num_classes
+    if choice.factorization_is_small(problem):
+        entries += 6 * math.prod(problem.weights_shape) ** 2
+    room = (platforms.device().memory_stats() or {}).get("bytes_limit", 2**33) / 2
+    return math.ceil(count / math.ceil(count / max(room // (8 * entries), 1)))
 
 
 def _optimum(problem: Problem, C: Any, settings: _Settings, aim: Any) -> Solution:

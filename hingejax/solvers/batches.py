@@ -14,12 +14,15 @@ from jax import lax
 from hingejax._base.arrays import pytree, static
 from hingejax._base.shapes import Array, Scores, Weights
 from hingejax._problem.indexing import parts, rows_at, sliced, take_rows, with_slice
+from hingejax._problem.platforms import ByPlatform
 from hingejax._problem.sparse_product import Entries, add_product
 
 BATCH_ROWS = 32  # of dense data. Rows that step together must take shorter steps.
 WIDTH = 8  # entries in a line, which share the cost of a loop's turn
-LINES_PER_ROW = 4  # of a batch, that a long turn of `add_product` takes
-LINES_AT_ONCE, WEIGHTS_AT_ONCE = 2**11, 2**13  # elsewhere: few enough to stay in the cache
+LINES_PER_ROW = ByPlatform(4, 8)  # of a batch, that a long turn of `add_product` takes
+# Elsewhere: on a CPU, few enough to stay in the cache.
+LINES_AT_ONCE, WEIGHTS_AT_ONCE = ByPlatform(2**11, 2**17), ByPlatform(2**13, 2**31)
+MOST_BATCHES = ByPlatform(math.inf, 32)  # in a sweep
 # There is room for so many pairs an example, or so many lines if that is more, since few examples
 # have more rivals each. Examples that find no room sit the round out.
 MOST_PAIRS, LEAST_ROOM = 4, 2**17
@@ -106,7 +109,7 @@ class SparseBatches(Batches):
         """Of `X[rows]`, or of its transpose."""
         ends = (self.slots, self.places) if transposed else (self.places, self.slots)
         span = rows_at(self.starts, batch), rows_at(self.starts, batch + 1)
-        return Entries(self.values, *ends, LINES_PER_ROW * self.rows.shape[1], span, **options)
+        return Entries(self.values, *ends, LINES_PER_ROW.here * self.rows.shape[1], span, **options)
 
     def times(self, batch: Any, weights: Weights) -> Scores:
         size = self.rows.shape[1]
@@ -160,7 +163,7 @@ class Restricted(SparseBatches):
         before = jnp.cumsum(is_live, dtype=jnp.int32)
         ranks = jnp.where(is_live, before - 1, before[-1] + every - before)
         order = every.at[ranks].set(every, unique_indices=True, mode="promise_in_bounds")
-        step = min(LINES_AT_ONCE, len(batches.places))
+        step = min(LINES_AT_ONCE.here, len(batches.places))
 
         def renumber(part: Array, places: Array) -> Array:
             before = sliced(batches.places, part * step, step)
@@ -175,26 +178,35 @@ class Restricted(SparseBatches):
             return values
         places = self.order // self.split if values.shape[1] == 1 else self.order
         column = rows_at(values.ravel(), places)
-        return jnp.pad(column, (0, -len(places) % WEIGHTS_AT_ONCE), "edge")[:, None]
+        return jnp.pad(column, (0, -len(places) % self._part), "edge")[:, None]
 
     def widen(self, values: Weights) -> Weights:
         return rows_at(values, self.ranks).reshape(-1, self.split)
 
     def by_parts(self, update: Callable[[T, Any], T], arrays: T, constants: Any) -> T:
+        step = self._part
+
         def part(index: Array, carry: tuple[T, T]) -> tuple[T, T]:
             # Writing the last part before reading this one lets XLA work in place.
-            arrays = with_slice(*carry, jnp.maximum(index - 1, 0) * WEIGHTS_AT_ONCE)
-            return arrays, update(
-                *sliced((arrays, constants), index * WEIGHTS_AT_ONCE, WEIGHTS_AT_ONCE)
-            )
+            arrays = with_slice(*carry, jnp.maximum(index - 1, 0) * step)
+            return arrays, update(*sliced((arrays, constants), index * step, step))
 
-        count = parts(self.live, WEIGHTS_AT_ONCE)
-        return lax.fori_loop(0, count + 1, part, (arrays, sliced(arrays, 0, WEIGHTS_AT_ONCE)))[0]
+        if step == len(self.order):
+            return update(arrays, constants)
+        return lax.fori_loop(
+            0, parts(self.live, step) + 1, part, (arrays, sliced(arrays, 0, step))
+        )[0]
+
+    @property
+    def _part(self) -> int:
+        return min(WEIGHTS_AT_ONCE.here, len(self.order))
 
 
 def _batch_size(features: Any, wanted: int) -> int:
     """A tiny problem takes fewer at once, since its batch would overlap in everything."""
-    return min(wanted, features.shape[0], -(-max(features.shape) // BATCH_ROWS))
+    examples = features.shape[0]
+    wanted = max(wanted, math.ceil(examples / MOST_BATCHES.here))
+    return min(wanted, examples, -(-max(features.shape) // BATCH_ROWS))
 
 
 def _room(features: Any, split: int) -> int:
@@ -206,7 +218,7 @@ def _room(features: Any, split: int) -> int:
 
 def _filled(features: Any, rows: Array, lines: Array, room: int) -> tuple[Array, Array, Array]:
     """The values, places and slot of each line, given how many lines each slot has."""
-    (_, size, split), pointers, step = lines.shape, features.pointers, min(LINES_AT_ONCE, room)
+    (_, size, split), pointers, step = lines.shape, features.pointers, min(LINES_AT_ONCE.here, room)
     rows, lines, ends = rows.ravel(), lines.ravel(), jnp.cumsum(lines.ravel())
 
     def fill(part: Array, arrays: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:

@@ -1,0 +1,30 @@
+"""Where JAX is about to run, and the numbers that differ between a CPU and an accelerator.
+
+They decide only how fast a fit is. A turn of a loop costs an accelerator as much as a million
+operations, so there the solvers take few and large steps.
+"""
+
+from typing import Any, Generic, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+def device() -> Any:
+    """`jit` keeps a program for each value of `jax.default_device`."""
+    import jax
+
+    chosen = jax.default_device.value
+    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
+
+
+def on_accelerator() -> bool:
+    return device().platform != "cpu"
+
+
+class ByPlatform(NamedTuple, Generic[T]):
+    cpu: T
+    accelerator: T
+
+    @property
+    def here(self) -> T:
+        return self.accelerator if on_accelerator() else self.cpu
