@@ -1,9 +1,8 @@
 """The loop inside every sparse product in JAX: `sums[target] += value * operand[source]`.
 
-An accelerator takes thousands of lines in a turn. Where a line has few terms, a CPU is two or three
-times as fast with one: XLA compiles a loop whose turn touches under a kilobyte as one function,
-which stores no terms and wakes no threads. Under `vmap` and `grad` a CPU takes long turns too.
-A primitive lets each case have its own form.
+An accelerator takes thousands of lines in a turn. A CPU is two or three times as fast with one, in
+a loop that XLA compiles as one function, which stores no terms and wakes no threads. Under `vmap`
+and `grad` a CPU takes long turns too. A primitive lets each case have its own form.
 """
 
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -20,9 +20,7 @@ from hingejax._base.arrays import pytree, static
 from hingejax._base.shapes import Array
 from hingejax._problem.indexing import add_rows, parts, rows_at, sliced
 
-# Of a short turn, in entries times columns. Fewer would not repay the turn's own cost, and more
-# would pass the kilobyte.
-FEWEST_TERMS, MOST_TERMS = 5, 26
+FEWEST_TERMS = 5  # of a short turn, in entries times columns, that repay the turn's own cost
 
 
 @pytree
@@ -76,8 +74,6 @@ def _in_long_turns(sums: Array, entries: Entries, operand: Array) -> Array:
 
 def _in_short_turns(sums: Array, entries: Entries, operand: Array) -> Array:
     lines, width = entries.values.shape
-    if not FEWEST_TERMS <= width * sums.shape[1] <= MOST_TERMS or lines >= 2**32:
-        return _in_long_turns(sums, entries, operand)
 
     def turn(line: Array, sums: Array) -> Array:
         def entry(array: Array, e: int) -> Array:
@@ -100,6 +96,15 @@ def _in_short_turns(sums: Array, entries: Entries, operand: Array) -> Array:
     return lax.fori_loop(first, end, turn, sums)
 
 
+def _on_cpu(sums: Array, entries: Entries, operand: Array) -> Array:
+    lines, width = entries.values.shape
+    if width * sums.shape[1] < FEWEST_TERMS or lines >= 2**32:
+        return _in_long_turns(sums, entries, operand)
+    # Unasked, XLA makes one function only of a loop whose turn touches under a kilobyte.
+    found = jax.jit(_in_short_turns)(sums, entries, operand)
+    return set_xla_metadata(found, xla_cpu_small_call="true", inlineable="false")
+
+
 def _corner(row: Any, column: Any) -> tuple[Array, Array]:
     """Unsigned, so that no time goes to negative indices."""
     return jnp.asarray(row, jnp.uint32), jnp.asarray(column, jnp.uint32)
@@ -113,7 +118,7 @@ def _of_leaves(form: Callable[..., Array], *leaves: Array, structure: Any) -> Ar
     return form(*jax.tree.unflatten(structure, map(jnp.asarray, leaves)))
 
 
-_long, _short = partial(_of_leaves, _in_long_turns), partial(_of_leaves, _in_short_turns)
+_long, _short = partial(_of_leaves, _in_long_turns), partial(_of_leaves, _on_cpu)
 
 
 def _of_some(leaves: Any, structure: Any, some: dict[int, Array]) -> Array:

@@ -1,7 +1,5 @@
 """`add_product` against a dense matrix, in each of its forms."""
 
-import itertools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -34,7 +32,7 @@ def case(layout, columns, span=None):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("columns", [1, 3, 26, 27])
+@pytest.mark.parametrize("columns", [1, 3, 49])
 @pytest.mark.parametrize("span", [None, (3, LINES), (4, 4)])
 def test_it_is_the_dense_product_compiled_or_not_and_under_vmap(layout, columns, span):
     sums, entries, operand, matrix = case(layout, columns, span)
@@ -59,10 +57,8 @@ def test_its_gradient_and_its_transpose_are_the_dense_ones(layout):
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="the short turns are a CPU's")
-@pytest.mark.parametrize(
-    ("layout", "columns"),
-    [*itertools.product(LAYOUTS[1:], [1, 2, 3]), (LAYOUTS[0], 5), (LAYOUTS[0], 26)],
-)
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("columns", [5, 300])
 def test_xla_compiles_the_short_turns_as_one_function(layout, columns):
     """Otherwise each operation of each turn is a call of its own, and ten times as slow."""
     given = case(layout, columns, (3, 30))[:3]
