@@ -41,6 +41,15 @@ def float64():
 
 
 @pytest.fixture
+def as_accelerator(monkeypatch):
+    """The solvers take the forms that they have on an accelerator, whatever the device."""
+    monkeypatch.setattr("hingejax._problem.platforms.platform", lambda: "gpu")
+    jax.clear_caches()
+    yield
+    jax.clear_caches()
+
+
+@pytest.fixture
 def no_kernel(monkeypatch):
     """As if hingejax had been installed without a compiler, and had already said so."""
     monkeypatch.setattr(_kernel, "available", False)

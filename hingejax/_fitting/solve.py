@@ -14,7 +14,7 @@ from jax.sharding import PartitionSpec as Spec
 from hingejax._base.arrays import pytree, static
 from hingejax._base.shapes import Scalar
 from hingejax._cpu import choice as cpu_choice
-from hingejax._fitting import callback, checks, gradients
+from hingejax._fitting import callback, checks, gradients, groups
 from hingejax._fitting.float64 import in_float64
 from hingejax._fitting.sharding import ShardedProblem, on_each_device, solution_specs, specs_of
 from hingejax._problem import platforms
@@ -25,9 +25,8 @@ from hingejax.solvers.line_search import best_step
 
 FLOAT32_FLOOR = 2 * float(np.finfo(np.float32).eps)  # what rounding the results adds to the gap
 _CERTIFYING_GAP = 1e-9  # of the fit whose dual certifies another's weights
-# Values of C that a CPU solves in step. More would wait longer for the slowest than they save.
+# Values of C of a tiny path that a CPU solves in step. More would lose their warm starts.
 _IN_STEP = 4
-_TINY_FACTORIZATION = 5e6  # operations, up to which `vmap` beats a loop of calls to the kernel
 
 
 @pytree
@@ -171,9 +170,7 @@ def _settings(
     if not isinstance(problem, Problem):
         raise TypeError("solve takes a problem from hingejax.make_problem")
     on_one_cpu = not (platforms.on_accelerator() or isinstance(problem, ShardedProblem))
-    is_tiny = (
-        problem.penalty.constraint or choice.factorization_work(problem) <= _TINY_FACTORIZATION
-    )
+    is_tiny = problem.penalty.constraint or groups.is_tiny(problem)
     wants_jax = is_tiny and backend == "auto" and solver != "newton"
     in_kernel = cpu_choice.takes(problem, solver, "jax" if wants_jax else backend, on_one_cpu)
     if in_kernel and solver != "auto":
@@ -206,16 +203,16 @@ def _solve(problem: Problem, C: Any, settings: _Settings) -> Solution:
 
 @jax.jit
 def _solve_path(problem: Problem, Cs: Any, settings: _Settings) -> Solution:
-    width = _width(problem, len(Cs))
+    most = groups.most_members(problem)
+    most = most if platforms.on_accelerator() else min(most, _IN_STEP)
 
     def solve_all(Cs: Any, settings: _Settings) -> Solution:
         one = partial(_implicitly, problem, settings=settings)
         return jax.lax.map(one, Cs) if len(Cs) == 1 else jax.vmap(one)(Cs)
 
-    if settings.in_kernel or len(Cs) <= width or isinstance(problem, ShardedProblem):
+    if settings.in_kernel or len(Cs) <= most or isinstance(problem, ShardedProblem):
         return solve_all(Cs, settings)
     order = jnp.argsort(-Cs)
-    groups = jnp.pad(Cs[order], (0, -len(Cs) % width), "edge").reshape(-1, width)
 
     def solve_group(start: Start, Cs: Any) -> tuple[Start, Solution]:
         found = solve_all(Cs, replace(settings, start=start))
@@ -225,21 +222,8 @@ def _solve_path(problem: Problem, Cs: Any, settings: _Settings) -> Solution:
     first = Start(
         jnp.zeros(problem.weights_shape), jnp.zeros(problem.scores_shape), settings.start.seed
     )
-    _, found = jax.lax.scan(solve_group, first, groups)
-    return jax.tree.map(
-        lambda stacked: stacked.reshape(-1, *stacked.shape[2:])[jnp.argsort(order)], found
-    )
-
-
-def _width(problem: Problem, count: int) -> int:
-    """How many values of C to solve in step."""
-    if not platforms.on_accelerator():
-        return _IN_STEP if choice.factorization_work(problem) <= _TINY_FACTORIZATION else 1
-    entries = 40 * sum(problem.features.shape) * problem.num_classes
-    if choice.factorization_is_small(problem):
-        entries += 6 * math.prod(problem.weights_shape) ** 2
-    room = (platforms.device().memory_stats() or {}).get("bytes_limit", 2**33) / 2
-    return math.ceil(count / math.ceil(count / max(room // (8 * entries), 1)))
+    _, found = jax.lax.scan(solve_group, first, groups.divided(Cs[order], most))
+    return groups.joined(found, jnp.argsort(order))
 
 
 def _optimum(problem: Problem, C: Any, settings: _Settings, aim: Any) -> Solution:
@@ -263,7 +247,8 @@ def _optimum(problem: Problem, C: Any, settings: _Settings, aim: Any) -> Solutio
         if settings.in_kernel:
             found = callback.solve(settings.solver, problem, *given)
         else:
-            found = loop.run(settings.solver, problem, *given)
+            most = groups.most_members(problem)
+            found = groups.under_vmap(partial(loop.run, settings.solver), most)(problem, *given)
         found = _rounded(problem, C, found) if is_narrow else found
         status = jnp.where(
             found.gap <= settings.tol,

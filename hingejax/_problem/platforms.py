@@ -6,6 +6,8 @@ operations, so there the solvers take few and large steps.
 
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from hingejax._problem import memory
+
 T = TypeVar("T")
 
 
@@ -17,8 +19,16 @@ def device() -> Any:
     return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
 
 
+def platform() -> str:
+    return device().platform
+
+
 def on_accelerator() -> bool:
-    return device().platform != "cpu"
+    return platform() != "cpu"
+
+
+def device_bytes() -> float:
+    return (device().memory_stats() or {}).get("bytes_limit") or memory.limit()
 
 
 class ByPlatform(NamedTuple, Generic[T]):

@@ -1,0 +1,78 @@
+"""A batch of problems in JAX goes in groups, whose members take their steps together.
+
+They share each product with `X`, but all wait for the slowest, and each needs its own memory.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from hingejax._problem import platforms
+from hingejax._problem.problem import Problem
+from hingejax.solvers import choice
+
+TINY_FACTORIZATION = 5e6  # operations, up to which a CPU's time goes to the loops' own turns
+UNLIMITED = 2**31
+# Arrays that a solver is taken to hold: like the weights and the dual, and like the Hessian.
+COPIES, HESSIANS = 40, 6
+MEMORY_SHARE = 0.5  # of an accelerator's, for a group
+
+T = TypeVar("T")
+
+
+def is_tiny(problem: Problem) -> bool:
+    return choice.factorization_work(problem) <= TINY_FACTORIZATION
+
+
+def most_members(problem: Problem) -> int:
+    """On a CPU, eight fits to 4,000 tokens take 3 to 6 times as long in step as in turn."""
+    if not platforms.on_accelerator():
+        return UNLIMITED if is_tiny(problem) else 1
+    entries = COPIES * sum(problem.features.shape) * problem.num_classes
+    if choice.factorization_is_small(problem):
+        entries += HESSIANS * math.prod(problem.weights_shape) ** 2
+    return max(int(MEMORY_SHARE * platforms.device_bytes() / (8 * entries)), 1)
+
+
+def divided(members: Any, most: int) -> Any:
+    """As rows of equal length, so that one program serves all. The last member fills the last."""
+    count = -(-len(members) // most)
+    return jnp.pad(members, (0, -len(members) % count), "edge").reshape(count, -1)
+
+
+def joined(groups: T, members: Any) -> T:
+    """These members of results whose first two axes are those of `divided`."""
+    return jax.tree.map(lambda rows: rows.reshape(-1, *rows.shape[2:])[members], groups)
+
+
+def under_vmap(function: Callable[..., T], most: int) -> Callable[..., T]:
+    """The same function, of which `vmap` runs no more than so many calls in step."""
+    wrapped = jax.custom_batching.custom_vmap(function)
+
+    @wrapped.def_vmap
+    def in_groups(size: int, is_batched: Any, *arguments: Any) -> tuple[T, Any]:
+        groups = divided(jnp.arange(size), most)
+        width = groups.shape[1]
+        axes = jax.tree.map(lambda batched: 0 if batched else None, tuple(is_batched))
+        # A `vmap` outside this one shares the limit.
+        step = under_vmap(jax.vmap(function, axes) if width > 1 else function, most // width)
+
+        def of_group(members: Any) -> T:
+            def own(batched: bool, values: Any) -> Any:
+                return jnp.asarray(values)[members] if batched else values
+
+            return step(*jax.tree.map(own, tuple(is_batched), arguments))
+
+        if size == width > 1:
+            found = step(*arguments)
+        elif width > 1:
+            found = joined(lax.map(of_group, groups), slice(size))
+        else:
+            found = lax.map(of_group, groups[:, 0])
+        return found, jax.tree.map(lambda _: True, found)
+
+    return function if most >= UNLIMITED else wrapped

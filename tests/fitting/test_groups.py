@@ -1,0 +1,80 @@
+"""How `vmap` and `solve_path` divide a batch into groups."""
+
+from dataclasses import dataclass, field
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import hingejax
+from hingejax._fitting import groups
+from hingejax._problem import platforms
+from hingejax.solvers.proximal_gradient import ProximalGradient
+from tests.core_cases import DATA
+from tests.numpy_certificate import Objective
+
+pytestmark = pytest.mark.usefixtures("float64")
+
+
+@pytest.mark.parametrize("most", [1, 2, 3, 7, 100])
+@pytest.mark.parametrize("shape", [(1,), (7,), (2, 5), (5, 2)])
+def test_groups_change_no_result_and_keep_to_their_size(shape, most):
+    sizes = []
+
+    @jax.custom_batching.custom_vmap
+    def counted(value):
+        return value
+
+    @counted.def_vmap
+    def _(size, is_batched, value):
+        sizes.append(value.size)
+        return counted(value), True
+
+    def function(shared, own):
+        return {"sum": shared.sum() + counted(own["value"]), "shared": shared}
+
+    grouped = groups.under_vmap(function, most)
+    for _ in shape:
+        grouped = jax.vmap(grouped, (None, 0))
+    values = np.arange(np.prod(shape), dtype=float).reshape(shape)
+    found = grouped(jnp.ones(3), {"value": values})
+    np.testing.assert_array_equal(found["sum"], values + 3)
+    np.testing.assert_array_equal(found["shared"], np.ones((*shape, 3)))
+    assert max(sizes, default=1) <= most
+    assert most < values.size or max(sizes, default=1) == values.size
+
+
+@dataclass(frozen=True, eq=False)
+class Counted(ProximalGradient):
+    steps: list = field(default_factory=list)
+
+    def step(self, problem, state, report):
+        state, proposal = super().step(problem, state, report)
+        jax.debug.callback(self.steps.append, proposal.iterations)
+        return state, proposal
+
+
+def test_on_a_cpu_a_member_of_a_vmap_that_is_done_takes_no_more_steps():
+    X = np.random.default_rng(0).normal(size=(30, 300))
+    with jax.default_device(jax.devices("cpu")[0]):
+        problem, solver = hingejax.make_problem(X, X[:, :3].argmax(axis=1), loss="log"), Counted()
+        batch = jax.vmap(lambda C: hingejax.solve(problem, C, solver=solver))(np.array([9, 0.1]))
+    assert batch.converged.all() and batch.iterations[1] > 2 * batch.iterations[0]
+    jax.effects_barrier()
+    assert sum(map(int, solver.steps)) == batch.iterations.sum()
+
+
+@pytest.mark.parametrize("loss", ["hinge", "log"])
+def test_a_path_that_an_accelerator_cannot_hold_at_once_is_solved_in_groups(
+    as_accelerator, monkeypatch, loss
+):
+    (X, y), Cs = DATA["sparse"], np.array([1, 3, 0.3, 2, 0.5])
+    problem = hingejax.make_problem(X, y, loss=loss)
+    each = platforms.device_bytes() / groups.most_members(problem)
+    monkeypatch.setattr(platforms, "device_bytes", lambda: 2.5 * each)
+    assert groups.most_members(problem) == 2
+    path = jax.device_get(hingejax.solve_path(problem, Cs, solver="dual_ascent"))
+    for index, C in enumerate(Cs):
+        solution = jax.tree.map(lambda stacked, index=index: stacked[index], path)
+        Objective(X, y, loss, "l1", C).assert_solved(solution, 1e-3)
