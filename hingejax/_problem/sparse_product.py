@@ -20,7 +20,11 @@ from hingejax._base.arrays import pytree, static
 from hingejax._base.shapes import Array
 from hingejax._problem.indexing import add_rows, parts, rows_at, sliced
 
-FEWEST_TERMS = 5  # of a short turn, in entries times columns, that repay the turn's own cost
+# Of a short turn, in entries times columns. Fewer would not repay the turn's own cost. With more it
+# touches over a kilobyte, and XLA makes one function of the loop only if it is asked to.
+FEWEST_TERMS, MOST_TERMS = 5, 26
+# That request is not documented, so it is made only of the versions that have been tried.
+CAN_ASK = jax.__version_info__ < (0, 13)
 
 
 @pytree
@@ -97,11 +101,17 @@ def _in_short_turns(sums: Array, entries: Entries, operand: Array) -> Array:
 
 
 def _on_cpu(sums: Array, entries: Entries, operand: Array) -> Array:
-    lines, width = entries.values.shape
-    if width * sums.shape[1] < FEWEST_TERMS or lines >= 2**32:
+    """Asking for one function nearly halves the time of log loss with a tagger's 49 classes."""
+    (lines, width), columns = entries.values.shape, sums.shape[1]
+    is_wide = width * columns > MOST_TERMS
+    if width * columns < FEWEST_TERMS or lines >= 2**32 or (is_wide and not CAN_ASK):
         return _in_long_turns(sums, entries, operand)
-    # Unasked, XLA makes one function only of a loop whose turn touches under a kilobyte.
-    found = jax.jit(_in_short_turns)(sums, entries, operand)
+    if not is_wide:
+        return _in_short_turns(sums, entries, operand)
+    # XLA aborts if the function leaves an argument unread, as it does the indices into a single
+    # row. So it returns them all.
+    whole = jax.jit(lambda sums, *rest: (_in_short_turns(sums, *rest), rest))
+    found, _ = whole(sums, entries, operand)
     return set_xla_metadata(found, xla_cpu_small_call="true", inlineable="false")
 
 

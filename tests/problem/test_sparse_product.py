@@ -1,11 +1,13 @@
 """`add_product` against a dense matrix, in each of its forms."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from hingejax._problem.sparse_product import Entries, add_product
+from hingejax._problem.sparse_product import CAN_ASK, Entries, add_product
 
 LINES, TARGETS, SOURCES = 37, 11, 13
 # The width of a line's values, sources and targets.
@@ -32,7 +34,7 @@ def case(layout, columns, span=None):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("columns", [1, 3, 49])
+@pytest.mark.parametrize("columns", [1, 3, 26, 27])
 @pytest.mark.parametrize("span", [None, (3, LINES), (4, 4)])
 def test_it_is_the_dense_product_compiled_or_not_and_under_vmap(layout, columns, span):
     sums, entries, operand, matrix = case(layout, columns, span)
@@ -56,9 +58,23 @@ def test_its_gradient_and_its_transpose_are_the_dense_ones(layout):
         np.testing.assert_allclose(pull_back(sums)[0], matrix.T @ sums, atol=1e-12)
 
 
-@pytest.mark.skipif(jax.default_backend() != "cpu", reason="the short turns are a CPU's")
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("columns", [5, 300])
+def test_indices_into_a_single_row_may_go_unread_on_a_mesh(layout):
+    values, sources, targets = (np.ones((LINES, width), np.int32) for width in layout)
+    entries, row = Entries(1.0 * values, 0 * sources, 0 * targets, 5, (0, LINES)), np.ones((1, 40))
+    mesh, whole = jax.sharding.Mesh(jax.devices(), ("all",)), jax.sharding.PartitionSpec()
+    product = jax.shard_map(add_product, mesh=mesh, in_specs=whole, out_specs=whole)
+    np.testing.assert_array_equal(jax.jit(product)(row, entries, row), (1 + values.size) * row)
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="the short turns are a CPU's")
+@pytest.mark.parametrize(
+    ("layout", "columns"),
+    [
+        *itertools.product(LAYOUTS[1:], [1, 2, 3]),
+        *itertools.product(LAYOUTS, [5, 26, 300] if CAN_ASK else []),
+    ],
+)
 def test_xla_compiles_the_short_turns_as_one_function(layout, columns):
     """Otherwise each operation of each turn is a call of its own, and ten times as slow."""
     given = case(layout, columns, (3, 30))[:3]
