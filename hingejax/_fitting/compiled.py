@@ -21,7 +21,7 @@ class Compiled(Solver):
         return _init(self.method, problem, C, start)
 
     def step(self, problem: Problem, state: Any, report: Report) -> tuple[Any, Proposal]:
-        return _step(self.method, problem, state, report)
+        return _steps(self.method, problem, state, report)
 
     def expected_work(self, problem: Problem, start: Start) -> float:
         return self.method.expected_work(problem, start)
@@ -42,8 +42,30 @@ def _init(method: Solver, problem: Problem, C: Any, start: Start) -> Any:
 
 @partial(jax.jit, static_argnums=0)
 def _step(method: Solver, problem: Problem, state: Any, report: Report) -> tuple[Any, Proposal]:
-    state, proposal = method.step(problem, state, report)
-    return jax.tree.map(_strongly_typed, state), proposal
+    return jax.tree.map(_strongly_typed, method.step(problem, state, report))
+
+
+@partial(jax.jit, static_argnums=0)
+def _steps(method: Solver, problem: Problem, state: Any, report: Report) -> tuple[Any, Proposal]:
+    """As many as need no certificate, as one.
+
+    Each call of a compiled program maps its memory anew. On a CPU, a call for each round of hinge
+    + L1 on 4,000 tokens took 1.4 times as long.
+    """
+
+    def another(carry: tuple[Any, Proposal, Any]) -> tuple[Any, Proposal, Any]:
+        state, before, _ = carry
+        budget = report.budget - before.iterations
+        state, own = _step(method, problem, state, report._replace(budget=budget))
+        both = own._replace(
+            iterations=before.iterations + own.iterations, work=before.work + own.work
+        )
+        return state, both, both.can_wait(report, report.leeway) & (both.exhausted == 0)
+
+    report = jax.tree.map(_strongly_typed, report)
+    _, shapes = _step.eval_shape(method, problem, state, report)
+    start = state, jax.tree.map(jax.numpy.zeros_like, shapes), True
+    return jax.lax.while_loop(lambda carry: carry[-1], another, start)[:2]
 
 
 def _strongly_typed(value: Any) -> Any:

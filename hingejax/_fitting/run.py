@@ -33,6 +33,8 @@ SLIGHT_MARGIN, MOST_MARGIN = 0.1, 0.01
 # A fit gives up within so many margins, once it has idled for half its iterations and so many more.
 NEAR_MARGIN, LEAST_WAIT = 3.0, 100
 PROGRESS_SECONDS = 0.2  # within a round, between calls of `progress`
+# A compiled call starts no new round after so many seconds' work, or this share of the time limit.
+LONGEST_CALL, CALL_SHARE = 1.0, 0.1
 
 
 class WithoutWeights(functools.partial):
@@ -66,7 +68,8 @@ class Run:
         # In JAX, to work it out here would take longer to compile than most fits run.
         self.margin = problem.margin(C) if isinstance(problem, HostProblem) else 0.0
         self.last_progress = 0, math.inf  # the iterations then, and the objective less the bound
-        self.certificate_work = certificate_work(problem)
+        every = CERTIFY_WATCHED if limits.is_watched else CERTIFY_EVERY
+        self.wait = every * certificate_work(problem)  # the most work between two certificates
 
     def _formula(self, name: str) -> Callable[..., Any]:
         if isinstance(self.problem, HostProblem):
@@ -92,6 +95,9 @@ class Run:
             report = Report(C, self.limits.tol, self.record.objective, budget, self.record.gap)
             if isinstance(self.problem, HostProblem):
                 report = report._replace(must_stop=self._must_stop)
+            else:
+                seconds = min(LONGEST_CALL, CALL_SHARE * self.limits.time_limit)
+                report = report._replace(leeway=min(self.wait - self.work, 1e9 * seconds))
             with threads.between_parts(self._must_stop):
                 state, proposal = self.solver.step(self.problem, state, report)
                 self._offer(proposal)
@@ -107,10 +113,7 @@ class Run:
         self.work, self.exhausted = self.work + float(proposal.work), bool(proposal.exhausted)
         guess = float(proposal.gap)
         hopeful = guess <= min(self.limits.tol, 0.8 * self.last_guess)
-        wait = (
-            CERTIFY_WATCHED if self.limits.is_watched else CERTIFY_EVERY
-        ) * self.certificate_work
-        if hopeful or proposal.has_bound or self.work > wait or not self.unfinished:
+        if hopeful or proposal.has_bound or self.work > self.wait or not self.unfinished:
             self.certify(
                 built(proposal.weights), proposal.residual, proposal.has_bound is not False
             )

@@ -46,6 +46,12 @@ class Proposal(NamedTuple):
     # Whether the residual is one to keep though the gap is still wide, or not worth judging at all.
     has_bound: bool | None = None
 
+    def can_wait(self, report: "Report", most_work: Any) -> Any:
+        """For its certificate, under `jit`. A solver that counts no work would wait for ever."""
+        is_early = (self.work > 0) & (self.work <= most_work) & (self.iterations < report.budget)
+        has_none = True if self.has_bound is None else self.has_bound == 0
+        return (self.gap > report.tol) & is_early & has_none
+
 
 def built(part: Any) -> Any:
     return part() if callable(part) else part
@@ -66,6 +72,7 @@ class Report(NamedTuple):
     gap: Any = 1.0  # as last certified
     # A host solver calls this a few times a second, and ends its round if the answer is true.
     must_stop: Callable[[], bool] = None  # type: ignore[assignment]
+    leeway: Any = 0.0  # the work that a compiled solver may do before the host wants a look
 
     @property
     def bound(self) -> Any:

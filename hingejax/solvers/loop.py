@@ -28,11 +28,9 @@ def run(
         if not is_traced(proposal.gap):  # The solver makes no guess.
             return state, certified(*offered), work
         work += proposal.work
-        can_wait = (proposal.gap > tol) & (work <= CERTIFY_EVERY * certificate_work(problem))
-        # A solver that counts no work would wait for ever.
-        can_wait &= (work > 0) & (record.iterations < max_iter)
-        if proposal.has_bound is not None:
-            can_wait &= jnp.logical_not(proposal.has_bound)
+        can_wait = proposal._replace(work=work).can_wait(
+            report, CERTIFY_EVERY * certificate_work(problem)
+        )
         record = lax.cond(can_wait, lambda record, *_: record, certified, *offered)
         return state, record, can_wait * work
 
