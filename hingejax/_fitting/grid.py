@@ -69,7 +69,7 @@ def _tightened(problem: HostProblem, top: float) -> float:
     Below it the optimum is a concave, piecewise linear function of C, so Newton's method climbs
     to it in a few fits. We spend those only where they are cheap.
     """
-    if factorization_work(problem) > SMALL_FACTORIZATION.cpu or not problem.penalty.is_elastic:
+    if factorization_work(problem) > SMALL_FACTORIZATION or not problem.penalty.is_elastic:
         return top
     fitter, C, lower = Fitter(problem, Method(tol=1e-7)), top / 2, 0.0
     empty = float(problem.empty_model()[1])

@@ -14,11 +14,13 @@ from jax import lax
 from hingejax._problem import platforms
 from hingejax._problem.problem import Problem
 from hingejax.solvers import choice
+from hingejax.solvers.newton_system import factorizes
 
 TINY_FACTORIZATION = 5e6  # operations, up to which a CPU's time goes to the loops' own turns
 UNLIMITED = 2**31
-# Arrays that a solver is taken to hold: like the weights and the dual, and like the Hessian.
-COPIES, HESSIANS = 40, 6
+# Arrays that a solver is taken to hold: like the weights and the dual, like `X`, and like the
+# Hessian. XLA's own count was at most 1.2 times this on ten problems.
+COPIES, DATA_COPIES, HESSIANS = 40, 8, 6
 MEMORY_SHARE = 0.5  # of an accelerator's, for a group
 
 T = TypeVar("T")
@@ -33,7 +35,8 @@ def most_members(problem: Problem) -> int:
     if not platforms.on_accelerator():
         return UNLIMITED if is_tiny(problem) else 1
     entries = COPIES * sum(problem.features.shape) * problem.num_classes
-    if choice.factorization_is_small(problem):
+    entries += DATA_COPIES * problem.features.entries
+    if factorizes(problem):
         entries += HESSIANS * math.prod(problem.weights_shape) ** 2
     return max(int(MEMORY_SHARE * platforms.device_bytes() / (8 * entries)), 1)
 

@@ -15,11 +15,9 @@ from jax import lax
 
 from hingejax._base.arrays import pytree, static
 from hingejax._base.shapes import Array, PerExample, PerFeature, Scores, Weights
-from hingejax._problem.platforms import ByPlatform
 from hingejax._problem.sparse_product import Entries, add_product
 
-# At a time. A CPU stores each one's terms for every class, and an accelerator does not.
-PRODUCT_ENTRIES = ByPlatform(2**16, 2**30)
+PRODUCT_ENTRIES = 2**16  # at a time, each of which is gathered for every class
 
 
 class Matrix:
@@ -125,9 +123,7 @@ class Sparse(Matrix):
 
     def _product(self, operand: Array, transposed: bool) -> Array:
         sources, targets = (self.rows, self.columns) if transposed else (self.columns, self.rows)
-        entries = Entries(
-            self.values[:, None], sources[:, None], targets[:, None], PRODUCT_ENTRIES.here
-        )
+        entries = Entries(self.values[:, None], sources[:, None], targets[:, None], PRODUCT_ENTRIES)
         return add_product(jnp.zeros((self.shape[transposed], operand.shape[1])), entries, operand)
 
     def times(self, weights: Weights) -> Scores:

@@ -18,11 +18,15 @@ from hingejax._problem.platforms import ByPlatform
 from hingejax._problem.sparse_product import Entries, add_product
 
 BATCH_ROWS = 32  # of dense data. Rows that step together must take shorter steps.
+# In a sweep. An accelerator waits for each batch, however small. On eight data sets this many cut
+# the batches of a fit 3 to 40 times, for 1 to 11 times the sweeps.
+MOST_BATCHES = ByPlatform(cpu=math.inf, accelerator=32)
+MOST_DENSE_ROWS = 2**11  # in a batch, whose overlap is a matrix of rows by rows
 WIDTH = 8  # entries in a line, which share the cost of a loop's turn
-LINES_PER_ROW = ByPlatform(4, 8)  # of a batch, that a long turn of `add_product` takes
+LINES_PER_ROW = 4  # of a batch, that a long turn of `add_product` takes
 # Elsewhere: on a CPU, few enough to stay in the cache.
-LINES_AT_ONCE, WEIGHTS_AT_ONCE = ByPlatform(2**11, 2**17), ByPlatform(2**13, 2**31)
-MOST_BATCHES = ByPlatform(math.inf, 32)  # in a sweep
+LINES_AT_ONCE = ByPlatform(cpu=2**11, accelerator=2**17)
+WEIGHTS_AT_ONCE = ByPlatform(cpu=2**13, accelerator=2**31)
 # There is room for so many pairs an example, or so many lines if that is more, since few examples
 # have more rivals each. Examples that find no room sit the round out.
 MOST_PAIRS, LEAST_ROOM = 4, 2**17
@@ -40,7 +44,8 @@ class Batches:
 
     @classmethod
     def of(cls, features: Any, in_play: Scores, seed: Any) -> Self:
-        return cls(*_shuffled(in_play, _batch_size(features, BATCH_ROWS), seed), features.values)
+        size = min(_batch_size(features, BATCH_ROWS), MOST_DENSE_ROWS)
+        return cls(*_shuffled(in_play, size, seed), features.values)
 
     def times(self, batch: Any, weights: Weights) -> Scores:
         """`X[rows] @ weights`."""
@@ -109,7 +114,7 @@ class SparseBatches(Batches):
         """Of `X[rows]`, or of its transpose."""
         ends = (self.slots, self.places) if transposed else (self.places, self.slots)
         span = rows_at(self.starts, batch), rows_at(self.starts, batch + 1)
-        return Entries(self.values, *ends, LINES_PER_ROW.here * self.rows.shape[1], span, **options)
+        return Entries(self.values, *ends, LINES_PER_ROW * self.rows.shape[1], span, **options)
 
     def times(self, batch: Any, weights: Weights) -> Scores:
         size = self.rows.shape[1]

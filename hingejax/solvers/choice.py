@@ -4,7 +4,6 @@ import importlib
 import math
 from collections.abc import Iterator
 
-from hingejax._problem.platforms import ByPlatform, on_accelerator
 from hingejax._problem.problem import Problem
 from hingejax.solvers.driver import Solver
 
@@ -17,8 +16,8 @@ METHODS = {
     "proximal_gradient": "ProximalGradient",
     "coordinate_search": "CoordinateSearch",
 }
-# Operations in a step, and weights, up to which a method that factorizes comes first.
-SMALL_FACTORIZATION, FEW_WEIGHTS = ByPlatform(3e9, 3e11), ByPlatform(1_000, 4_000)
+SMALL_FACTORIZATION = 3e9  # operations in a step, up to which a method that factorizes comes first
+FEW_WEIGHTS = 1_000  # With more, no factorization counts as small, however few the examples.
 TINY = 1e6  # entries times classes, up to which a smooth problem prefers Newton's method to L-BFGS
 
 
@@ -37,7 +36,7 @@ def choose(problem: Problem, solver: str | Solver) -> Solver:
 def _preferred(problem: Problem) -> Iterator[str]:
     """Second-order methods are indifferent to scaling, and first-order ones to size."""
     loss, formula = problem.loss, problem.penalty.formula
-    is_small = factorization_is_small(problem)
+    is_small = factorization_work(problem) <= SMALL_FACTORIZATION
     if is_small and (not problem.penalty.smooth if loss.smooth else loss.per_class):
         yield "interior_point"
     # Only Newton's method reaches the last digit, which a conjugate that can be infinite needs.
@@ -49,8 +48,6 @@ def _preferred(problem: Problem) -> Iterator[str]:
         or (loss.smooth and problem.penalty.smooth and _is_tiny(problem))
     ):
         yield "augmented_lagrangian"
-    if on_accelerator() and loss.smooth:
-        yield from ("lbfgs", "proximal_gradient")
     yield from ("dual_ascent", "lbfgs", "proximal_gradient", "augmented_lagrangian")
 
 
@@ -58,14 +55,10 @@ def _is_tiny(problem: Problem) -> bool:
     return problem.features.entries * problem.num_classes <= TINY
 
 
-def factorization_is_small(problem: Problem) -> bool:
-    return factorization_work(problem, FEW_WEIGHTS.here) <= SMALL_FACTORIZATION.here
-
-
-def factorization_work(problem: Problem, most_weights: int = FEW_WEIGHTS.cpu) -> float:
+def factorization_work(problem: Problem) -> float:
     """The operations in forming a Hessian of all the weights, if that can be factorized."""
     weights = math.prod(problem.weights_shape)
-    return problem.scores_shape[0] * weights**2 if weights <= most_weights else math.inf
+    return problem.scores_shape[0] * weights**2 if weights <= FEW_WEIGHTS else math.inf
 
 
 def load(name: str) -> Solver:

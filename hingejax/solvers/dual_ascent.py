@@ -20,7 +20,6 @@ from jax import lax
 from hingejax._base.arrays import select
 from hingejax._base.shapes import Array, Scalar, Scores, Weights
 from hingejax._problem.matrices import Sparse
-from hingejax._problem.platforms import ByPlatform
 from hingejax._problem.problem import Problem, metric
 from hingejax.losses.multiclass import lines, row_sums
 from hingejax.solvers import proximal_point as method
@@ -34,7 +33,7 @@ from hingejax.solvers.sweeps import Point, Round, Sizes
 OVERHEAD, FEWEST_SWEEPS = 12, 4  # of a round, in sweeps, at least
 ARRAY_WORK = 80  # in a round, for each score and each weight, in play or not
 COOLING_ROUNDS = 3  # after each, the bound is looked at
-ROUND_WORK = ByPlatform(3e9, 1e11)  # at most, so that limits and Ctrl-C are noticed
+ROUND_WORK = 3e9  # at most, so that limits and Ctrl-C are noticed
 NEW_RIVALS = 2  # for an example in a round
 TIE_BREAK = 1e-9  # so that ties favour no class
 
@@ -104,7 +103,7 @@ def _round_length(problem: Problem, now: Schedule, sweep_work: Scalar, report: R
     overhead = jnp.maximum(work / sweep_work, OVERHEAD)
     count = schedule.round_length(problem, now, overhead, FEWEST_SWEEPS, report)
     count = jnp.where(now.cooling > 0, jnp.ceil(now.cooling / COOLING_ROUNDS), count)
-    most = jnp.minimum(jnp.maximum(ROUND_WORK.here // sweep_work, FEWEST_SWEEPS), report.budget)
+    most = jnp.minimum(jnp.maximum(ROUND_WORK // sweep_work, FEWEST_SWEEPS), report.budget)
     return jnp.minimum(count, most).astype(int)
 
 

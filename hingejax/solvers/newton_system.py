@@ -20,12 +20,10 @@ from jax.scipy.sparse.linalg import cg
 from hingejax._base.shapes import Array, PerFeature, Scores, Weights
 from hingejax._problem import faults
 from hingejax._problem.matrices import Dense
-from hingejax._problem.platforms import ByPlatform
 from hingejax._problem.problem import Problem
 from hingejax.solvers import grams
 
-# Operations in forming a Hessian. Beyond, conjugate gradients solve.
-MOST_FACTORIZED = ByPlatform(2e10, 1e12)
+MOST_FACTORIZED = 2e10  # operations in forming a Hessian; beyond, conjugate gradients solve
 # Of conjugate gradients in a solve: the first, unless the accuracy asked for is FINE or finer.
 MOST_PRODUCTS, MOST_FINE_PRODUCTS, FINE = 500, 10_000, 1e-3
 LEAST_SPREAD = 1e-12  # of a column's sum of squares, which taking out its mean can cancel wholly
@@ -59,7 +57,7 @@ def factorizes(problem: Problem) -> bool:
         and problem.penalty.smooth
         and problem.features.shape[0] < problem.features.shape[1]
     )
-    return gram_operations(problem) <= MOST_FACTORIZED.here and not is_wide
+    return gram_operations(problem) <= MOST_FACTORIZED and not is_wide
 
 
 def gram_operations(problem: Problem) -> float:

@@ -9,7 +9,6 @@ from jax.experimental import sparse
 from sklearn.datasets import load_breast_cancer
 
 import hingejax
-from hingejax._problem.platforms import ByPlatform
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -71,7 +70,7 @@ def test_a_problem_too_large_to_factorize_has_the_same_gradient(loss, monkeypatc
         return score_mix(solved(scipy.sparse.csr_array(X), C, loss=loss, penalty="l2"))
 
     expected = float(jax.grad(mix)(1.5))
-    monkeypatch.setattr("hingejax.solvers.newton_system.MOST_FACTORIZED", ByPlatform(0, 0))
+    monkeypatch.setattr("hingejax.solvers.newton_system.MOST_FACTORIZED", 0)
     jax.clear_caches()
     found = float(jax.grad(mix)(1.5))
     jax.clear_caches()

@@ -1,6 +1,7 @@
 """Dual ascent in JAX: its batches, its working set, and the schedule that it shares."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,8 @@ import pytest
 import scipy.sparse
 
 import hingejax
-from hingejax._problem.matrices import Sparse
+from hingejax._fitting import compiled
+from hingejax._problem.matrices import Dense, Sparse
 from hingejax.solvers import Proposal, Report, Solver, Start, batches, dual_ascent, schedule
 from tests.core_cases import DATA, indicators
 from tests.numpy_certificate import Objective
@@ -54,6 +56,43 @@ def test_a_batch_that_is_larger_than_the_room_is_swept_in_part(monkeypatch):
     X, y = scipy.sparse.random_array((12, 500), density=0.9, format="csr", rng=0), np.arange(12) % 6
     solution = hingejax.fit(X, y, penalty="l2", C=1, solver="dual_ascent", backend="jax")
     Objective(X, y, "hinge", "l2", 1).assert_solved(solution, 1e-3)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "log"])
+@pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_array])
+def test_an_accelerators_few_batches_reach_the_optimum(as_accelerator, kind, loss):
+    X, y = indicators(3200, 60, 4)
+    X = kind(X.toarray())
+    problem = hingejax.make_problem(X, y, loss=loss, penalty="l1")
+    held = batches.Batches if kind is np.asarray else batches.SparseBatches
+    assert held.of(problem.features, jnp.ones((3200, 1), bool), 0).rows.shape == (32, 100)
+    solution = hingejax.solve(problem, 3.0, solver="dual_ascent")
+    Objective(X, y, loss, "l1", 3.0).assert_solved(solution, 1e-3)
+
+
+def test_the_overlap_of_dense_rows_bounds_each_classs_curvature():
+    random = np.random.default_rng(0)
+    X, slopes = random.normal(size=(40, 2000)) + 1, random.random((2000, 1))
+    in_play = jnp.asarray(random.random((40, 5)) < 0.4)
+    held = batches.Batches.of(Dense(jnp.asarray(X)), in_play, 0)
+    rows, own = held.rows[0], held.by_batch(in_play)
+    bounds = held.overlap(1.0 * own, jnp.asarray(slopes))[0]
+    for used, bound in zip(own[0].T, bounds.T, strict=True):
+        block = X[rows[used]]
+        assert np.linalg.eigvalsh(np.diag(bound[used]) - block @ (slopes * block.T)).min() > -1e-9
+    assert (bounds < held.overlap(jnp.ones((*held.rows.shape, 1)), jnp.asarray(slopes))[0]).all()
+
+
+def test_fit_takes_the_same_sweeps_however_many_rounds_share_a_call(monkeypatch):
+    calls, steps = [], compiled._steps
+    monkeypatch.setattr(compiled, "_steps", lambda *given: calls.append(1) or steps(*given))
+    fit = partial(hingejax.fit, *DATA["sparse"], solver="dual_ascent", backend="jax")
+    together, few = fit(), len(calls)
+    monkeypatch.setattr("hingejax._fitting.run.LONGEST_CALL", 0)
+    apart = fit()
+    assert few < len(calls) - few
+    assert together.converged and together.iterations == apart.iterations
+    np.testing.assert_allclose(together.weights, apart.weights, atol=1e-9)
 
 
 def test_a_users_loss_with_a_dual_step_is_swept():
