@@ -91,8 +91,16 @@ def _transposed(cotangents: Any, *arguments: Any, function: Callable[..., Any]) 
     return [next(found) if is_linear else None for is_linear in linear]
 
 
+def _with_tangent(*given: Any, function: Callable[..., Any]) -> Any:
+    raise NotImplementedError(
+        "this derivative of hingejax, such as a second one of solve, needs float64: "
+        "call jax.config.update('jax_enable_x64', True) first"
+    )
+
+
 _primitive.def_impl(_run)
 _primitive.def_abstract_eval(_shapes)
 mlir.register_lowering(_primitive, _lowered)
 batching.primitive_batchers[_primitive] = _batched
+ad.primitive_jvps[_primitive] = _with_tangent
 ad.primitive_transposes[_primitive] = _transposed

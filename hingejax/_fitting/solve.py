@@ -79,8 +79,8 @@ def solve_path(
 ) -> Solution:
     """`solve` for each of `Cs`, as one `Solution` with a leading axis for C.
 
-    An accelerator solves all the values in step, so that they share each product with `X`. A CPU
-    takes one at a time, or a few if the problem is tiny, each from the solution before.
+    The values go in groups, each from the solution before, whose members share each product with
+    `X`. An accelerator takes as many as its memory holds; a CPU one, or a few if they are tiny.
 
     >>> problem = hingejax.make_problem(np.eye(3), [0, 1, 2], loss="log", penalty="l1")
     >>> hingejax.solve_path(problem, [1.0, 0.25], backend="jax").nonzero.tolist()
@@ -198,7 +198,7 @@ def _start(problem: Problem, weights: Any, intercept: Any, dual: Any, seed: Any)
 
 @jax.jit
 def _solve(problem: Problem, C: Any, settings: _Settings) -> Solution:
-    return _implicitly(problem, C, settings)
+    return _implicitly(problem, C, settings, settings.tol)
 
 
 @jax.jit
@@ -207,7 +207,7 @@ def _solve_path(problem: Problem, Cs: Any, settings: _Settings) -> Solution:
     most = most if platforms.on_accelerator() else min(most, _IN_STEP)
 
     def solve_all(Cs: Any, settings: _Settings) -> Solution:
-        one = partial(_implicitly, problem, settings=settings)
+        one = partial(_implicitly, problem, settings=settings, aim=settings.tol)
         return jax.lax.map(one, Cs) if len(Cs) == 1 else jax.vmap(one)(Cs)
 
     if settings.in_kernel or len(Cs) <= most or isinstance(problem, ShardedProblem):
@@ -332,16 +332,15 @@ def _judged(
     return replace(judged, status=jnp.where(judged.gap <= tol, Status.CONVERGED, short))
 
 
-@jax.custom_jvp
-def _implicitly(problem: Problem, C: Any, settings: _Settings) -> Solution:
-    return _optimum(problem, C, settings, settings.tol)
+_implicitly = jax.custom_jvp(_optimum)
 
 
 @partial(_implicitly.defjvp, symbolic_zeros=True)
 def _with_tangent(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Solution, Solution]:
-    problem, C, settings = primals
-    found = _optimum(
-        problem, C, settings, jnp.minimum(settings.tol, gradients.polished_tolerance(problem))
+    problem, C, settings, aim = primals
+    # So that a second derivative follows this rule too, and not the solver's steps.
+    found = _implicitly(
+        problem, C, settings, jnp.minimum(aim, gradients.polished_tolerance(problem))
     )
     changes = jax.tree.leaves(tangents[:2])
     moving = [index for index, change in enumerate(changes) if not isinstance(change, SymbolicZero)]

@@ -109,6 +109,24 @@ def test_the_dual_and_forward_mode_match_finite_differences():
     np.testing.assert_allclose(found, (parts(1.501) - parts(1.499)) / 0.002, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("backend", "loss", "penalty"),
+    [("jax", "hinge", "l2"), pytest.param("kernel", "log", "l1", marks=pytest.mark.kernel)],
+)
+def test_a_second_derivative_is_the_gradients_own(backend, loss, penalty):
+    problem = hingejax.make_problem(X, y, loss=loss, penalty=penalty)
+    slope = jax.grad(lambda C: score_mix(hingejax.solve(problem, C, backend=backend)))
+    expected = float(slope(1.501) - slope(1.499)) / 0.002
+    assert abs(expected) > 1e-2
+    assert jax.jacfwd(slope)(1.5) == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_second_derivative_in_float32_names_its_remedy():
+    with jax.enable_x64(False), pytest.raises(NotImplementedError, match="jax_enable_x64"):
+        problem = hingejax.make_problem(X, y, loss="log", penalty="l2")
+        jax.hessian(lambda C: hingejax.solve(problem, C).objective)(1.0)
+
+
 def test_sweeps_under_jit_and_vmap_give_the_same_gradient():
     def mix(C, solver):
         return score_mix(solved(X, **SETTINGS | {"C": C}, solver=solver, penalty="l2"))
