@@ -9,6 +9,8 @@ from hingejax._cpu.succession import Succession
 from hingejax._problem.problem import Problem
 from hingejax.solvers import Proposal, Report, Solver, Start, choice
 
+CALL_WORK = 2e9  # after which a call takes no further step, so that limits and Ctrl-C are noticed
+
 
 class Compiled(Solver):
     def __init__(self, method: Solver) -> None:
@@ -21,7 +23,8 @@ class Compiled(Solver):
         return _init(self.method, problem, C, start)
 
     def step(self, problem: Problem, state: Any, report: Report) -> tuple[Any, Proposal]:
-        return _steps(self.method, problem, state, report)
+        step = _steps if self.method.overhead(problem) < CALL_WORK else _step
+        return step(self.method, problem, state, report)
 
     def expected_work(self, problem: Problem, start: Start) -> float:
         return self.method.expected_work(problem, start)
@@ -53,18 +56,19 @@ def _steps(method: Solver, problem: Problem, state: Any, report: Report) -> tupl
     + L1 on 4,000 tokens took 1.4 times as long.
     """
 
-    def another(carry: tuple[Any, Proposal, Any]) -> tuple[Any, Proposal, Any]:
-        state, before, _ = carry
+    def another(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        state, before, spent, _ = carry
         budget = report.budget - before.iterations
         state, own = _step(method, problem, state, report._replace(budget=budget))
         both = own._replace(
             iterations=before.iterations + own.iterations, work=before.work + own.work
         )
-        return state, both, both.can_wait(report, report.leeway) & (both.exhausted == 0)
+        spent += own.work + method.overhead(problem)
+        return state, both, spent, both.can_wait(report, report.leeway) & (spent < CALL_WORK)
 
     report = jax.tree.map(_strongly_typed, report)
     _, shapes = _step.eval_shape(method, problem, state, report)
-    start = state, jax.tree.map(jax.numpy.zeros_like, shapes), True
+    start = state, jax.tree.map(jax.numpy.zeros_like, shapes), _strongly_typed(0.0), True
     return jax.lax.while_loop(lambda carry: carry[-1], another, start)[:2]
 
 

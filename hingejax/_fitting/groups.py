@@ -13,7 +13,7 @@ from jax import lax
 
 from hingejax._problem import platforms
 from hingejax._problem.problem import Problem
-from hingejax.solvers import choice
+from hingejax.solvers import choice, grams
 from hingejax.solvers.newton_system import factorizes
 
 TINY_FACTORIZATION = 5e6  # operations, up to which a CPU's time goes to the loops' own turns
@@ -22,6 +22,7 @@ UNLIMITED = 2**31
 # Hessian. XLA's own count was at most 1.2 times this on ten problems.
 COPIES, DATA_COPIES, HESSIANS = 40, 8, 6
 MEMORY_SHARE = 0.5  # of an accelerator's, for a group
+MESH_BYTES = 2**34  # is taken for that memory on a mesh, whose processes must agree on the groups
 
 T = TypeVar("T")
 
@@ -38,7 +39,9 @@ def most_members(problem: Problem) -> int:
     entries += DATA_COPIES * problem.features.entries
     if factorizes(problem):
         entries += HESSIANS * math.prod(problem.weights_shape) ** 2
-    return max(int(MEMORY_SHARE * platforms.device_bytes() / (8 * entries)), 1)
+        entries += math.prod(problem.features.shape) + grams.ENTRIES_AT_ONCE
+    room = MESH_BYTES if problem.features.axis else platforms.device_bytes()
+    return max(int(MEMORY_SHARE * room / (8 * entries)), 1)
 
 
 def divided(members: Any, most: int) -> Any:
@@ -58,11 +61,13 @@ def under_vmap(function: Callable[..., T], most: int) -> Callable[..., T]:
 
     @wrapped.def_vmap
     def in_groups(size: int, is_batched: Any, *arguments: Any) -> tuple[T, Any]:
-        groups = divided(jnp.arange(size), most)
-        width = groups.shape[1]
+        groups = divided(jnp.arange(max(size, 1)), most)
+        width = size and groups.shape[1]
         axes = jax.tree.map(lambda batched: 0 if batched else None, tuple(is_batched))
         # A `vmap` outside this one shares the limit.
-        step = under_vmap(jax.vmap(function, axes) if width > 1 else function, most // width)
+        step = under_vmap(
+            jax.vmap(function, axes) if width != 1 else function, most // max(width, 1)
+        )
 
         def of_group(members: Any) -> T:
             def own(batched: bool, values: Any) -> Any:
@@ -70,7 +75,7 @@ def under_vmap(function: Callable[..., T], most: int) -> Callable[..., T]:
 
             return step(*jax.tree.map(own, tuple(is_batched), arguments))
 
-        if size == width > 1:
+        if size == width != 1:
             found = step(*arguments)
         elif width > 1:
             found = joined(lax.map(of_group, groups), slice(size))

@@ -33,8 +33,6 @@ SLIGHT_MARGIN, MOST_MARGIN = 0.1, 0.01
 # A fit gives up within so many margins, once it has idled for half its iterations and so many more.
 NEAR_MARGIN, LEAST_WAIT = 3.0, 100
 PROGRESS_SECONDS = 0.2  # within a round, between calls of `progress`
-# A compiled call starts no new round after so many seconds' work, or this share of the time limit.
-LONGEST_CALL, CALL_SHARE = 1.0, 0.1
 
 
 class WithoutWeights(functools.partial):
@@ -96,8 +94,7 @@ class Run:
             if isinstance(self.problem, HostProblem):
                 report = report._replace(must_stop=self._must_stop)
             else:
-                seconds = min(LONGEST_CALL, CALL_SHARE * self.limits.time_limit)
-                report = report._replace(leeway=min(self.wait - self.work, 1e9 * seconds))
+                report = report._replace(leeway=self.wait - self.work)
             with threads.between_parts(self._must_stop):
                 state, proposal = self.solver.step(self.problem, state, report)
                 self._offer(proposal)

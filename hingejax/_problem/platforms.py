@@ -1,7 +1,7 @@
 """Where JAX is about to run, and the numbers that differ between a CPU and an accelerator.
 
-They decide only how fast a fit is. A turn of a loop costs an accelerator as much as a million
-operations, so there the solvers take few and large steps.
+An accelerator waits for each turn of a loop, however little it does, so there the solvers take few
+and large steps. The certificate is the same everywhere.
 """
 
 from typing import Any, Generic, NamedTuple, TypeVar

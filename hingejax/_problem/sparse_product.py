@@ -23,7 +23,7 @@ from hingejax._problem.indexing import add_rows, parts, rows_at, sliced
 # Of a short turn, in entries times columns. Fewer would not repay the turn's own cost. With more it
 # touches over a kilobyte, and XLA makes one function of the loop only if it is asked to.
 FEWEST_TERMS, MOST_TERMS = 5, 26
-# That request is not documented, so it is made only of the versions that have been tried.
+# That request is not documented, so it is made only of the versions tried: 0.10 to 0.12.
 CAN_ASK = jax.__version_info__ < (0, 13)
 
 

@@ -72,7 +72,7 @@ class Report(NamedTuple):
     gap: Any = 1.0  # as last certified
     # A host solver calls this a few times a second, and ends its round if the answer is true.
     must_stop: Callable[[], bool] = None  # type: ignore[assignment]
-    leeway: Any = 0.0  # the work that a compiled solver may do before the host wants a look
+    leeway: Any = 0.0  # the work after which the host wants a certificate
 
     @property
     def bound(self) -> Any:
@@ -107,6 +107,10 @@ class Solver:
 
     def expected_work(self, problem: Any, start: Start) -> float:
         """Roughly the nanoseconds to finish, if another method is to hand over to this one."""
+        return math.inf
+
+    def overhead(self, problem: Any) -> float:
+        """The work in a step that its proposal does not count. If known, steps can share a call."""
         return math.inf
 
     def names(self, state: Any) -> list[str]:

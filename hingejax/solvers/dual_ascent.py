@@ -93,14 +93,20 @@ class DualAscent(Solver):
         work, residual = count * sweep_work, point.residual
         return state, Proposal(state.proposed, residual, count, now.guess, work, False, has_bound)
 
+    def overhead(self, problem: Problem) -> float:
+        return _array_work(problem)
+
+
+def _array_work(problem: Problem) -> float:
+    return ARRAY_WORK * sum(problem.features.shape) * problem.num_classes
+
 
 def _typed(now: Schedule) -> Schedule:
     return Schedule(*map(jnp.float64, now))
 
 
 def _round_length(problem: Problem, now: Schedule, sweep_work: Scalar, report: Report) -> Any:
-    work = ARRAY_WORK * sum(problem.features.shape) * problem.num_classes
-    overhead = jnp.maximum(work / sweep_work, OVERHEAD)
+    overhead = jnp.maximum(_array_work(problem) / sweep_work, OVERHEAD)
     count = schedule.round_length(problem, now, overhead, FEWEST_SWEEPS, report)
     count = jnp.where(now.cooling > 0, jnp.ceil(now.cooling / COOLING_ROUNDS), count)
     most = jnp.minimum(jnp.maximum(ROUND_WORK // sweep_work, FEWEST_SWEEPS), report.budget)

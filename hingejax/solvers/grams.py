@@ -10,15 +10,19 @@ from jax import lax
 from hingejax._base.shapes import Array, Scores
 
 MOST_BENDS = 2**25  # held at once. With more, the classes take turns.
-# From so many blocks, the examples' outer products save more than they cost. So they do if they
-# have few entries, where `vmap` is likely to bring more blocks.
-MANY_BLOCKS, FEW_ENTRIES = 10, 1e6
+# From so many blocks, the examples' outer products save more than they cost: half the time of a
+# step on digits. With more features they save little, and take much memory.
+MANY_BLOCKS, MOST_FEATURES = 10, 200
 # Outer products at a time: entries that stay in the cache, but enough rows to repay each sum.
 ENTRIES_AT_ONCE, FEWEST_ROWS = 2**20, 256
 
 
 def by_classes(
-    X: Array, bends_of: Callable[[Array], Scores], classes: int, with_diagonal: bool = True
+    X: Array,
+    bends_of: Callable[[Array], Scores],
+    classes: int,
+    with_diagonal: bool = True,
+    is_small: bool = False,
 ) -> Array:
     """Classes by classes by features by features.
 
@@ -29,13 +33,13 @@ def by_classes(
     if len(X) * classes**2 > MOST_BENDS:
         return lax.map(lambda k: grams(X, bends_of(k).T), every)
     first, second, places = _triangle(classes, with_diagonal)
-    return grams(X, jax.vmap(bends_of)(every)[first, :, second])[places]
+    return grams(X, jax.vmap(bends_of)(every)[first, :, second], is_small)[places]
 
 
-def grams(X: Array, bends: Array) -> Array:
-    """A block for each row of `bends`."""
+def grams(X: Array, bends: Array, is_small: bool = False) -> Array:
+    """A block for each row of `bends`. If `X` is small, a `vmap` is likely to bring more."""
     (examples, features), blocks = X.shape, len(bends)
-    if blocks < MANY_BLOCKS and examples * features**2 / 2 > FEW_ENTRIES:
+    if not is_small and (blocks < MANY_BLOCKS or features > MOST_FEATURES):
         return lax.map(lambda own: (X.T * own) @ X, bends)
 
     # One product with half of each outer product serves all the blocks, and all of a `vmap`.

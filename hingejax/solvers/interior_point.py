@@ -46,6 +46,8 @@ FIRST_RIDGE, RIDGE_GROWTH = 1e-14, 10  # of the diagonal; it grows after each fa
 REFINED_SOLVES = 3
 DATA_COPIES, MATRICES = 3, 6  # dense arrays that a step in JAX is taken to hold at once
 SHORT_AXIS = 4  # classes, up to which we add their columns one by one
+# In the examples' outer products. Sharing so few makes a `vmap` of resamples 1.4 times as fast.
+FEW_OUTER_ENTRIES = 2e6
 SIGNS = np.array([[1.0], [-1.0]])  # of the two parts of a weight
 
 
@@ -314,9 +316,12 @@ class _JaxSystem(System):
 
         problem, classes, X = self.problem, self.classes, self.problem.features.to_dense()
         shares = problem.example_weights[:, None] * a / self.class_sum(a)
+        is_small = X.size * X.shape[1] <= FEW_OUTER_ENTRIES
         if problem.num_classes == 1:
-            return grams.grams(X, (shares[:, 0] * a[:, 1])[None])[0]
-        blocks = grams.by_classes(X, lambda k: shares[:, k, None] * a, classes, with_diagonal=False)
+            return grams.grams(X, (shares[:, 0] * a[:, 1])[None], is_small)[0]
+        blocks = grams.by_classes(
+            X, lambda k: shares[:, k, None] * a, classes, with_diagonal=False, is_small=is_small
+        )
         # J's rows sum to zero. Its diagonal is the sum of the rest, which avoids cancellation.
         same = np.eye(classes, dtype=bool)[:, :, None, None]
         across = self.xp.where(same, 0, blocks)

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("float64")
 
 
 @pytest.mark.parametrize("most", [1, 2, 3, 7, 100])
-@pytest.mark.parametrize("shape", [(1,), (7,), (2, 5), (5, 2)])
+@pytest.mark.parametrize("shape", [(0,), (1,), (7,), (2, 5), (5, 2)])
 def test_groups_change_no_result_and_keep_to_their_size(shape, most):
     sizes = []
 

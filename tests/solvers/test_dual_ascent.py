@@ -88,9 +88,9 @@ def test_fit_takes_the_same_sweeps_however_many_rounds_share_a_call(monkeypatch)
     monkeypatch.setattr(compiled, "_steps", lambda *given: calls.append(1) or steps(*given))
     fit = partial(hingejax.fit, *DATA["sparse"], solver="dual_ascent", backend="jax")
     together, few = fit(), len(calls)
-    monkeypatch.setattr("hingejax._fitting.run.LONGEST_CALL", 0)
+    monkeypatch.setattr(compiled, "CALL_WORK", 0)
     apart = fit()
-    assert few < len(calls) - few
+    assert 0 < few == len(calls) < 5
     assert together.converged and together.iterations == apart.iterations
     np.testing.assert_allclose(together.weights, apart.weights, atol=1e-9)
 

@@ -8,9 +8,9 @@ import pytest
 from hingejax.solvers import grams
 
 FORMS = {
-    "outer products": {},
-    "in uneven parts": {"ENTRIES_AT_ONCE": 1, "FEWEST_ROWS": 7},
-    "block by block": {"MANY_BLOCKS": 100, "FEW_ENTRIES": 0},
+    "outer products": {"MANY_BLOCKS": 0},
+    "in uneven parts": {"MANY_BLOCKS": 0, "ENTRIES_AT_ONCE": 1, "FEWEST_ROWS": 7},
+    "block by block": {"MANY_BLOCKS": 100},
     "class by class": {"MOST_BENDS": 0},
 }
 
