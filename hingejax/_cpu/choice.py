@@ -54,13 +54,13 @@ def suits(problem: Problem, solver: Any) -> bool:
     return bool(loss.in_kernel) and problem.penalty.in_kernel and solver in ("auto", *METHODS)
 
 
-def takes(problem: Problem, solver: Any, backend: str, on_one_cpu: bool) -> bool:
+def takes(problem: Problem, solver: Any, backend: str, can_reach: bool) -> bool:
     if backend not in BACKENDS:
         raise ValueError(f"unknown backend {backend!r}; choose from {', '.join(BACKENDS)}")
-    can = suits(problem, solver) and on_one_cpu and _kernel.available
+    can = suits(problem, solver) and can_reach and _kernel.available
     if backend == "kernel" and not can:
         raise ValueError(
-            "backend 'kernel' needs the kernel to be installed, one CPU, one of its solvers, and "
+            "backend 'kernel' needs the kernel to be installed, no mesh, one of its solvers, and "
             "a loss and a penalty that it has; use backend='auto'"
         )
     return can and backend != "jax"

@@ -1,4 +1,4 @@
-"""How `solve` reaches the kernel: a callback from the compiled program, on one CPU device."""
+"""How `solve` reaches the kernel: a callback to the host from the compiled program."""
 
 import time
 from functools import partial

@@ -53,7 +53,8 @@ def device_of(X: Any) -> Any:
 
 
 def runs_on_host(problem: Problem, method: Method, device: Any) -> bool:
-    on_cpu = getattr(device, "platform", device) in (None, "cpu") or method.backend == "kernel"
+    needs_kernel = method.backend == "kernel" or method.solver == "newton"
+    on_cpu = getattr(device, "platform", device) in (None, "cpu") or needs_kernel
     if (
         not _kernel.available
         and on_cpu

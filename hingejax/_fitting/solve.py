@@ -169,10 +169,10 @@ def _settings(
 ) -> _Settings:
     if not isinstance(problem, Problem):
         raise TypeError("solve takes a problem from hingejax.make_problem")
-    on_one_cpu = not (platforms.on_accelerator() or isinstance(problem, ShardedProblem))
-    is_tiny = problem.penalty.constraint or groups.is_tiny(problem)
-    wants_jax = is_tiny and backend == "auto" and solver != "newton"
-    in_kernel = cpu_choice.takes(problem, solver, "jax" if wants_jax else backend, on_one_cpu)
+    suits_jax = platforms.on_accelerator() or problem.penalty.constraint or groups.is_tiny(problem)
+    wants_jax = suits_jax and backend == "auto" and solver != "newton"
+    is_whole = not isinstance(problem, ShardedProblem)
+    in_kernel = cpu_choice.takes(problem, solver, "jax" if wants_jax else backend, is_whole)
     if in_kernel and solver != "auto":
         choice.accepting(cpu_choice.METHODS[solver], problem)
     solver = solver if in_kernel else choice.choose(problem, solver)

@@ -124,7 +124,7 @@ def _of_penalty(problem: Problem, weights: Weights, correlation: Weights) -> Arr
         return 0.0 if formula.conjugate is None else jnp.sum(formula.conjugate(G))
 
     def dual_norm(G: Weights) -> Any:
-        return 0.0 if formula.dual_norm is None else jnp.max(formula.dual_norm(G))
+        return jnp.max(0.0 if formula.dual_norm is None else formula.dual_norm(G))
 
     def at(index: Array) -> Array:
         reach, random = jnp.array(_REACHES)[index // 2], noise(weights.shape, index)

@@ -33,7 +33,7 @@ class Entries:
 
     Attributes:
         at_once: the lines in a long turn.
-        span: the first line and the end, if not all of them count.
+        span: the first line and the end, if not all of them count. Zeros are then padding.
         function: is applied to each value first.
         scales: a further factor for each target, of shape `(targets, 1)`.
     """
@@ -63,7 +63,13 @@ def _in_long_turns(sums: Array, entries: Entries, operand: Array) -> Array:
         whole = entries.values, entries.sources, entries.targets
         values, sources, targets = sliced(whole, start, length)
         line = start + jnp.arange(length)[:, None]
-        values = jnp.where((due <= line) & (line < end), entries.function(values), 0)
+        is_due = (due <= line) & (line < end)
+        if entries.span:
+            # Padding shares one target, to which a GPU adds one term at a time. Leaving it out
+            # makes a sweep of 64 sparse fits three times as fast there.
+            is_used = is_due & (values != 0) if targets.shape[1] == width else is_due
+            targets = jnp.where(is_used, targets, len(sums))
+        values = jnp.where(is_due, entries.function(values), 0)
         if entries.scales is not None:
             values *= rows_at(entries.scales[:, 0], targets)
         if targets.shape[1] < width:  # XLA vectorizes this sum only if it is written out.

@@ -26,7 +26,7 @@ def choose(problem: Problem, solver: str | Solver) -> Solver:
         return accepting(solver, problem)
     if solver == "newton":
         raise ValueError(
-            "solver 'newton' needs the kernel, one CPU, and a built-in loss and penalty"
+            "solver 'newton' needs the kernel, no mesh, and a built-in loss and penalty"
         )
     if solver != "auto":
         return accepting(load(solver), problem)

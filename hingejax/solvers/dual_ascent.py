@@ -80,6 +80,8 @@ class DualAscent(Solver):
         report = report.in_units(unit)
         now, C, sweep_work = state.schedule, report.C, _sweep_work(problem, state.in_play)
         count, is_cooling = _round_length(problem, now, sweep_work, report), now.cooling > 0
+        # A member of a `vmap` that is done then has no entries to move.
+        state = state._replace(in_play=state.in_play & (count > 0))
         batches, sizes = _batches(problem, state, C)
         sweeps = Round(problem, schedule.present_C(now, report), now, state.in_play, batches, sizes)
         point, curvature = sweeps.run(state.point, count, state.seed)

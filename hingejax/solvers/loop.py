@@ -21,7 +21,9 @@ def run(
 
     def one_round(carry: tuple[Any, Record, Any]) -> tuple[Any, Record, Any]:
         state, record, work = carry
-        report = Report(C, tol, record.objective, max_iter - record.iterations, record.gap)
+        # Under `vmap`, a member that is done takes the round too, but has nothing to spend on it.
+        budget = record.unfinished(solver, tol, max_iter) * (max_iter - record.iterations)
+        report = Report(C, tol, record.objective, budget, record.gap)
         state, proposal = solver.step(problem, state, report)
         record = record._replace(iterations=record.iterations + proposal.iterations)
         offered = record, proposal.weights, proposal.residual
