@@ -41,6 +41,13 @@ def float64():
 
 
 @pytest.fixture
+def on_cpu():
+    """For what holds only there, on a machine that has an accelerator."""
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
+@pytest.fixture
 def as_accelerator(monkeypatch):
     """The solvers take the forms that they have on an accelerator, whatever the device."""
     monkeypatch.setattr("hingejax._problem.platforms.platform", lambda: "gpu")

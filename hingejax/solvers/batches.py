@@ -21,8 +21,8 @@ BATCH_ROWS = 32  # of dense data. Rows that step together must take shorter step
 # In a sweep. An accelerator waits for each batch, however small. On eight data sets this many cut
 # the batches of a fit 3 to 40 times, for 1 to 11 times the sweeps.
 MOST_BATCHES = ByPlatform(cpu=math.inf, accelerator=32)
-# In a batch, whose overlap is a matrix of rows by rows. On a GPU, 64 fits to 50,000 rows took twice
-# as long with four times as many, and with a quarter.
+# In a batch, whose overlap is a matrix of rows by rows. On a GPU, 64 fits of hinge + L2 to 50,000
+# rows took about twice as long with four times as many, and with a quarter.
 MOST_DENSE_ROWS = 400
 WIDTH = 8  # entries in a line, which share the cost of a loop's turn
 LINES_PER_ROW = 4  # of a batch, that a long turn of `add_product` takes

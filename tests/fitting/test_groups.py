@@ -11,6 +11,7 @@ import hingejax
 from hingejax._fitting import groups
 from hingejax._problem import platforms
 from hingejax.solvers.proximal_gradient import ProximalGradient
+from hingejax.solvers.sweeps import Round
 from tests.core_cases import DATA
 from tests.numpy_certificate import Objective
 
@@ -55,14 +56,31 @@ class Counted(ProximalGradient):
         return state, proposal
 
 
-def test_on_a_cpu_a_member_of_a_vmap_that_is_done_takes_no_more_steps():
+def test_on_a_cpu_a_member_of_a_vmap_that_is_done_takes_no_more_steps(on_cpu):
     X = np.random.default_rng(0).normal(size=(30, 300))
-    with jax.default_device(jax.devices("cpu")[0]):
-        problem, solver = hingejax.make_problem(X, X[:, :3].argmax(axis=1), loss="log"), Counted()
-        batch = jax.vmap(lambda C: hingejax.solve(problem, C, solver=solver))(np.array([9, 0.1]))
+    problem, solver = hingejax.make_problem(X, X[:, :3].argmax(axis=1), loss="log"), Counted()
+    batch = jax.vmap(lambda C: hingejax.solve(problem, C, solver=solver))(np.array([9, 0.1]))
     assert batch.converged.all() and batch.iterations[1] > 2 * batch.iterations[0]
     jax.effects_barrier()
     assert sum(map(int, solver.steps)) == batch.iterations.sum()
+
+
+def test_on_an_accelerator_a_member_that_is_done_has_no_entries_to_sweep(
+    as_accelerator, monkeypatch
+):
+    lines, run = [], Round.run
+
+    def counted(self, point, count, seed):
+        jax.debug.callback(lambda *own: lines.append(own), count, self.batches.starts[-1])
+        return run(self, point, count, seed)
+
+    monkeypatch.setattr(Round, "run", counted)
+    problem = hingejax.make_problem(*DATA["sparse"], loss="log", penalty="l2")
+    path = hingejax.solve_path(problem, [100, 0.01], solver="dual_ascent")
+    assert path.converged.all() and path.iterations[1] > 2 * path.iterations[0]
+    jax.effects_barrier()
+    assert sum(count for count, held in lines if held) == path.iterations.sum()
+    assert {bool(held) for count, held in lines if not count} == {False}
 
 
 @pytest.mark.parametrize("loss", ["hinge", "log"])

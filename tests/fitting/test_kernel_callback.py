@@ -9,7 +9,7 @@ from hingejax._fitting import callback
 from tests.core_cases import DATA, OBJECTIVES
 from tests.numpy_certificate import Objective
 
-pytestmark = [pytest.mark.kernel, pytest.mark.usefixtures("float64")]
+pytestmark = [pytest.mark.kernel, pytest.mark.usefixtures("float64", "on_cpu")]
 X, y = DATA["large"]
 SHARES = np.random.default_rng(0).uniform(0.5, 2, (2, len(y)))
 
@@ -78,6 +78,13 @@ def test_limits_and_warm_starts_cross_over(kernel_fits):
 def test_a_tiny_problem_stays_in_jax(kernel_fits):
     assert hingejax.solve(hingejax.make_problem(*DATA["unscaled"])).converged
     assert not kernel_fits
+
+
+@pytest.mark.parametrize("asked", [{"backend": "kernel"}, {"solver": "newton"}, {}])
+def test_an_accelerator_calls_it_only_if_asked(as_accelerator, kernel_fits, asked):
+    with jax.default_device(jax.devices()[0]):
+        found = hingejax.solve(hingejax.make_problem(X, y, loss="log", penalty="l2"), **asked)
+    assert found.converged and len(kernel_fits) == len(asked)
 
 
 def overlapping_classes():
