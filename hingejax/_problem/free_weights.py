@@ -81,7 +81,8 @@ def centred(loss: Loss, residual: Scores, labels: Labels, totals: Array) -> Scor
     given = dual_point(residual, labels) * xp.where(
         excess > 0, excess / xp.maximum(held, excess), 0
     )
-    share = xp.where(need > 0, need / need.sum(), 0)
+    # On a GPU the totals may be summed twice, in two orders, and the sum then lack its own term.
+    share = xp.where(need > 0, need / xp.maximum(need.sum(), need), 0)
     return on_simplex(residual + given - row_sums(given) * share, labels)
 
 

@@ -198,7 +198,10 @@ class Problem(summaries.Shown):
         excess = self.of_penalty(lambda r, G: r.dual_norm(G / C), correlation, np.max)
         room = xp.maximum(1 - self.margin(C), 1e-300)
         shrink = room / xp.maximum(room, excess)
-        cost = C * self.of_penalty(lambda r, G: r.conjugate(G * (shrink / C)), correlation)
+        # The last term keeps a NaN, which a conjugate might take for a correlation that is small.
+        cost = C * self.of_penalty(
+            lambda r, G: r.conjugate(G * (shrink / C)) + 0 * G.sum(), correlation
+        )
         if is_rounded and self.has_free_weights:
             # Rounding gave them a correlation again, whose price is their size, as large as labels.
             cost += xp.vdot(correlation * (penalty.strengths == 0), dense(weights))

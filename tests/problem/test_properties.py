@@ -131,6 +131,15 @@ def test_any_residual_gives_a_true_bound(intercept, loss, name):
                 assert float(bound) <= objective.value(weights) + 1e-12, seed
 
 
+@pytest.mark.parametrize("name", ["l1", "l2", "elastic_net", "group"])
+def test_a_correlation_that_is_not_a_number_gives_no_bound(monkeypatch, name):
+    problem = hingejax.make_problem(np.eye(3), [0, 1, 2], penalty=name)
+    given = problem.targets - 1 / 3, np.zeros((3, 3)), 0.1
+    assert np.isfinite(problem.dual(*given)[0])
+    monkeypatch.setattr(hingejax.Problem, "correlation", lambda *_: np.diag(np.full(3, np.nan)))
+    assert not problem.dual(*given)[0] > -np.inf
+
+
 @pytest.mark.parametrize("loss", ["gaussian", "poisson"])
 def test_with_an_intercept_a_regressions_dual_is_centred(loss):
     random = np.random.default_rng(0)
