@@ -64,9 +64,10 @@ def rotated(problem: HostProblem) -> Reduction:
         axes, given = _span_of_rows(X, problem.loss.smooth)
     if not (rank := axes[-1].shape[1]):
         return Reduction(problem)
-    turned = np.ones((examples, rank + problem.has_intercept))
+    turned = np.empty((examples, rank + problem.has_intercept))
 
     def turn(rows: slice) -> None:
+        turned[rows, rank:] = 1
         turned[rows, :rank] = X[rows] @ axes[0] if given is None else given[rows]
 
     threads.do(turn, threads.spans(examples, max(TURN_OPERATIONS / axes[-1].size, FEWEST_TURNED)))
@@ -86,7 +87,11 @@ def rotated(problem: HostProblem) -> Reduction:
 
     def cleared(weights: Weights, residual: Scores) -> Weights:
         """At the optimum `W = G / (2 C)`, whose zeros are exact."""
-        is_zero = dense(problem.correlation(residual))[:features] == 0
+        # Log loss has no residual of zero, so there they come only of empty columns.
+        sums = (
+            problem.moments[1] if problem.loss.structure.entropy else problem.correlation(residual)
+        )
+        is_zero = dense(sums)[:features] == 0
         blur = weights[:features] * is_zero
         return np.vstack([weights[:features] - blur, weights[features:] + shift @ blur])
 

@@ -12,6 +12,7 @@ import numpy as np
 from hingejax._cpu.iterate import Iterate, Point
 from hingejax._kernel import loops
 from hingejax._problem import threads
+from hingejax._problem.host_matrices import HostDense
 from hingejax.solvers import proximal_point as method
 from hingejax.solvers.driver import Report
 from hingejax.solvers.schedule import Pace, Schedule, present_C
@@ -21,6 +22,9 @@ GAINS_EVERY = 4  # sweeps, for hinge loss, between two looks at what a step gain
 # Two copies take about a quarter more sweeps, which a second core repays from so many examples.
 # Without them, log loss on a treebank takes 1.4 times as long.
 SHARED_EXAMPLES = 100_000
+# On dense data they cost a smooth loss few more sweeps, so with so many products a tenth of that
+# will do. Without this, log loss on 50,000 rows in 10 classes takes 1.4 to 1.8 times as long.
+SHARED_PRODUCTS = 1e7
 # Under a norm, they add to a smooth loss's jitter, which keeps its damping high. That tells below
 # this `tol`: on a treebank, log + L1 to 1e-6 would take 1.4 times as long.
 SHARED_TOL = 1e-4
@@ -124,6 +128,9 @@ class Sweeps:
 
 def _copies(iterate: Iterate, tol: float) -> int:
     """Fits that can run side by side have a better use for the cores."""
-    is_delicate = iterate.problem.loss.smooth and iterate.penalty.is_norm and tol < SHARED_TOL
-    is_large = len(iterate.labels) >= SHARED_EXAMPLES
+    problem = iterate.problem
+    is_delicate = problem.loss.smooth and iterate.penalty.is_norm and tol < SHARED_TOL
+    is_dense = isinstance(problem.features, HostDense)
+    products = is_dense * problem.loss.smooth * problem.features.entries * problem.num_classes
+    is_large = len(iterate.labels) >= SHARED_EXAMPLES / (10 if products >= SHARED_PRODUCTS else 1)
     return 2 if is_large and not is_delicate and not threads.is_within_part() else 1

@@ -44,6 +44,21 @@ def test_they_reach_the_same_optimum_on_any_threads(loss, penalty, classes, layo
     np.testing.assert_array_equal(one.weights, three.weights)
 
 
+@pytest.mark.parametrize(
+    ("layout", "loss", "expected"),
+    [("dense", "log", 2), ("sparse", "log", 1), ("dense", "hinge", 1)],
+)
+def test_fewer_examples_do_for_a_smooth_loss_on_dense_data(
+    layout, loss, expected, copies, monkeypatch
+):
+    monkeypatch.setattr(sweeps, "SHARED_EXAMPLES", 6000)
+    monkeypatch.setattr(sweeps, "SHARED_PRODUCTS", 1)
+    X, y = indicators(600, 150, 5)
+    X = X.toarray() if layout == "dense" else X
+    assert hingejax.fit(X, y, loss=loss, penalty="l2", solver="dual_ascent").converged
+    assert copies == {expected}
+
+
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_fits_that_can_run_side_by_side_keep_to_one_copy(n_jobs, copies, monkeypatch):
     monkeypatch.setattr(continuation, "THREAD_WORK", 0)
