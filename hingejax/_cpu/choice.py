@@ -104,7 +104,8 @@ def _automatic(problem: HostProblem) -> list[Any]:
         return [Reduced(Succession(methods), reductions.centred)]
     by_matrix = gram_work(problem, unknowns, sample_size(problem, unknowns))
     if elastic and by_matrix < NEWTON_WORK + FEW_SWEEPS * sweep_work:
-        return [Newton(), *finish]
+        # Centring copies the data, and only a huge offset needs it.
+        return [Newton(), *[Reduced(Newton(), reductions.centred)] * problem.has_intercept, *finish]
     rotates = rotation_work(problem) < math.inf
     newton = sweeps[-1].around(Newton()) if rotates else Reduced(Newton(), reductions.centred)
     if DualAscent().refusal(problem):

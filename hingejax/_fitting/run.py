@@ -124,8 +124,12 @@ class Run:
         objective = self._formula("primal")(weights, self.C)
         self.record = self.record.with_weights(weights, float(objective))
         if self.record.residual is None or (with_bound and self.record.gap > self.limits.tol):
-            bound, residual = self._formula("dual")(built(residual), weights, self.C)
+            given = built(residual), weights, self.C, self.record.weights
+            bound, residual = self._formula("dual")(*given)
             self.record = self.record.with_bound(float(bound), residual)
+        if (best := self.record).disproved:  # Its bound allowed for the rounding of other weights.
+            bound, _ = self._formula("dual")(best.residual, best.weights, self.C, best.weights)
+            self.record = best._replace(bound=float(bound))
         if self.record.disproved:
             self._refuse_faults()
             raise ValueError(

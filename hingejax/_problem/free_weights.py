@@ -13,15 +13,42 @@ from hingejax.losses.multiclass import dual_point, on_simplex, row_sums
 from hingejax.losses.record import cancelling
 
 ROUNDING = 1e-11  # of the sizes of a sum's terms, within which the sum counts as zero
+# Of a correlation matrix's eigenvalues: smaller ones are lost in its rounding. Two passes so tell
+# columns apart down to about this share of their size.
+FAINT = 1e-13
 
 
 class FreeFeatures(NamedTuple):
-    """Their columns, which of their weights are free, and how to sum over the examples."""
+    """Their columns, which are free in each class or in all, and how to sum over the examples."""
 
     columns: Array
     is_free: Array
     example_weights: PerExample
     total: Callable[[Array], Array]
+
+    def orthogonal(self, residual: Scores) -> "FreeFeatures":
+        """The same condition. A large offset would hide a column behind an intercept, or another.
+
+        Rows count by their residual, so that an outlier which has none hides nothing either.
+        """
+        xp, columns, is_free = namespace(residual), self.columns, self.is_free
+        shares = row_sums(abs(residual))
+
+        def products(left: Array, right: Array) -> Array:
+            return self.correlation(left, shares * right)
+
+        is_whole = is_free.all(axis=1)  # Only those that are free in every class may be mixed.
+        squares = self.correlation(columns**2, shares)[:, 0]
+        basis = columns * xp.where(is_whole & (squares > 0), squares**-0.5, 0)
+        variances, axes = xp.linalg.eigh(xp.nan_to_num(products(basis, basis)))
+        basis = basis @ (axes / xp.sqrt(xp.maximum(variances, FAINT)))
+        variances, axes = xp.linalg.eigh(xp.nan_to_num(products(basis, basis)))
+        basis = basis @ (axes * xp.where(variances > FAINT, variances**-0.5, 0))
+        if is_free.shape[1] == 1:
+            return self._replace(columns=basis, is_free=xp.ones_like(is_free))
+        rest = ~is_whole * (columns - basis @ products(basis, columns))
+        is_free = xp.vstack([xp.ones_like(is_free), is_free])
+        return self._replace(columns=xp.hstack([basis, rest]), is_free=is_free)
 
     def correlation(self, columns: Array, residual: Scores) -> Array:
         return self.total(columns.T @ (self.example_weights[:, None] * residual))
@@ -42,12 +69,16 @@ class FreeFeatures(NamedTuple):
         matrix = xp.einsum("fgk,kl->fkgl", within, xp.eye(classes)).reshape(spread.shape[1], -1)
         if loss.per_class:  # the dual's rows keep their sum
             matrix -= self.correlation(spread, spread)
-        matrix *= xp.outer(self.is_free, self.is_free)
+        is_free = xp.broadcast_to(self.is_free, (free.shape[1], classes))
+        matrix *= xp.outer(is_free, is_free)
+        # Where a free feature separates its rows, nothing of their residual may be left.
+        trace = ROUNDING * abs(residual)
         for _ in range(2):  # the second mends the rounding of the first
             shift = free @ _solved(xp, matrix, self.correlation(free, residual))
             if loss.per_class:
                 shift -= row_sums(room * shift)
-            residual = loss.feasible(residual - room * shift, labels)
+            residual = residual - room * shift
+            residual = loss.feasible(xp.where(abs(residual) < trace, 0, residual), labels)
         return residual
 
     def factors(self, residual: Scores) -> Scores:

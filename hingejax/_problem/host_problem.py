@@ -12,7 +12,15 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 
-from hingejax._base.shapes import FEW_COLUMNS, Array, PerFeature, Scalar, Scores, Weights
+from hingejax._base.shapes import (
+    FEW_COLUMNS,
+    Array,
+    PerExample,
+    PerFeature,
+    Scalar,
+    Scores,
+    Weights,
+)
 from hingejax._problem import sparse_residuals, threads
 from hingejax._problem.host_matrices import BLOCK_ENTRIES, HostMatrix, dense_rows, sparse
 from hingejax._problem.problem import ByExample, ByFeature, Problem
@@ -90,6 +98,11 @@ class HostProblem(Problem):
             return super().dual_loss(residual)
         values = sparse_residuals.by_example(self.loss.dual_value, residual, self.labels)
         return self.example_weights @ values
+
+    def column_squares(self, residual: Scores, factors: PerExample) -> Array:
+        if scipy.sparse.issparse(residual):
+            return factors @ residual.power(2)
+        return super().column_squares(residual, factors)
 
     def balanced(self, residual: Scores) -> Scores:
         if not (self.has_intercept and self._packs(residual)):

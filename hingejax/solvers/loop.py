@@ -17,7 +17,7 @@ def run(
 ) -> Solution:
     def certified(record: Record, weights: Any, residual: Any) -> Record:
         record = record.with_weights(weights, problem.primal(weights, C))
-        return record.with_bound(*problem.dual(residual, weights, C))
+        return record.with_bound(*problem.dual(residual, weights, C, record.weights))
 
     def one_round(carry: tuple[Any, Record, Any]) -> tuple[Any, Record, Any]:
         state, record, work = carry

@@ -1,0 +1,75 @@
+"""Weights without a penalty absorb an offset of the features, which so changes no optimum."""
+
+import numpy as np
+import pytest
+
+import hingejax
+
+pytestmark = pytest.mark.kernel
+LOSSES = ["hinge", "log", "logistic", "squared_hinge", "gaussian", "poisson"]
+FREE = np.array([True, True, False, False, False, False])
+
+
+def drawn(loss, seed):
+    """The features have so few digits that any offset here adds to them exactly."""
+    random = np.random.default_rng(seed)
+    X = np.round(1024 * random.normal(size=(60, 6))) / 1024
+    scores = X @ random.normal(size=(6, 3)) / 2 + random.gumbel(size=(60, 3))
+    labels = {
+        "logistic": scores[:, 0] > scores[:, 1],
+        "gaussian": scores[:, 0],
+        "poisson": random.poisson(np.exp(scores[:, 0] / 3)),
+    }
+    return X, labels.get(loss, scores.argmax(axis=1))
+
+
+def assert_true_bound(solution, best):
+    assert solution.objective * (1 - solution.gap) <= best.objective * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("offset", [3e5, 1e7])
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_free_features_with_a_large_offset_are_proven(loss, penalty, offset):
+    options = {"loss": loss, "penalty": penalty, "feature_strengths": ~FREE, "fit_intercept": True}
+    for seed in range(3):
+        X, y = drawn(loss, seed)
+        solution = hingejax.fit(X + offset * FREE, y, **options)
+        assert solution.converged
+        assert_true_bound(solution, hingejax.fit(X, y, tol=1e-9, **options))
+
+
+@pytest.mark.filterwarnings("ignore::hingejax.ConvergenceWarning")
+@pytest.mark.parametrize("offset", [1e9, 1e11])
+@pytest.mark.parametrize("strengths", [~FREE, np.ones(6)], ids=["free", "intercept"])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_an_offset_that_leaves_few_digits_gives_no_false_bound(loss, strengths, offset):
+    options = {"loss": loss, "penalty": "l2", "feature_strengths": strengths, "fit_intercept": True}
+    for seed in range(3):
+        X, y = drawn(loss, seed)
+        solution = hingejax.fit(X + offset * FREE, y, tol=1e-6, max_iter=60, **options)
+        assert_true_bound(solution, hingejax.fit(X, y, tol=1e-9, **options))
+
+
+def test_so_are_weights_that_are_free_in_one_class():
+    (X, y), strengths = drawn("log", 0), np.ones((6, 3))
+    strengths[0, 0] = strengths[1, 1] = 0
+    options = {
+        "loss": "log",
+        "penalty": "l2",
+        "feature_strengths": strengths,
+        "fit_intercept": True,
+    }
+    solution = hingejax.fit(X + 1e7 * FREE, y, **options)
+    assert solution.converged
+    assert_true_bound(solution, hingejax.fit(X, y, tol=1e-9, **options))
+
+
+def test_an_outlier_does_not_hide_a_free_features_other_rows():
+    X, y = drawn("logistic", 0)
+    options = {"loss": "logistic", "feature_strengths": ~FREE, "fit_intercept": True}
+    best = hingejax.fit(X, y, tol=1e-9, **options)
+    outlier = 1e11 * np.sign(best.weights[0, 0]) * np.eye(1, 6)
+    solution = hingejax.fit(np.vstack([X, outlier]), np.append(y, True), **options)
+    assert solution.converged
+    assert_true_bound(solution, best)
