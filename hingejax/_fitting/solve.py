@@ -247,7 +247,9 @@ def _optimum(problem: Problem, C: Any, settings: _Settings, aim: Any) -> Solutio
         if settings.in_kernel:
             found = callback.solve(settings.solver, problem, *given)
         else:
-            most = groups.most_members(problem)
+            # What a user's solver holds is no argument, and so cannot be divided into groups.
+            is_held = checks.is_traced(vars(settings.solver))
+            most = groups.UNLIMITED if is_held else groups.most_members(problem)
             found = groups.under_vmap(partial(loop.run, settings.solver), most)(problem, *given)
         found = _rounded(problem, C, found) if is_narrow else found
         status = jnp.where(

@@ -67,7 +67,7 @@ def test_a_fit_ends_with_it_if_rounding_allows_no_proof():
     assert solution.status == hingejax.Status.PRECISION_LIMIT
 
 
-@pytest.mark.parametrize("seed", [20423, 24450, 24785])
+@pytest.mark.parametrize("seed", [20423, 24785])
 def test_a_free_weight_that_nothing_holds_stays_of_a_size_that_float32_can_score(seed):
     X, y, options = campaign.generate(drawn := campaign.draw(seed))
     solution = hingejax.fit(X, y, C=drawn.C, tol=drawn.tol, **options)
@@ -75,7 +75,9 @@ def test_a_free_weight_that_nothing_holds_stays_of_a_size_that_float32_can_score
     assert max(abs(solution.weights).max(), abs(solution.intercept).max()) < 1e7
 
 
-@pytest.mark.parametrize("seed", [103, 318, 437, 526, 20218, 20272, 20423, 22706, 23201, 25092])
+@pytest.mark.parametrize(
+    "seed", [103, 318, 437, 526, 20218, 20272, 20423, 22706, 23201, 24450, 25092]
+)
 def test_an_awkward_problem_ends_in_a_proof(seed, monkeypatch):
     monkeypatch.setattr(campaign, "SMALL_SECONDS", np.inf)
     monkeypatch.setattr(campaign, "LARGE_SECONDS", np.inf)

@@ -10,6 +10,7 @@ import pytest
 import hingejax
 from hingejax._fitting import groups
 from hingejax._problem import platforms
+from hingejax.solvers import Proposal, Solver
 from hingejax.solvers.proximal_gradient import ProximalGradient
 from hingejax.solvers.sweeps import Round
 from tests.core_cases import DATA
@@ -63,6 +64,26 @@ def test_on_a_cpu_a_member_of_a_vmap_that_is_done_takes_no_more_steps(on_cpu):
     assert batch.converged.all() and batch.iterations[1] > 2 * batch.iterations[0]
     jax.effects_barrier()
     assert sum(map(int, solver.steps)) == batch.iterations.sum()
+
+
+def test_a_solver_may_hold_what_is_mapped_over():
+    class Descent(Solver):
+        def __init__(self, rate):
+            self.rate = rate
+
+        def init(self, problem, C, start):
+            return start.weights_or_zeros(problem)
+
+        def step(self, problem, weights, report):
+            weights -= self.rate * (jax.grad(problem.smooth_loss)(weights) + 2 * report.C * weights)
+            return weights, Proposal(weights, None, 1)
+
+    X = np.random.default_rng(0).normal(size=(30, 300))
+    problem = hingejax.make_problem(X, X[:, :3].argmax(axis=1), loss="log", penalty="l2")
+    batch = jax.vmap(lambda rate: hingejax.solve(problem, solver=Descent(rate)))(
+        np.array([1e-3, 3e-3])
+    )
+    assert batch.converged.all() and batch.iterations[0] > 2 * batch.iterations[1]
 
 
 def test_on_an_accelerator_a_member_that_is_done_has_no_entries_to_sweep(
