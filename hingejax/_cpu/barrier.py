@@ -23,7 +23,6 @@ from hingejax._cpu.forms import label_size
 from hingejax._cpu.hessian import others
 from hingejax._cpu.reductions import with_zeros
 from hingejax._problem.host_problem import HostProblem
-from hingejax._problem.problem import metric
 from hingejax.losses.binary import margins
 from hingejax.losses.multiclass import lines, row_sums
 from hingejax.solvers.driver import Proposal, Report, Solver, Start
@@ -35,8 +34,8 @@ MOST_STEPS = 50  # toward one minimum, after which rounding must be what holds i
 LEAST_MU, LAST_CLEARING = 1e-4, 1e-3
 TYPICAL_STEPS = 80
 FLAT_ENOUGH, MOST_TRIES = 0.1, 60  # of the first slope along a line; and lengths to try
-# A free weight costs `mu` where it adds so much to a score, in units of the labels. Otherwise the
-# barrier can push it away for ever, as it would the intercept of a class without examples.
+# A free weight costs `mu` for each time that it adds so many margins to a typical score. Otherwise
+# the barrier can push it away for ever, as it would the intercept of a class without examples.
 FREE_REACH = 1e4
 CLEARING = 1e16  # times its column's own curvature, which holds a weight at zero
 
@@ -172,12 +171,14 @@ def _penalty(problem: HostProblem, weights: Weights, C: float, mu: float) -> Sid
     )
     root = np.sqrt(mu**2 + (scaled**2 if penalty.is_elastic else row_sums(scaled**2)))
     bend, curvature = (C * threshold) ** 2 / (mu + root), C * penalty.curvature
-    if problem.has_free_weights:
-        reach = FREE_REACH * label_size(problem)
-        curvature = curvature + mu * (penalty.strengths == 0) * metric(*problem.moments) / reach**2
     rest = 0 if penalty.is_elastic else others(scaled**2)
     own = bend * (mu + rest / (mu + root)) / root + curvature
     cross = (not penalty.is_elastic) * scaled * np.sqrt(bend / (root * (mu + root)))
+    if problem.has_free_weights:
+        mean_squares = problem.moments[0] / problem.example_weights.sum()
+        unit = (penalty.strengths == 0) * mean_squares / (FREE_REACH * label_size(problem)) ** 2
+        far = 1 + unit * weights**2
+        curvature, own = curvature + mu * unit / far**0.5, own + mu * unit / far**1.5
     return Side((bend + curvature) * weights, own, cross)
 
 

@@ -6,6 +6,8 @@ Work is in rough nanoseconds.
 import math
 from typing import Any
 
+import numpy as np
+
 from hingejax import _kernel
 from hingejax._cpu import forms, reductions
 from hingejax._cpu.barrier import Barrier
@@ -40,6 +42,7 @@ NEWTON_STEPS = 10  # likewise
 FEW_SWEEPS = 3  # If a Hessian costs no more, beside NEWTON_WORK, we use no sweeps at all.
 WHITENED_PRICE = 5  # of dense sweeps on whitened data, as a multiple of those on rotated data
 ROUNDS_WORK, NEWTON_WORK = 3e7, 3e6  # what Python takes of a fit by sweeps, and by Newton's method
+HUGE_OFFSET, OFFSET_ROWS = 1e3, 64  # times a feature's range, and the rows that we look at for it
 _COLD = Start(None, None, 0)
 
 
@@ -104,8 +107,8 @@ def _automatic(problem: HostProblem) -> list[Any]:
         return [Reduced(Succession(methods), reductions.centred)]
     by_matrix = gram_work(problem, unknowns, sample_size(problem, unknowns))
     if elastic and by_matrix < NEWTON_WORK + FEW_SWEEPS * sweep_work:
-        # Centring copies the data, and only a huge offset needs it.
-        return [Newton(), *[Reduced(Newton(), reductions.centred)] * problem.has_intercept, *finish]
+        plain = Reduced(Newton(), reductions.centred) if _has_huge_offset(problem) else Newton()
+        return [plain, *finish]
     rotates = rotation_work(problem) < math.inf
     newton = sweeps[-1].around(Newton()) if rotates else Reduced(Newton(), reductions.centred)
     if DualAscent().refusal(problem):
@@ -113,6 +116,14 @@ def _automatic(problem: HostProblem) -> list[Any]:
     if penalty.constraint or _suits_coordinates(problem):
         return [newton, sweeps[0], *finish]
     return [*sweeps, newton, *finish]
+
+
+def _has_huge_offset(problem: HostProblem) -> bool:
+    """By a few rows. A factorization copes with any less, and centring would copy the data."""
+    if not (problem.has_intercept and isinstance(problem.features, HostDense)):
+        return False
+    sample = problem.features.values[:: -(-problem.scores_shape[0] // OFFSET_ROWS), :-1]
+    return bool((abs(sample[0]) > HUGE_OFFSET * np.ptp(sample, axis=0)).any())
 
 
 def _suits_coordinates(problem: HostProblem) -> bool:

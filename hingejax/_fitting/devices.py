@@ -45,12 +45,13 @@ def make_problem(given: _Arguments) -> Problem:
             raise ValueError("with a mesh, X, y, sample_weight and offset cannot be traced")
         # One process's rows need not show every class, or even two.
         is_open = given.num_classes is None and given.offset is None and not _is_regression(given)
-        problem, X = _checked(replace(given, num_classes=checks.MAX_CLASSES) if is_open else given)
+        any_classes = replace(given, num_classes=checks.MAX_CLASSES, feature_strengths=None)
+        problem, X = _checked(any_classes if is_open else given)
     problem = _agreed(problem, X, is_open, processes)
     with processes.failing_together():
         problem, X = (
             _checked(replace(given, num_classes=problem.num_classes))
-            if is_open and _has_own_formulas(problem)
+            if is_open and (_has_own_formulas(problem) or given.feature_strengths is not None)
             else (problem, X)
         )
         checks.size(X.shape, problem.num_classes)

@@ -3,7 +3,6 @@
 A solver meets it only nearly. These functions close the difference, and `is_met` checks them.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from hingejax._base.arrays import namespace
@@ -19,62 +18,53 @@ FAINT = 1e-13
 
 
 class FreeFeatures(NamedTuple):
-    """Their columns, which are free in each class or in all, and how to sum over the examples."""
-
+    # Examples by features, for each class or for all alike. A weight that is not free has zeros.
     columns: Array
-    is_free: Array
     example_weights: PerExample
-    total: Callable[[Array], Array]
+    devices: Any  # a matrix, which completes sums and maxima over the examples
+
+    def products(self, left: Array, right: Array) -> Array:
+        return self.devices.total(left.mT @ (self.example_weights[:, None] * right))
+
+    def correlation(self, columns: Array, residual: Scores) -> Array:
+        """Classes by features."""
+        return self.products(columns, residual.T[:, :, None])[:, :, 0]
 
     def orthogonal(self, residual: Scores) -> "FreeFeatures":
-        """The same condition. A large offset would hide a column behind an intercept, or another.
+        """With orthonormal columns of the same span, of which no offset hides one behind another.
 
         Rows count by their residual, so that an outlier which has none hides nothing either.
         """
-        xp, columns, is_free = namespace(residual), self.columns, self.is_free
-        shares = row_sums(abs(residual))
+        xp, shares = namespace(residual), row_sums(abs(residual))
 
-        def products(left: Array, right: Array) -> Array:
-            return self.correlation(left, shares * right)
+        def principal(basis: Array) -> tuple[Array, Array]:
+            variances, axes = xp.linalg.eigh(xp.nan_to_num(self.products(basis, shares * basis)))
+            return basis @ axes, variances[:, None]
 
-        is_whole = is_free.all(axis=1)  # Only those that are free in every class may be mixed.
-        squares = self.correlation(columns**2, shares)[:, 0]
-        basis = columns * xp.where(is_whole & (squares > 0), squares**-0.5, 0)
-        variances, axes = xp.linalg.eigh(xp.nan_to_num(products(basis, basis)))
-        basis = basis @ (axes / xp.sqrt(xp.maximum(variances, FAINT)))
-        variances, axes = xp.linalg.eigh(xp.nan_to_num(products(basis, basis)))
-        basis = basis @ (axes * xp.where(variances > FAINT, variances**-0.5, 0))
-        if is_free.shape[1] == 1:
-            return self._replace(columns=basis, is_free=xp.ones_like(is_free))
-        rest = ~is_whole * (columns - basis @ products(basis, columns))
-        is_free = xp.vstack([xp.ones_like(is_free), is_free])
-        return self._replace(columns=xp.hstack([basis, rest]), is_free=is_free)
-
-    def correlation(self, columns: Array, residual: Scores) -> Array:
-        return self.total(columns.T @ (self.example_weights[:, None] * residual))
+        squares = self.products(self.columns**2, shares).mT
+        basis, variances = principal(self.columns * xp.where(squares > 0, squares**-0.5, 0))
+        basis, variances = principal(basis / xp.sqrt(xp.maximum(variances, FAINT)))
+        return self._replace(columns=basis * xp.where(variances > FAINT, variances**-0.5, 0))
 
     def is_met(self, residual: Scores) -> Any:
-        sizes = self.correlation(abs(self.columns), abs(residual)).sum(axis=1, keepdims=True)
-        return (
-            abs(self.is_free * self.correlation(self.columns, residual)) <= ROUNDING * sizes
-        ).all()
+        sizes = self.correlation(abs(self.columns), row_sums(abs(residual)))
+        return (abs(self.correlation(self.columns, residual)) <= ROUNDING * sizes).all()
 
     def projected(self, loss: Loss, residual: Scores, labels: Labels) -> Scores:
         """Moves each entry in proportion to its room, so that a small move stays feasible."""
         assert loss.structure.room
         xp, free, classes = namespace(residual), self.columns, residual.shape[1]
         room = loss.structure.room(residual, labels)
-        spread = (free[:, :, None] * room[:, None, :]).reshape(len(free), -1)
-        within = self.correlation(free, spread).reshape(free.shape[1], -1, classes)
-        matrix = xp.einsum("fgk,kl->fkgl", within, xp.eye(classes)).reshape(spread.shape[1], -1)
+        spread = free * room.T[:, :, None]
+        matrix = xp.einsum("kfg,kl->kflg", self.products(free, spread), xp.eye(classes))
+        matrix = matrix.reshape(classes * free.shape[2], -1)
         if loss.per_class:  # the dual's rows keep their sum
-            matrix -= self.correlation(spread, spread)
-        is_free = xp.broadcast_to(self.is_free, (free.shape[1], classes))
-        matrix *= xp.outer(is_free, is_free)
+            matrix -= self.products(_side_by_side(spread), _side_by_side(spread))
         # Where a free feature separates its rows, nothing of their residual may be left.
         trace = ROUNDING * abs(residual)
         for _ in range(2):  # the second mends the rounding of the first
-            shift = free @ _solved(xp, matrix, self.correlation(free, residual))
+            weights = _solved(xp, matrix, self.correlation(free, residual))
+            shift = (free @ weights[:, :, None])[:, :, 0].T
             if loss.per_class:
                 shift -= row_sums(room * shift)
             residual = residual - room * shift
@@ -83,14 +73,17 @@ class FreeFeatures(NamedTuple):
 
     def factors(self, residual: Scores) -> Scores:
         """For any loss: one from 0 to 1 for each example. Shrinking keeps a residual feasible."""
-        xp = namespace(residual)
-        parts = (self.columns[:, :, None] * residual[:, None, :] * self.is_free).reshape(
-            len(residual), -1
-        )
-        matrix, factors = self.correlation(parts, parts), xp.ones_like(residual[:, :1])
+        xp, parts = namespace(residual), _side_by_side(self.columns * residual.T[:, :, None])
+        matrix, factors = self.products(parts, parts), xp.ones_like(residual[:, :1])
         for _ in range(2):
-            factors -= parts @ _solved(xp, matrix, self.correlation(parts, factors))
-        return xp.maximum(factors, 0)
+            factors -= parts @ _solved(xp, matrix, self.products(parts, factors))
+        is_used = (residual != 0).any(axis=1, keepdims=True) & (self.example_weights[:, None] > 0)
+        factors = xp.maximum(factors, 0)
+        return xp.minimum(factors / self.devices.largest((is_used * factors).max() + 1e-100), 1)
+
+
+def _side_by_side(by_class: Array) -> Array:
+    return by_class.transpose(1, 0, 2).reshape(by_class.shape[1], -1)
 
 
 def sides(loss: Loss, residual: Scores, labels: Labels) -> Array:

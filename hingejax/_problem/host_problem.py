@@ -15,7 +15,6 @@ import scipy.sparse
 from hingejax._base.shapes import (
     FEW_COLUMNS,
     Array,
-    PerExample,
     PerFeature,
     Scalar,
     Scores,
@@ -99,10 +98,10 @@ class HostProblem(Problem):
         values = sparse_residuals.by_example(self.loss.dual_value, residual, self.labels)
         return self.example_weights @ values
 
-    def column_squares(self, residual: Scores, factors: PerExample) -> Array:
-        if scipy.sparse.issparse(residual):
-            return factors @ residual.power(2)
-        return super().column_squares(residual, factors)
+    def column_squares(self, values: Array, factors: Array) -> Array:
+        if scipy.sparse.issparse(values):
+            return factors @ values.power(2)
+        return super().column_squares(values, factors)
 
     def balanced(self, residual: Scores) -> Scores:
         if not (self.has_intercept and self._packs(residual)):

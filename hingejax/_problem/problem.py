@@ -158,8 +158,9 @@ class Problem(summaries.Shown):
     def feasible(self, residual: Scores) -> Scores:
         return self.mapped(self.loss.feasible, residual)
 
-    def column_squares(self, residual: Scores, factors: PerExample) -> Array:
-        return self.xp.einsum("i,ik,ik->k", factors, residual, residual)
+    def column_squares(self, values: Array, factors: Array) -> Array:
+        """Each column's sum of squares, with a factor for each row."""
+        return self.xp.einsum("i,ik,ik->k", factors, values, values)
 
     def dual_loss(self, residual: Scores) -> Scalar:
         return self.total_of(self.loss.dual_value, residual)
@@ -211,23 +212,23 @@ class Problem(summaries.Shown):
         if is_rounded and self.has_free_weights:
             # Rounding gave them a correlation again, whose price is their size, as large as labels.
             cost += xp.vdot(correlation * (penalty.strengths == 0), dense(weights))
-        if self.has_free_weights and best is not None:
-            cost += shrink * self._rounding_of_scores(residual, best)
         residual *= shrink
+        cost += self.rounding_of_scores(residual, best)
         bound = self.loss_term(residual, None if values is None else shrink * values) - cost
         bound = xp.where(is_valid & penalty.has_dual, bound, -np.inf)
         if penalty.formula.kernel or penalty.is_norm or not penalty.has_dual:
             return bound, residual
         other = self.loss_term(*before) - self._stationary_cost(before[0], weights, C)
+        other -= self.rounding_of_scores(before[0], best)
         return xp.where(other > bound, other, bound), xp.where(other > bound, before[0], residual)
 
-    def _rounding_of_scores(self, residual: Scores, weights: Weights) -> Scalar:
-        """How far it can move the gap, where free weights cancel the features' large offsets."""
-        rows = self._free_rows
-        sizes = metric(*self.moments)[rows] if self.unpenalized else 1
-        scores = (sizes * dense(weights[rows]) ** 2).sum(axis=0)
-        residuals = self.features.total(self.column_squares(residual, self.example_weights**2))
-        return ROUNDING * self.xp.sqrt(scores @ residuals)
+    def rounding_of_scores(self, residual: Scores, weights: Weights | None) -> Scalar:
+        """How far it can move the gap, where free weights let the features have large offsets."""
+        if weights is None or not self.has_free_weights:
+            return 0.0
+        scores = self.column_squares(weights, self.moments[0][:, 0])
+        residuals = self.features.total(self.column_squares(residual, self.example_weights))
+        return np.finfo(float).eps * self.xp.sqrt(scores @ residuals)
 
     def _as_stored(self, residual: Scores, labels: Labels) -> Scores:
         targets = self.loss.targets(labels, self.num_classes)
@@ -262,35 +263,26 @@ class Problem(summaries.Shown):
             return residual, values, True
         residual, given = dense(residual), self._free_features()
         # The first form sees past offsets, and the second sees a feature whose residuals are tiny.
-        forms = [given.orthogonal(residual), given] if len(self._free_rows) > 1 else [given]
+        forms = [given.orthogonal(residual), given] if given.columns.shape[2] > 1 else [given]
         for free in forms:
             if has_domain and self.loss.structure.room:
                 residual = free.projected(self.loss, residual, self.labels)
             else:
-                residual, values = self._shrunk(free.factors(residual), residual, values)
+                # A dual value is concave, and not negative at zero, so it shrinks no faster.
+                factors = free.factors(residual)
+                residual, values = (
+                    factors * residual,
+                    None if values is None else factors[:, 0] * values,
+                )
         return residual, values, forms[0].is_met(residual) & given.is_met(residual)
-
-    def _shrunk(
-        self, factors: Scores, residual: Scores, values: PerExample | None
-    ) -> tuple[Scores, Any]:
-        """Being concave, and not negative at zero, a dual value shrinks at most in proportion."""
-        is_used = (residual != 0).any(axis=1, keepdims=True) & (self.example_weights[:, None] > 0)
-        largest = self.features.largest((is_used * factors).max() + 1e-100)
-        factors = self.xp.minimum(factors / largest, 1)
-        return factors * residual, None if values is None else factors[:, 0] * values
-
-    @property
-    def _free_rows(self) -> np.ndarray:
-        return np.array([*self.unpenalized, *[self.weights_shape[0] - 1] * self.has_intercept])
 
     def _free_features(self) -> free_weights.FreeFeatures:
         features, strengths = self.weights_shape[0], self.xp.atleast_2d(self.penalty.strengths)
-        rows = self._free_rows
+        rows = np.array([*self.unpenalized, *[features - 1] * self.has_intercept])
         columns = self.features.times(1.0 * (np.arange(features)[:, None] == rows))
         is_free = self.xp.broadcast_to(strengths, (features, strengths.shape[1]))[rows] == 0
-        return free_weights.FreeFeatures(
-            columns, is_free, self.example_weights, self.features.total
-        )
+        columns = is_free.T[:, None] * columns
+        return free_weights.FreeFeatures(columns, self.example_weights, self.features)
 
     def _stationary_cost(self, residual: Scores, weights: Weights, C: Any) -> Scalar:
         """`C * conjugate(G / C)`, if `G` is a subgradient of the penalty but for rounding.

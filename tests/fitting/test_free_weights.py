@@ -51,7 +51,7 @@ def test_an_offset_that_leaves_few_digits_gives_no_false_bound(loss, strengths, 
         assert_true_bound(solution, hingejax.fit(X, y, tol=1e-9, **options))
 
 
-def test_so_are_weights_that_are_free_in_one_class():
+def test_weights_that_are_free_in_one_class_are_proven():
     (X, y), strengths = drawn("log", 0), np.ones((6, 3))
     strengths[0, 0] = strengths[1, 1] = 0
     options = {
@@ -63,6 +63,41 @@ def test_so_are_weights_that_are_free_in_one_class():
     solution = hingejax.fit(X + 1e7 * FREE, y, **options)
     assert solution.converged
     assert_true_bound(solution, hingejax.fit(X, y, tol=1e-9, **options))
+
+
+def test_weights_that_hide_each_other_in_some_classes_are_proven():
+    (X, y), strengths = drawn("log", 0), np.ones((6, 3))
+    X[:, 0], strengths[:2, :2] = 1, 0
+    options = {"loss": "log", "penalty": "l2", "feature_strengths": strengths}
+    solution = hingejax.fit(X + 1e6 * np.eye(6)[1], y, **options)
+    assert solution.converged
+    assert_true_bound(solution, hingejax.fit(X + 1e6 * np.eye(6)[1], y, tol=1e-7, **options))
+
+
+@pytest.mark.filterwarnings("ignore::hingejax.ConvergenceWarning")
+def test_penalized_weights_may_cancel_each_others_offsets():
+    random, options = np.random.default_rng(2), {"penalty": "l2", "fit_intercept": True}
+    X = np.round(1024 * random.normal(size=(300, 2))) / 1024
+    y = X[:, 0] - X[:, 1] + random.logistic(size=300) > 0
+    solution = hingejax.fit(X + 1e11, y, tol=1e-6, max_iter=200, **options)
+    assert_true_bound(solution, hingejax.fit(X, y, tol=1e-9, **options))
+
+
+@pytest.mark.parametrize("unit", [1e-50, 1e50])
+def test_the_allowance_for_rounding_has_the_unit_of_the_examples_weights(unit):
+    X, y = drawn("log", 0)
+    options = {"loss": "log", "feature_strengths": ~FREE, "fit_intercept": True, "tol": 1e-6}
+    plain = hingejax.fit(X + 1e8 * FREE, y, **options)
+    scaled = hingejax.fit(X + 1e8 * FREE, y, C=unit, sample_weight=np.full(60, unit), **options)
+    assert scaled.converged and scaled.gap == pytest.approx(plain.gap, rel=0.5)
+
+
+def test_free_features_that_differ_only_by_rounding_are_fitted_to_the_end():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(60, 3))
+    X[:, 2] = X[:, 0] + X[:, 1]
+    options = {"loss": "logistic", "feature_strengths": [0, 0, 0], "fit_intercept": True}
+    assert hingejax.fit(X.astype("f4"), random.random(60) < 0.5, **options).converged
 
 
 def test_an_outlier_does_not_hide_a_free_features_other_rows():

@@ -103,6 +103,14 @@ def test_two_processes_solve_together_and_end_together(tmp_path):
 
 
 @pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("columns", [(), (3,)])
+def test_a_mesh_finds_the_classes_before_it_counts_the_free_weights(columns):
+    strengths, mesh = np.ones((4, *columns)), jax.make_mesh((1,), ("examples",))
+    strengths[0] = 0
+    problem = hingejax.make_problem(np.eye(4), [0, 1, 2, 0], feature_strengths=strengths, mesh=mesh)
+    assert (problem.num_classes, problem.unpenalized) == (3, (0,))
+
+
 def test_misuse_of_a_mesh_is_explained():
     mesh = jax.make_mesh((1,), ("examples",))
     with pytest.raises(TypeError, match="Mesh, not list"):
