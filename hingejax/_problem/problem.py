@@ -262,8 +262,8 @@ class Problem(summaries.Shown):
         if not (self.unpenalized or (self.has_intercept and not has_domain)):
             return residual, values, True
         residual, given = dense(residual), self._free_features()
-        # The first form sees past offsets, and the second sees a feature whose residuals are tiny.
-        forms = [given.orthogonal(residual), given] if given.columns.shape[2] > 1 else [given]
+        # The first form sees a feature whose residuals are tiny, and the second sees past offsets.
+        forms = [given, given.orthogonal(residual)] if given.columns.shape[2] > 1 else [given]
         for free in forms:
             if has_domain and self.loss.structure.room:
                 residual = free.projected(self.loss, residual, self.labels)
@@ -274,7 +274,7 @@ class Problem(summaries.Shown):
                     factors * residual,
                     None if values is None else factors[:, 0] * values,
                 )
-        return residual, values, forms[0].is_met(residual) & given.is_met(residual)
+        return residual, values, given.is_met(residual) & forms[-1].is_met(residual)
 
     def _free_features(self) -> free_weights.FreeFeatures:
         features, strengths = self.weights_shape[0], self.xp.atleast_2d(self.penalty.strengths)

@@ -10,11 +10,11 @@ LOSSES = ["hinge", "log", "logistic", "squared_hinge", "gaussian", "poisson"]
 FREE = np.array([True, True, False, False, False, False])
 
 
-def drawn(loss, seed):
+def drawn(loss, seed, rows=60):
     """The features have so few digits that any offset here adds to them exactly."""
     random = np.random.default_rng(seed)
-    X = np.round(1024 * random.normal(size=(60, 6))) / 1024
-    scores = X @ random.normal(size=(6, 3)) / 2 + random.gumbel(size=(60, 3))
+    X = np.round(1024 * random.normal(size=(rows, 6))) / 1024
+    scores = X @ random.normal(size=(6, 3)) / 2 + random.gumbel(size=(rows, 3))
     labels = {
         "logistic": scores[:, 0] > scores[:, 1],
         "gaussian": scores[:, 0],
@@ -32,8 +32,8 @@ def assert_true_bound(solution, best):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_free_features_with_a_large_offset_are_proven(loss, penalty, offset):
     options = {"loss": loss, "penalty": penalty, "feature_strengths": ~FREE, "fit_intercept": True}
-    for seed in range(3):
-        X, y = drawn(loss, seed)
+    for seed, rows in enumerate([60, 200, 600]):
+        X, y = drawn(loss, seed, rows)
         solution = hingejax.fit(X + offset * FREE, y, **options)
         assert solution.converged
         assert_true_bound(solution, hingejax.fit(X, y, tol=1e-9, **options))
