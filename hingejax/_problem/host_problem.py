@@ -12,14 +12,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 
-from hingejax._base.shapes import (
-    FEW_COLUMNS,
-    Array,
-    PerFeature,
-    Scalar,
-    Scores,
-    Weights,
-)
+from hingejax._base.shapes import FEW_COLUMNS, Array, PerFeature, Scalar, Scores, Weights
 from hingejax._problem import sparse_residuals, threads
 from hingejax._problem.host_matrices import BLOCK_ENTRIES, HostMatrix, dense_rows, sparse
 from hingejax._problem.problem import ByExample, ByFeature, Problem
