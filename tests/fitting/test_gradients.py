@@ -87,7 +87,9 @@ def test_identical_features_share_the_change_under_l1():
 
     C = SETTINGS["C"]
     assert np.any(weights(C)[0]) and not np.all(weights(C))
-    found, expected = jax.jacrev(weights)(C), (weights(C + 1e-3) - weights(C - 1e-3)) / 2e-3
+    # The weights are good to about 1e-8, which asks for long steps, and those for extrapolation.
+    near, far = ((weights(C + step) - weights(C - step)) / (2 * step) for step in (0.01, 0.02))
+    found, expected = jax.jacrev(weights)(C), (4 * near - far) / 3
     np.testing.assert_allclose(found[0], found[5], atol=1e-9)
     np.testing.assert_allclose(found[0] + found[5], expected[0] + expected[5], atol=1e-6)
     np.testing.assert_allclose(found[1:5], expected[1:5], atol=1e-6)
