@@ -111,6 +111,7 @@ def test_a_mesh_finds_the_classes_before_it_counts_the_free_weights(columns):
     assert (problem.num_classes, problem.unpenalized) == (3, (0,))
 
 
+@pytest.mark.usefixtures("float64")
 def test_misuse_of_a_mesh_is_explained():
     mesh = jax.make_mesh((1,), ("examples",))
     with pytest.raises(TypeError, match="Mesh, not list"):
