@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hingejax._base.shapes import Scores, Weights
-from hingejax._cpu.barrier_step import Side, newton_step, step_work
+from hingejax._cpu.barrier_step import Side, curvatures, newton_step, refined_step, step_work
 from hingejax._cpu.expansion import loss_at
 from hingejax._cpu.forms import label_size
 from hingejax._cpu.hessian import others
@@ -31,7 +31,7 @@ FALL = 10.0  # of `mu`, from one minimum to the next
 CENTRED = 0.1  # A point is, when a step would gain this share of `mu`.
 MOST_STEPS = 50  # toward one minimum, after which rounding must be what holds it up
 # Of the `mu` that would do for `tol`: the least that is tried, and the least that insists on zeros.
-LEAST_MU, LAST_CLEARING = 1e-4, 1e-3
+LEAST_MU, LAST_CLEARING = 1e-6, 1e-3
 TYPICAL_STEPS = 80
 FLAT_ENOUGH, MOST_TRIES = 0.1, 60  # of the first slope along a line; and lengths to try
 # A free weight costs `mu` for each time that it adds so many margins to a typical score. Otherwise
@@ -225,7 +225,7 @@ def _cleared(problem: HostProblem, state: State, gap: float, report: Report) -> 
     is_held &= problem.by_feature(problem.penalty.strengths)[:, None] > 0
     if problem.penalty.smooth or not is_held.any():
         return weights
-    stiffness = is_held * CLEARING * (penalty.own + (problem.features.values**2).T @ loss.own)
+    stiffness = is_held * CLEARING * (penalty.own + curvatures(problem, loss))
     pulled = Side(stiffness * weights, penalty.own + stiffness, penalty.cross)
-    direction = newton_step(problem, loss._replace(slope=0 * loss.slope), pulled, report)[0]
+    direction = refined_step(problem, loss._replace(slope=0 * loss.slope), pulled, report)[0]
     return np.where(is_held, 0, weights + direction)

@@ -30,7 +30,7 @@ LEAST_RIDGE = 1e-15  # of a Cholesky factorization
 ARRAYS, WEIGHT_ARRAYS = 4, 20  # that a step holds: as large as its matrix, and as the weights
 QR_WORTH = 4  # times the work by examples, since it keeps more digits
 
-Inverse = Callable[[Weights], Weights]
+Linear = Callable[[Weights], Weights]
 
 
 class Side(NamedTuple):
@@ -47,18 +47,48 @@ class Side(NamedTuple):
         return self.own * change - self.cross * others(self.cross * change)
 
 
-def newton_step(
-    problem: HostProblem, loss: Side, penalty: Side, report: Report
-) -> tuple[Weights, Scores, Scores, float]:
-    """The step, the scores' change, the loss's slope after it, and twice what it would gain."""
+class Step(NamedTuple):
+    direction: Weights
+    change: Scores
+    slope: Scores  # the loss's, after it
+    gain: float  # twice what it would gain
+
+
+def newton_step(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Step:
+    """The loss ignores a shift of a feature's weights in all classes, and beside large features an
+    elastic net's curvature along it is lost to rounding. So we eliminate that shift by hand.
+    """
+    if problem.num_classes == 1 or not problem.penalty.is_elastic:
+        return refined_step(problem, loss, penalty, report)
+    total, pull = row_sums(penalty.own) + 1e-300, row_sums(penalty.slope)
+    shares = penalty.own / total
+    rest = Side(penalty.slope - shares * pull, shares * others(penalty.own), shares * total**0.5)
+    direction, change, slope, gain = refined_step(problem, loss, rest, report, ignores_shift=True)
+    shift = row_sums(shares * direction) + pull / total
+    return Step(direction - shift, change, slope, gain + np.sum(pull**2 / total))
+
+
+def refined_step(
+    problem: HostProblem, loss: Side, penalty: Side, report: Report, ignores_shift: bool = False
+) -> Step:
+    """If both sides ignore a shift, rounding alone would set it, so it is kept out of the step."""
     X, solve = problem.features.values, _plan(problem)[0](problem, loss, penalty, report)
     direction, change, slope = 0 * penalty.slope, 0 * loss.slope, loss.slope
+    stiffness = curvatures(problem, loss) + penalty.own + 1e-300
+    shares = ignores_shift * stiffness / row_sums(stiffness)
     for _ in range(REFINEMENTS):
-        more = -solve(X.T @ slope + penalty.slope + penalty.response(direction))
+        force = X.T @ slope + penalty.slope + penalty.response(direction)
+        more = -solve(force - shares * row_sums(force))
+        more -= row_sums(shares * more)
         direction, change = direction + more, change + (moved := X @ more)
         slope = slope + loss.response(moved)
     gain = -np.vdot(loss.slope, change) - np.vdot(penalty.slope, direction)
-    return direction, change, slope, gain
+    return Step(direction, change, slope, gain)
+
+
+def curvatures(problem: HostProblem, loss: Side) -> Weights:
+    """The loss's, in each weight."""
+    return (problem.features.values**2).T @ loss.own
 
 
 def step_work(problem: HostProblem) -> float:
@@ -66,7 +96,7 @@ def step_work(problem: HostProblem) -> float:
     return _plan(problem)[1]
 
 
-def _plan(problem: HostProblem) -> tuple[Callable[..., Inverse], float]:
+def _plan(problem: HostProblem) -> tuple[Callable[..., Linear], float]:
     """The way to factorize, and a step's work with it."""
     X, (examples, features) = problem.features.values, problem.features.shape
     classes = problem.num_classes
@@ -90,11 +120,11 @@ def _plan(problem: HostProblem) -> tuple[Callable[..., Inverse], float]:
     return _by_weights, by_weights
 
 
-def _by_weights(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Inverse:
+def _by_weights(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Linear:
     """A QR factorization turns each class's block of the Hessian into the identity."""
     X, (features, classes) = dense(problem.features.values), problem.weights_shape
     is_free = problem.by_feature(problem.penalty.strengths)[:, None] == 0
-    ridge = is_free * FREE_RIDGE * ((X**2).T @ loss.own) + 1e-100
+    ridge = is_free * FREE_RIDGE * curvatures(problem, loss) + 1e-100
     roots = np.sqrt(np.vstack([loss.own, penalty.own + ridge])).T[:, :, None]
     stacked = roots * np.vstack([X, np.eye(features)])
     between: Callable[[np.ndarray], np.ndarray] = np.asarray
@@ -118,7 +148,7 @@ def _by_weights(problem: HostProblem, loss: Side, penalty: Side, report: Report)
     )
 
 
-def _by_examples(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Inverse:
+def _by_examples(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Linear:
     """Woodbury's identity: with `S = R R^T`, it is enough to invert `I + R^T X D^-1 X^T R`."""
     X, (examples, classes) = problem.features.values, problem.scores_shape
     # Each example's `R`, as `roots[i]`. With several classes, its `S` ignores a shift of them all.
@@ -126,7 +156,7 @@ def _by_examples(problem: HostProblem, loss: Side, penalty: Side, report: Report
     shared = loss.cross[:, :, None] * loss.cross[:, None] / (sizes + 1e-150)
     roots = sizes * np.eye(classes) - shared
     # Each feature's `D^-1`, as `diag(reach) + tie tie^T`, by Sherman and Morrison.
-    ridge = RIDGE_BY_EXAMPLES * ((X**2).T @ loss.own) + 1e-100
+    ridge = RIDGE_BY_EXAMPLES * curvatures(problem, loss) + 1e-100
     reach = 1 / (penalty.own + penalty.cross**2 + ridge)
     left = 1 - row_sums(reach * penalty.cross**2)
     ties = reach * penalty.cross / np.sqrt(np.maximum(left, LEAST_RIDGE))

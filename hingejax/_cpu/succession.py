@@ -10,6 +10,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from hingejax._problem import rounding
 from hingejax._problem.problem import Problem
 from hingejax.solvers.driver import Proposal, Report, Solver, Start, built
 
@@ -65,7 +66,7 @@ class Succession(Solver):
         if proposal.exhausted:
             attempt.state, attempt.work_left = None, math.inf
             # The last method is the surest. If rounding puts `tol` past it, the others only idle.
-            if method is self.methods[-1] and problem.margin(report.C) > report.tol:
+            if method is self.methods[-1] and rounding.margin(problem, report.C) > report.tol:
                 return turns, proposal
         elif most <= turns.next_review:
             return turns, proposal

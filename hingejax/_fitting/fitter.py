@@ -18,16 +18,20 @@ from hingejax._fitting.arguments import Method
 from hingejax._fitting.history import Recorder
 from hingejax._fitting.run import Limits, Run, WithoutWeights, complement
 from hingejax._fitting.sparsest import sparsest
-from hingejax._problem import faults, memory, threads
+from hingejax._problem import faults, memory, rounding, threads
 from hingejax._problem.host_matrices import HostSparse, dense
 from hingejax._problem.host_problem import HostProblem
 from hingejax._problem.problem import Problem
 from hingejax._problem.solution import Solution, with_fields
-from hingejax.solvers.driver import Start
+from hingejax.solvers.driver import Solver, Start
 
 # Copies of the weights and the dual, that a fit on the host holds: if they are dense, and if it is
 # by the interior-point method. If they are sparse, they take about so many classes' room.
 DENSE_COPIES, INTERIOR_COPIES, SPARSE_CLASSES = 6, 30, 200
+# The certificate keeps a margin for rounding within `dual_norm <= C`. If that is over this share of
+# `tol`, solvers aim so many margins within, since their own sums are rounded too.
+SLIGHT_MARGIN, AIMED_MARGINS = 0.1, 1.5
+MOST_MARGIN = 0.5  # of C, past which little of the penalty would be left
 
 
 @contextmanager
@@ -112,7 +116,7 @@ class Fitter:
 
     def _fit(self, C: float, start: Any, began: float, limits: Limits, certify: bool) -> Solution:
         with self._in_jax():
-            run = Run(self._solved, C, self.solver, limits, began)
+            run = Run(self._solved, C, self._solver_at(C, limits.tol), limits, began)
             if not self.on_host:
                 start = start and Start(dense(start.weights), dense(start.residual), self.seed)
             if start and certify:
@@ -123,6 +127,12 @@ class Fitter:
                 if self.method.sparsest
                 else solution
             )
+
+    def _solver_at(self, C: float, tol: float) -> Solver:
+        if self.on_host and SLIGHT_MARGIN * tol < rounding.margin(self.problem, C) < MOST_MARGIN:
+            aimed = rounding.tightened(self.problem, C, AIMED_MARGINS)
+            return choice.choose(aimed, str(self.method.solver))
+        return self.solver
 
     def start_at(self, weights: Any, intercept: np.ndarray, dual: Any) -> Any:
         problem, residual = self.problem, None

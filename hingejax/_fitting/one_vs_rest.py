@@ -23,7 +23,7 @@ from hingejax._fitting.arguments import Method
 from hingejax._fitting.continuation import SHARED_BYTES, side_by_side
 from hingejax._fitting.fitter import DENSE_COPIES, SPARSE_CLASSES, Fitter, runs_on_host
 from hingejax._fitting.run import PROGRESS_SECONDS, Limits, complement
-from hingejax._problem import memory
+from hingejax._problem import memory, rounding
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.host_problem import HostProblem
 from hingejax._problem.solution import (
@@ -102,7 +102,7 @@ def _by_class(problem: HostProblem, C: float, found: Solution) -> tuple[np.ndarr
         lambda S, y: by_class(S, y, binary.value), problem.scores(weights)
     )
     bounds = problem.total_of(lambda R, y: by_class(R, y, binary.dual_value), residual)
-    bounds = bounds - problem.rounding_of_scores(residual, weights)
+    bounds = bounds - rounding.of_scores(problem, residual, weights)
     if not penalty.is_norm:
         bounds = bounds - C * penalty.conjugate_terms(problem.correlation(residual) / C).sum(axis=0)
     return objectives + C * penalty.terms(weights).sum(axis=0), bounds

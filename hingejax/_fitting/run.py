@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from hingejax._base.arrays import loaded_jax
-from hingejax._problem import faults, threads
+from hingejax._problem import faults, rounding, threads
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.host_problem import HostProblem
 from hingejax._problem.problem import Problem
@@ -27,9 +27,6 @@ from hingejax.solvers.driver import (
 )
 
 CERTIFY_WATCHED = 1  # in place of CERTIFY_EVERY, if someone is watching the weights
-# The certificate keeps a margin for rounding within `dual_norm <= C`. Solvers aim within it too, if
-# it is over this share of `tol`, and under this share of C, which leaves them the same problem.
-SLIGHT_MARGIN, MOST_MARGIN = 0.1, 0.01
 # A fit gives up within so many margins, once it has idled for half its iterations and so many more.
 NEAR_MARGIN, LEAST_WAIT = 3.0, 100
 PROGRESS_SECONDS = 0.2  # within a round, between calls of `progress`
@@ -64,7 +61,7 @@ class Run:
         # The guess at the gap, and the work done since, when a proposal was last certified.
         self.last_guess, self.work, self.exhausted = math.inf, 0.0, False
         # In JAX, to work it out here would take longer to compile than most fits run.
-        self.margin = problem.margin(C) if isinstance(problem, HostProblem) else 0.0
+        self.margin = rounding.margin(problem, C) if isinstance(problem, HostProblem) else 0.0
         self.last_progress = 0, math.inf  # the iterations then, and the objective less the bound
         every = CERTIFY_WATCHED if limits.is_watched else CERTIFY_EVERY
         self.wait = every * certificate_work(problem)  # the most work between two certificates
@@ -84,13 +81,11 @@ class Run:
         return within_limits and not (self.out_of_time or self.exhausted)
 
     def complete(self, start: Start) -> Solution:
-        aims_within = SLIGHT_MARGIN * self.limits.tol < self.margin < MOST_MARGIN
-        C = self.C * (1 - self.margin) if aims_within else self.C
-        state = self.solver.init(self.problem, C, start) if self.unfinished else None
+        state = self.solver.init(self.problem, self.C, start) if self.unfinished else None
         del start
         while self.unfinished:
             budget = self.max_iter - self.record.iterations
-            report = Report(C, self.limits.tol, self.record.objective, budget, self.record.gap)
+            report = Report(self.C, self.limits.tol, self.record.objective, budget, self.record.gap)
             if isinstance(self.problem, HostProblem):
                 report = report._replace(must_stop=self._must_stop)
             else:
@@ -144,8 +139,17 @@ class Run:
         if best.objective - best.bound < distance - self.limits.tol * best.objective:
             self.last_progress = best.iterations, best.objective - best.bound
             return False
-        is_near = self.limits.tol < self.margin and best.gap <= NEAR_MARGIN * self.margin
-        return is_near and best.iterations > 2 * iterations + LEAST_WAIT
+        if best.iterations <= 2 * iterations + LEAST_WAIT:
+            return False
+        return self.limits.tol < self._rounding() >= best.gap / NEAR_MARGIN
+
+    def _rounding(self) -> float:
+        """The gap that the certificate's allowances may cost."""
+        best = self.record
+        if not isinstance(self.problem, HostProblem) or best.residual is None:
+            return self.margin
+        of_scores = rounding.of_scores(self.problem, best.residual, best.weights)
+        return self.margin + of_scores / max(best.objective, best.floor)
 
     def _refuse_faults(self) -> None:
         if faults.are_possible(self.problem) and (best := self.record).residual is not None:
@@ -176,7 +180,8 @@ class Run:
 
     def _solution(self, solver: str) -> Solution:
         problem, best = self.problem, self.record
-        stalled = Status.PRECISION_LIMIT if self.margin > self.limits.tol else Status.STALLED
+        is_limited = best.gap > self.limits.tol and self._rounding() > self.limits.tol
+        stalled = Status.PRECISION_LIMIT if is_limited else Status.STALLED
         otherwise = Status.TIME_LIMIT if self.out_of_time else stalled
         status = Status(best.status(problem, self.limits.tol, self.max_iter, otherwise))
         weights, intercept = self._split(best.weights)

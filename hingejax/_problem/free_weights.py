@@ -15,6 +15,7 @@ ROUNDING = 1e-11  # of the sizes of a sum's terms, within which the sum counts a
 # Of a correlation matrix's eigenvalues: smaller ones are lost in its rounding. Two passes so tell
 # columns apart down to about this share of their size.
 FAINT = 1e-13
+FLAT = 1e-11  # of a column's size. With a smaller spread, it is too near to that limit.
 
 
 class FreeFeatures(NamedTuple):
@@ -41,8 +42,16 @@ class FreeFeatures(NamedTuple):
             variances, axes = xp.linalg.eigh(xp.nan_to_num(self.products(basis, shares * basis)))
             return basis @ axes, variances[:, None]
 
-        squares = self.products(self.columns**2, shares).mT
-        basis, variances = principal(self.columns * xp.where(squares > 0, squares**-0.5, 0))
+        def squares(columns: Array) -> Array:
+            return self.products(shares, columns**2)
+
+        # A flat column splits exactly into its mean and the rest. That can only widen the span.
+        ones = xp.ones_like(self.columns[:, :, :1])
+        rest = self.columns - self.products(shares, self.columns) / (squares(ones) + 1e-300)
+        is_flat = squares(rest) < FLAT**2 * squares(self.columns)
+        parts = xp.where(is_flat, rest, self.columns), ones * is_flat.any(axis=2, keepdims=True)
+        sizes = squares(basis := xp.concatenate(parts, axis=2))
+        basis, variances = principal(basis * xp.where(sizes > 0, sizes**-0.5, 0))
         basis, variances = principal(basis / xp.sqrt(xp.maximum(variances, FAINT)))
         return self._replace(columns=basis * xp.where(variances > FAINT, variances**-0.5, 0))
 

@@ -134,8 +134,8 @@ class HostProblem(Problem):
         return super().moments
 
     @cached_property
-    def rounding_of_norm(self) -> float:
-        return float(super().rounding_of_norm)
+    def rounding_of_norm(self) -> PerFeature | Scalar:
+        return super().rounding_of_norm
 
     def by_feature(self, values: Any) -> np.ndarray:
         """A number, or a column with one for each feature, as a new vector."""

@@ -16,7 +16,7 @@ import numpy as np
 from hingejax._base.arrays import namespace, pytree, static
 from hingejax._base.shapes import Array, Labels, PerExample, PerFeature, Scalar, Scores, Weights
 from hingejax._display import summaries
-from hingejax._problem import envelopes, free_weights
+from hingejax._problem import envelopes, free_weights, rounding
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.regularizer import Regularizer
 from hingejax.losses import Loss
@@ -26,8 +26,6 @@ from hingejax.losses import Loss
 FLOOR_IF_UNPENALIZED, FLOOR_OF_REGRESSION = 1e-6, 1e-12
 # A prox this much longer than the loss's own scale keeps a residual nearly as it is.
 _LONG_STEP = 1e3
-ROUNDING = 1e-15  # of a sum, as a share of the root of its terms' squares: some ten deviations
-LEAST_MARGIN = 1e-12  # of C, for the rounding of sums that are as large as C itself
 
 ByExample = Callable[[Scores, Labels], Any]
 ByFeature = Callable[[Regularizer, Weights], Any]
@@ -86,23 +84,8 @@ class Problem(summaries.Shown):
         return self.features.column_moments(self.example_weights)
 
     @property
-    def rounding_of_norm(self) -> Scalar:
-        """How far storing the dual, and summing in another order, can move `dual_norm(G)`."""
-        if not self.penalty.is_norm:
-            return 0.0
-        xp, largest = self.xp, self.features.largest
-        # A residual is taken to be of size 1, unless all the labels are smaller.
-        size = 1 if self.loss.per_class else xp.minimum(largest(abs(self.labels).max()), 1)
-        norms = size * xp.sqrt(self.moments[0] * largest(self.example_weights.max()))
-        is_built_in = self.penalty.in_kernel  # Others may need a column for each class.
-        return self.penalty.dual_norm(
-            ROUNDING * norms * xp.ones(1 if is_built_in else self.num_classes)
-        )
-
-    def margin(self, C: Any) -> Scalar:
-        """The share of C by which a dual keeps within a norm's constraint. The gap pays for it."""
-        has_constraint = self.penalty.formula.dual_norm is not None
-        return self.rounding_of_norm / C + LEAST_MARGIN * has_constraint
+    def rounding_of_norm(self) -> PerFeature | Scalar:
+        return rounding.of_norm(self)
 
     def with_unit_weights(self) -> tuple[Self, Scalar]:
         """With the examples' mean weight near 1, as step sizes assume; and the weights' divisor.
@@ -202,9 +185,8 @@ class Problem(summaries.Shown):
             residual = self.mapped(self._as_stored, residual)
         correlation = self.correlation(residual)
         # Shrinking the residual meets the penalty's constraint; the margin absorbs rounding.
-        excess = self.of_penalty(lambda r, G: r.dual_norm(G / C), correlation, np.max)
-        room = xp.maximum(1 - self.margin(C), 1e-300)
-        shrink = room / xp.maximum(room, excess)
+        excess = rounding.tightened(self, C).of_penalty(Regularizer.dual_norm, correlation, np.max)
+        shrink = (rounding.margin(self, C) < 1) * C / xp.maximum(C, excess)
         # The last term keeps a NaN, which a conjugate might take for a correlation that is small.
         cost = C * self.of_penalty(
             lambda r, G: r.conjugate(G * (shrink / C)) + 0 * G.sum(), correlation
@@ -213,22 +195,14 @@ class Problem(summaries.Shown):
             # Rounding gave them a correlation again, whose price is their size, as large as labels.
             cost += xp.vdot(correlation * (penalty.strengths == 0), dense(weights))
         residual *= shrink
-        cost += self.rounding_of_scores(residual, best)
+        cost += rounding.of_scores(self, residual, best)
         bound = self.loss_term(residual, None if values is None else shrink * values) - cost
         bound = xp.where(is_valid & penalty.has_dual, bound, -np.inf)
         if penalty.formula.kernel or penalty.is_norm or not penalty.has_dual:
             return bound, residual
         other = self.loss_term(*before) - self._stationary_cost(before[0], weights, C)
-        other -= self.rounding_of_scores(before[0], best)
+        other -= rounding.of_scores(self, before[0], best)
         return xp.where(other > bound, other, bound), xp.where(other > bound, before[0], residual)
-
-    def rounding_of_scores(self, residual: Scores, weights: Weights | None) -> Scalar:
-        """How far it can move the gap, where free weights let the features have large offsets."""
-        if weights is None or not self.has_free_weights:
-            return 0.0
-        scores = self.column_squares(weights, self.moments[0][:, 0])
-        residuals = self.features.total(self.column_squares(residual, self.example_weights))
-        return np.finfo(float).eps * self.xp.sqrt(scores @ residuals)
 
     def _as_stored(self, residual: Scores, labels: Labels) -> Scores:
         targets = self.loss.targets(labels, self.num_classes)
@@ -274,7 +248,7 @@ class Problem(summaries.Shown):
                     factors * residual,
                     None if values is None else factors[:, 0] * values,
                 )
-        return residual, values, given.is_met(residual) & forms[-1].is_met(residual)
+        return residual, values, self.xp.array([free.is_met(residual) for free in forms]).all()
 
     def _free_features(self) -> free_weights.FreeFeatures:
         features, strengths = self.weights_shape[0], self.xp.atleast_2d(self.penalty.strengths)

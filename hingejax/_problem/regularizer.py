@@ -151,6 +151,14 @@ class Regularizer:
             return 0.0
         return namespace(correlation).max(self.formula.dual_norm(self._per_strength(correlation)))
 
+    def dual_norms(self, correlation: Weights) -> PerFeature | Scalar:
+        """A norm's `dual_norm`: of each feature, if it is a sum over them."""
+        if not self.is_separable:
+            return self.dual_norm(correlation)
+        xp, seen = namespace(correlation), self._per_strength(correlation)
+        norms = self.formula.dual_norm(seen).reshape(len(seen), -1).max(axis=1, keepdims=True)
+        return xp.vstack([norms, 0 * norms[:1]]) if self.skips_last else norms
+
     def share_of_threshold(self, correlation: Weights) -> Weights:
         """For the kernel's separable penalties. Below 1, the weight is zero."""
         if self.is_elastic:

@@ -60,8 +60,14 @@ def test_on_wide_data_it_factorizes_by_examples(loss, classes, penalty, form, mo
     assert alone.nonzero <= usual.nonzero + 2
 
 
+@pytest.mark.parametrize("seed", [20198, 20676, 23151])
+def test_offsets_do_not_hide_the_penalty_on_a_shift_of_all_the_classes(seed):
+    found = campaign.attempt(drawn := campaign.draw(seed))
+    assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
+
+
 def test_a_fit_ends_with_it_if_rounding_allows_no_proof():
-    X, y, options = campaign.generate(drawn := campaign.draw(20198))
+    X, y, options = campaign.generate(drawn := campaign.draw(22947))
     with pytest.warns(hingejax.ConvergenceWarning, match="centre and scale"):
         solution = hingejax.fit(X, y, C=drawn.C, tol=drawn.tol, **options)
     assert solution.status == hingejax.Status.PRECISION_LIMIT

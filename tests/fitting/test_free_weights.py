@@ -51,6 +51,32 @@ def test_an_offset_that_leaves_few_digits_gives_no_false_bound(loss, strengths, 
         assert_true_bound(solution, hingejax.fit(X, y, tol=1e-9, **options))
 
 
+@pytest.mark.filterwarnings("ignore::hingejax.ConvergenceWarning")
+@pytest.mark.parametrize("offset", [2.0**45, 2.0**51])
+@pytest.mark.parametrize("constant", ["intercept", "column", "dummies"])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_feature_whose_last_bits_alone_vary_gives_no_false_bound(loss, constant, offset):
+    X, y = drawn(loss, 0)
+    is_odd = np.arange(60) % 2
+    columns = {"intercept": [], "column": [0.3 + 0 * is_odd], "dummies": [is_odd, 1 - is_odd]}
+    X = np.column_stack([np.round(2 * X) / 2, *columns[constant]])
+    is_first = np.arange(X.shape[1]) == 0
+    strengths = ~is_first & (np.arange(X.shape[1]) < 6)
+    options = {"loss": loss, "feature_strengths": strengths}
+    options["fit_intercept"] = constant == "intercept"
+    solution = hingejax.fit(X + offset * is_first, y, max_iter=60, **options)
+    assert_true_bound(solution, hingejax.fit(X, y, tol=1e-9, **options))
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_tolerance_within_the_rounding_of_the_scores_is_named_as_the_limit(loss):
+    X, y = drawn(loss, 0)
+    options = {"loss": loss, "penalty": "l2", "fit_intercept": True, "tol": 1e-7}
+    with pytest.warns(hingejax.ConvergenceWarning, match="float64"):
+        solution = hingejax.fit(X + 1e12 * FREE, y, **options)
+    assert solution.status == hingejax.Status.PRECISION_LIMIT and solution.gap < 1e-2
+
+
 def test_weights_that_are_free_in_one_class_are_proven():
     (X, y), strengths = drawn("log", 0), np.ones((6, 3))
     strengths[0, 0] = strengths[1, 1] = 0

@@ -8,6 +8,7 @@ import pytest
 from scipy.optimize import linprog
 
 import hingejax
+from experiments.benchmark import judge
 from hingejax import NoMinimumWarning, Status
 
 pytestmark = pytest.mark.kernel
@@ -68,6 +69,18 @@ def test_a_C_near_the_rounding_of_a_correlation_is_proven_or_ends_at_the_precisi
     # Each gain doubles the wait, and rounding decides how many come. The limit is 100,000.
     assert solution.status == Status.PRECISION_LIMIT and solution.iterations < 5000
     assert solution.gap < 0.1
+
+
+@pytest.mark.parametrize("penalty", ["l1", "group"])
+@pytest.mark.parametrize("loss", ["hinge", "log"])
+def test_a_large_features_margin_for_rounding_is_not_charged_to_the_others(loss, penalty):
+    random, C = np.random.default_rng(0), 1e-2
+    X = random.normal(size=(100, 4))
+    y = (X @ random.normal(size=(4, 3)) + random.gumbel(size=(100, 3))).argmax(axis=1)
+    X[:, 0] *= 1e9
+    solution = hingejax.fit(X, y, loss=loss, penalty=penalty, C=C, tol=1e-6)
+    assert solution.converged
+    assert judge.bound(X, y, loss, penalty, C, solution.dual) >= (1 - 1e-6) * solution.objective
 
 
 def test_the_gap_is_that_of_the_dual_as_it_is_returned():
