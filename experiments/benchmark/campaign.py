@@ -174,7 +174,7 @@ def _gap(of: Draw, X: Any, y: np.ndarray, options: dict[str, Any], solution: Any
     problem = X, y, of.loss, of.penalty, of.C
     value, empty = (judge.objective(*problem, W, counts, strengths) for W in (weights, 0 * weights))
     # The floor of the certificate page, but for an intercept in the empty model.
-    floor = (1e-6 if of.free else 1e-12 * (weights.shape[1] == 1)) * empty
+    floor = (1e-6 if of.free else 1e-12 * (of.loss not in ("hinge", "log"))) * empty
     return (value - judge.bound(*problem, solution.dual, counts, strengths)) / max(
         value, floor, 1e-300
     )

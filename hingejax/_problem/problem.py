@@ -87,15 +87,19 @@ class Problem(summaries.Shown):
     def rounding_of_norm(self) -> PerFeature | Scalar:
         return rounding.of_norm(self)
 
+    @property
+    def mean_weight(self) -> Scalar:
+        """Of the examples that have any."""
+        weights = self.example_weights
+        return self.total(self.xp.ones_like(weights)) / self.features.total((weights > 0).sum())
+
     def with_unit_weights(self) -> tuple[Self, Scalar]:
         """With the examples' mean weight near 1, as step sizes assume; and the weights' divisor.
 
         The optimum stays if C is divided likewise. A power of 2 divides without rounding.
         """
-        xp, weights = self.xp, self.example_weights
-        mean = self.total(xp.ones_like(weights)) / self.features.total((weights > 0).sum())
-        unit = 2 ** xp.round(xp.log2(mean))
-        return replace(self, example_weights=weights / unit), unit
+        unit = 2 ** self.xp.round(self.xp.log2(self.mean_weight))
+        return replace(self, example_weights=self.example_weights / unit), unit
 
     def stacked(self, weights: Weights, intercept: Array) -> Weights:
         """A solution's two parts as one array of `weights_shape`."""
@@ -184,9 +188,8 @@ class Problem(summaries.Shown):
         if is_rounded:
             residual = self.mapped(self._as_stored, residual)
         correlation = self.correlation(residual)
-        # Shrinking the residual meets the penalty's constraint; the margin absorbs rounding.
-        excess = rounding.tightened(self, C).of_penalty(Regularizer.dual_norm, correlation, np.max)
-        shrink = (rounding.margin(self, C) < 1) * C / xp.maximum(C, excess)
+        # Shrinking the residual meets the penalty's constraint.
+        shrink = rounding.shrinkage(self, residual, correlation, C)
         # The last term keeps a NaN, which a conjugate might take for a correlation that is small.
         cost = C * self.of_penalty(
             lambda r, G: r.conjugate(G * (shrink / C)) + 0 * G.sum(), correlation

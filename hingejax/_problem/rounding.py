@@ -6,11 +6,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from hingejax._base.shapes import PerFeature, Scalar, Scores, Weights
+from hingejax._problem.host_matrices import dense
+from hingejax._problem.regularizer import Regularizer
 
 if TYPE_CHECKING:
     from hingejax._problem.problem import Problem
 
 OF_SUM = 1e-15  # as a share of the root of its terms' squares: some ten deviations
+# With more terms than this, a running sum's own rounding is the larger, and grows as their root.
+MANY_TERMS = 200
 LEAST_MARGIN = 1e-12  # of C, for sums that are as large as C itself
 
 P = TypeVar("P", bound="Problem")
@@ -23,18 +27,28 @@ def of_norm(problem: "Problem") -> PerFeature | Scalar:
         return xp.zeros(())
     # A residual is taken to be of size 1, unless all the labels are smaller.
     size = 1 if problem.loss.per_class else xp.minimum(largest(abs(problem.labels).max()), 1)
-    norms = size * xp.sqrt(problem.moments[0] * largest(problem.example_weights.max()))
+    (squares, counts), heaviest = problem.moments, largest(problem.example_weights.max())
+    terms = counts / problem.mean_weight
+    norms = size * xp.sqrt(squares * heaviest * xp.maximum(terms / MANY_TERMS, 1))
     classes = 1 if penalty.in_kernel else problem.num_classes  # Others may need a column for each.
     return penalty.dual_norms(OF_SUM * norms * xp.ones(classes))
 
 
-def margin(problem: "Problem", C: Any) -> Scalar:
+def margin(problem: "Problem", C: Any, margins: Scalar = 1.0) -> Scalar:
     """The largest share of C by which a correlation must keep within a norm's constraint."""
     has_constraint = problem.penalty.formula.dual_norm is not None
-    return problem.rounding_of_norm.max() / C + LEAST_MARGIN * has_constraint
+    return margins * problem.rounding_of_norm.max() / C + LEAST_MARGIN * has_constraint
 
 
-def tightened(problem: P, C: Any, margins: float = 1.0) -> P:
+def _margins_needed(problem: "Problem", residual: Scores) -> Scalar:
+    """More than one, for a residual whose size is over 1."""
+    if problem.loss.on_simplex or not problem.penalty.is_norm:
+        return 1.0
+    sizes = problem.xp.where(problem.example_weights[:, None] > 0, abs(dense(residual)), 0)
+    return problem.features.largest(sizes.max(initial=1.0))
+
+
+def tightened(problem: P, C: Any, margins: Scalar) -> P:
     """With each feature's strength lowered by so many of its margins, which tightens the dual.
 
     The gap pays for that in proportion to the feature's weights, which are small if it is large.
@@ -42,8 +56,15 @@ def tightened(problem: P, C: Any, margins: float = 1.0) -> P:
     penalty = problem.penalty
     if penalty.formula.dual_norm is None:
         return problem
-    room = problem.xp.maximum(1 - margins * (problem.rounding_of_norm / C + LEAST_MARGIN), 1e-100)
+    room = problem.xp.maximum(1 - margins * problem.rounding_of_norm / C - LEAST_MARGIN, 1e-100)
     return replace(problem, penalty=penalty.with_strengths(room * penalty.strengths))
+
+
+def shrinkage(problem: "Problem", residual: Scores, correlation: Weights, C: Any) -> Scalar:
+    """The factor that brings a residual within a norm's constraint, by all its margins."""
+    margins = _margins_needed(problem, residual)
+    norm = tightened(problem, C, margins).of_penalty(Regularizer.dual_norm, correlation, np.max)
+    return (margin(problem, C, margins) < 1) * C / problem.xp.maximum(C, norm)
 
 
 def of_scores(problem: "Problem", residual: Scores, weights: Weights | None) -> Scalar:

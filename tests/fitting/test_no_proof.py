@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import linprog
 
 import hingejax
-from experiments.benchmark import judge
+from experiments.benchmark import campaign, judge
 from hingejax import NoMinimumWarning, Status
 
 pytestmark = pytest.mark.kernel
@@ -81,6 +81,11 @@ def test_a_large_features_margin_for_rounding_is_not_charged_to_the_others(loss,
     solution = hingejax.fit(X, y, loss=loss, penalty=penalty, C=C, tol=1e-6)
     assert solution.converged
     assert judge.bound(X, y, loss, penalty, C, solution.dual) >= (1 - 1e-6) * solution.objective
+
+
+def test_the_margin_allows_for_the_rounding_of_a_long_sum():
+    found = campaign.attempt(drawn := campaign.draw(24832))
+    assert found["status"] == Status.CONVERGED and found["gap"] <= drawn.tol
 
 
 def test_the_gap_is_that_of_the_dual_as_it_is_returned():
