@@ -38,6 +38,10 @@ class Minimizer:
     def __init__(self) -> None:
         self.passes = FIRST_PASSES  # that the last model needed
 
+    def _count(self, passes: int) -> None:
+        """Models that were cut short add up, as if each had gone on with the one before."""
+        self.passes = passes + self.passes * (passes >= MOST_PASSES)
+
     def minimize(self, model: Expansion, report: Report) -> tuple[Weights, float]:
         """The model's minimizer, nearly; and the work."""
         penalty = model.problem.penalty
@@ -55,10 +59,11 @@ class Minimizer:
             matrix.flat[:: len(matrix) + 1] += support.take(curvature)
             change = solved(definite_factor(matrix, report.must_stop), support.take(force))
             return weights + support.spread(change), by_matrix
-        change, self.passes = _conjugate_gradients(
+        change, passes = _conjugate_gradients(
             model, curvature, force, report, 1 + by_matrix / by_product
         )
-        return weights + change, self.passes * by_product
+        self._count(passes)
+        return weights + change, passes * by_product
 
     def _sparse(self, model: Expansion, report: Report) -> tuple[Weights, float]:
         support, worst = working_set(model)
@@ -84,7 +89,7 @@ class Minimizer:
         if has_matrix:
             by_pass = 1e5 + size**2 * (3 + size / 200)
             return support.spread(descent.weights), by_matrix + passes * by_pass + descent.work
-        self.passes = passes
+        self._count(passes)
         return support.spread(descent.weights), passes * by_pass
 
 

@@ -3,6 +3,9 @@
 Each function takes sparse weights, with any intercept as their last row, and returns new ones.
 """
 
+import time
+from functools import partial
+
 import numpy as np
 import scipy.sparse
 
@@ -54,14 +57,14 @@ def shifted(problem: HostProblem, weights: Weights) -> Weights:
     return weights - scipy.sparse.csr_array((shifts, places), weights.shape)
 
 
-def vertex(problem: HostProblem, C: float, weights: Weights) -> Weights:
-    """Or the same weights, if they are too many."""
+def vertex(problem: HostProblem, C: float, deadline: float, weights: Weights) -> Weights:
+    """Or the same weights, if they are too many or `time.monotonic` has passed the deadline."""
     entries = weights.tocsc().tocoo()
     support = Support(entries.row, entries.col, weights.shape)
-    if not 0 < weights.nnz <= MOST_WEIGHTS:
+    if not 0 < weights.nnz <= MOST_WEIGHTS or time.monotonic() >= deadline:
         return weights
     costs = support.take(C * problem.penalty.threshold) * np.sign(entries.data)
-    method = _independent if problem.loss.smooth else _simplex
+    method = _independent if problem.loss.smooth else partial(_simplex, deadline=deadline)
     found = method(problem, support, entries.data, costs)
     return scipy.sparse.csr_array((found, (entries.row, entries.col)), weights.shape)
 
@@ -85,7 +88,7 @@ def _independent(
 
 
 def _simplex(
-    problem: HostProblem, support: Support, weights: np.ndarray, costs: np.ndarray
+    problem: HostProblem, support: Support, weights: np.ndarray, costs: np.ndarray, deadline: float
 ) -> np.ndarray:
     """The linear program on these weights and signs, with rivals added as they come into play."""
     from scipy.optimize import linprog
@@ -123,9 +126,8 @@ def _simplex(
             scipy.sparse.hstack([leads, -losses]),
             -np.ones(len(rival)),
         )
-        answer = linprog(
-            *program, bounds=bounds, method="highs-ds", options={"maxiter": MOST_PIVOTS}
-        )
+        limits = {"maxiter": MOST_PIVOTS, "time_limit": max(deadline - time.monotonic(), 0)}
+        answer = linprog(*program, bounds=bounds, method="highs-ds", options=limits)
         if not answer.success:
             break
         found = answer.x[: len(weights)]

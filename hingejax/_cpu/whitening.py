@@ -30,7 +30,9 @@ EXTRA_DIRECTIONS, ITERATIONS = 4, 2  # of the subspace iteration; the extra ones
 KEPT = 4.0
 NEARLY_KEPT = 0.5  # A direction with under this share of that strength does not count as strong.
 LEAST_RATIO = 2  # by which a direction's variance must shrink, for it to enter the metric
-LEAST_REST = 1e-8  # of the total variance, for the weaker ones' mean, which is zero at low rank
+# The weaker ones' mean is zero at low rank. It counts as at least these shares: of the variance
+# beside the strongest direction, which may be a mere offset, and of the total.
+LEAST_REST, ROUNDED_REST = 1e-8, 1e-16
 BLUR = 1e-12  # of a class's largest weight. What is smaller is taken for a rounded zero.
 PART_ENTRIES, FEWEST_ROWS = 2**17, 16  # that a thread whitens at a time
 
@@ -74,7 +76,8 @@ def _strong_directions(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     variances, axes = variances[::-1][:most], axes @ turn[:, ::-1]
     total = np.vdot(sample, sample)
     weaker = rank - 1 - np.arange(most)
-    rest = np.maximum((total - variances.cumsum()) / weaker, LEAST_REST * total)
+    least = LEAST_REST * (total - variances[:1]) + ROUNDED_REST * total
+    rest = np.maximum((total - variances.cumsum()) / weaker, least)
     kept = KEPT * rest * weaker / np.arange(1, most + 1)
     is_strong = variances > np.maximum(STRONG * rest, NEARLY_KEPT * kept)
     count = np.flatnonzero(is_strong).max(initial=-1) + 1

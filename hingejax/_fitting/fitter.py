@@ -123,7 +123,7 @@ class Fitter:
                 run.certify(start.weights, start.residual)
             solution = run.complete(start or Start(None, None, self.seed))
             return (
-                sparsest(self.problem, C, solution, limits.tol)
+                sparsest(self.problem, C, solution, limits.tol, run.deadline)
                 if self.method.sparsest
                 else solution
             )
