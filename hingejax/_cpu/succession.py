@@ -26,6 +26,7 @@ class Attempt:
         default_factory=lambda: [(0.0, math.inf)]
     )  # work, gap
     work_left: float = 0.0
+    iterations: int = 0
 
 
 @dataclass
@@ -40,6 +41,16 @@ class Turns:
 @dataclass(frozen=True)
 class Succession(Solver):
     methods: list[Any]
+
+    # The limits of one method are no reason to leave the others untried.
+
+    @property
+    def max_iter(self) -> int:  # type: ignore[override]
+        return Solver.max_iter * len(self.methods)
+
+    @property
+    def patience(self) -> int:  # type: ignore[override]
+        return Solver.patience * (len(self.methods) + 1)
 
     def init(self, problem: Problem, C: float, start: Start) -> Turns:
         return Turns({0: Attempt(self.methods[0].init(problem, C, start))}, start.seed)
@@ -63,11 +74,14 @@ class Succession(Solver):
         most = method.horizon * spent
         least = most / HORIZON_RANGE
         attempt.work_left = min(max(_work_left(attempt.history, report.tol), least), most)
-        if proposal.exhausted:
+        attempt.iterations += int(proposal.iterations)
+        retired = sum(other.work_left == math.inf for other in turns.attempts.values())
+        is_idle = report.idle_rounds >= Solver.patience * (retired + 1)
+        if proposal.exhausted or is_idle or attempt.iterations >= Solver.max_iter:
             attempt.state, attempt.work_left = None, math.inf
             # The last method is the surest. If rounding puts `tol` past it, the others only idle.
             if method is self.methods[-1] and rounding.margin(problem, report.C) > report.tol:
-                return turns, proposal
+                return turns, proposal._replace(exhausted=True)
         elif most <= turns.next_review:
             return turns, proposal
 

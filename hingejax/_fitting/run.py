@@ -87,7 +87,9 @@ class Run:
             budget = self.max_iter - self.record.iterations
             report = Report(self.C, self.limits.tol, self.record.objective, budget, self.record.gap)
             if isinstance(self.problem, HostProblem):
-                report = report._replace(must_stop=self._must_stop)
+                report = report._replace(
+                    must_stop=self._must_stop, idle_rounds=self.record.idle_rounds
+                )
             else:
                 report = report._replace(leeway=self.wait - self.work)
             with threads.between_parts(self._must_stop):

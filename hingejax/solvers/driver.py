@@ -73,6 +73,7 @@ class Report(NamedTuple):
     # A host solver calls this a few times a second, and ends its round if the answer is true.
     must_stop: Callable[[], bool] = None  # type: ignore[assignment]
     leeway: Any = 0.0  # the work after which the host wants a certificate
+    idle_rounds: int = 0  # on the host: certificates in a row that showed no progress
 
     @property
     def bound(self) -> Any:

@@ -7,6 +7,7 @@ import scipy.sparse
 import hingejax
 from experiments.benchmark import campaign
 from hingejax._cpu import barrier_step, choice
+from hingejax.solvers import Proposal, Solver
 from tests.core_cases import DATA
 
 pytestmark = pytest.mark.kernel
@@ -64,6 +65,20 @@ def test_on_wide_data_it_factorizes_by_examples(loss, classes, penalty, form, mo
 def test_offsets_do_not_hide_the_penalty_on_a_shift_of_all_the_classes(seed):
     found = campaign.attempt(drawn := campaign.draw(seed))
     assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
+
+
+@pytest.mark.parametrize("iterations", [1, 50_000], ids=["idle", "at its limit"])
+def test_a_method_that_gets_nowhere_leaves_it_a_turn(iterations, monkeypatch):
+    class Stuck(Solver):
+        def init(self, problem, C, start):
+            return np.zeros(problem.weights_shape)
+
+        def step(self, problem, weights, report):
+            return weights, Proposal(weights, None, iterations, 0.5, work=1.0, has_bound=True)
+
+    monkeypatch.setattr(choice, "_automatic", lambda problem: [Stuck()])
+    solution = hingejax.fit(np.eye(3), [0, 1, 2], loss="log", penalty="l2")
+    assert solution.converged and solution.solver == "custom, barrier"
 
 
 def test_a_fit_ends_with_it_if_rounding_allows_no_proof():

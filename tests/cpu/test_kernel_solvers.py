@@ -11,6 +11,7 @@ import scipy.optimize
 import scipy.sparse
 
 import hingejax
+from experiments.benchmark import campaign
 from hingejax._cpu import choice, finishing
 from hingejax._cpu.dual_ascent import DualAscent
 from hingejax._problem import threads
@@ -197,6 +198,27 @@ for data in X, scipy.sparse.csr_array(X):
 assert not {"jax", "jaxlib", "jaxopt", "optax"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=300)
+
+
+@pytest.mark.filterwarnings("ignore::hingejax.ConvergenceWarning")
+@pytest.mark.parametrize("offset", [1e4, 1e6])
+def test_sweeps_see_past_a_large_offset_without_an_intercept(offset):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3000, 200))
+    y = (X @ random.normal(size=(200, 10)) / 7 + random.gumbel(size=(3000, 10))).argmax(axis=1)
+    options = {"loss": "log", "penalty": "l1", "max_iter": 100}
+    found, plain = (hingejax.fit(X + shift, y, **options) for shift in (offset, 0))
+    assert found.objective < 1.01 * plain.objective
+
+
+def test_steps_that_are_cut_short_lead_to_the_hessian():
+    X, y, options = campaign.generate(drawn := campaign.draw(22336))
+    rows, columns = slice(2000), slice(1200)
+    options["sample_weight"] = options["sample_weight"][rows]
+    found = hingejax.fit(
+        X[rows, columns], y[rows], C=drawn.C / 50, tol=1e-6, max_iter=60, **options
+    )
+    assert found.converged
 
 
 def test_an_intercept_takes_the_features_offset_at_no_cost():

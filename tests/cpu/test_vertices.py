@@ -34,6 +34,14 @@ def test_no_twins_share_a_weight_and_the_objective_is_no_worse(loss, penalty, cl
 
 
 @pytest.mark.parametrize("classes", [2, 5])
+def test_a_fit_that_is_out_of_time_looks_for_no_vertex(classes):
+    X, y = with_twins(classes)
+    options = {"C": 0.3, "sparsest": True, "warm_start": hingejax.fit(X, y, C=0.3)}
+    late, patient = (hingejax.fit(X, y, time_limit=limit, **options) for limit in (0, 100))
+    assert late.converged and late.nonzero > patient.nonzero
+
+
+@pytest.mark.parametrize("classes", [2, 5])
 def test_hinge_loss_ends_at_an_optimal_vertex(classes):
     X, y = with_twins(classes)
     plain, found = both(X, y, "hinge")
