@@ -74,8 +74,10 @@ def refined_step(
     """If both sides ignore a shift, rounding alone would set it, so it is kept out of the step."""
     X, solve = problem.features.values, _plan(problem)[0](problem, loss, penalty, report)
     direction, change, slope = 0 * penalty.slope, 0 * loss.slope, loss.slope
-    stiffness = curvatures(problem, loss) + penalty.own + 1e-300
-    shares = ignores_shift * stiffness / row_sums(stiffness)
+    shares = 0.0
+    if ignores_shift:
+        stiffness = curvatures(problem, loss) + penalty.own + 1e-300
+        shares = stiffness / row_sums(stiffness)
     for _ in range(REFINEMENTS):
         force = X.T @ slope + penalty.slope + penalty.response(direction)
         more = -solve(force - shares * row_sums(force))

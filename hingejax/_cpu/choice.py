@@ -17,7 +17,7 @@ from hingejax._cpu.finishing import InteriorPoint
 from hingejax._cpu.hessian import gram_work
 from hingejax._cpu.live_features import LiveFeatures
 from hingejax._cpu.newton import Newton
-from hingejax._cpu.reductions import Reduced, Reduction, Screened
+from hingejax._cpu.reductions import Reduced, Screened
 from hingejax._cpu.rotation import MOST_DENSIFIED, rotated, rotation_work
 from hingejax._cpu.succession import Succession
 from hingejax._cpu.whitening import whitened
@@ -161,10 +161,8 @@ def _conditioned(problem: HostProblem, sweep_work: float) -> list[Reduced]:
         first = Reduced(Reduced(ascent, whitened), reductions.centred)
         return [first, *[on_axes] * (rotation < math.inf)]
     # Sparse data must become dense for it, so it comes second, at the price of dense sweeps.
-    plain, dense_sweeps = (
-        Reduced(ascent, Reduction) if LiveFeatures.suits(problem) else Screened(ascent),
-        100 * entries * max(problem.num_classes / 2, 2),
-    )
+    plain = Reduced(ascent if LiveFeatures.suits(problem) else Screened(ascent), reductions.centred)
+    dense_sweeps = 100 * entries * max(problem.num_classes / 2, 2)
     if entries > MOST_DENSIFIED:
         return [plain]
     if rotation < math.inf:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from hingejax._base.shapes import Scores, Weights
 from hingejax._problem import threads
@@ -182,4 +182,5 @@ def definite_factor(
 
 
 def solved(factor: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    return lapack.dpotrs(factor.T, vector)[0]
+    """For one vector, LAPACK's `dpotrs` takes two or three times as long."""
+    return blas.dtrsv(factor.T, blas.dtrsv(factor.T, vector, trans=1))

@@ -23,6 +23,9 @@ from hingejax._cpu.hessian import Support, definite_factor, solved
 from hingejax.solvers.driver import Report
 
 FIRST_PASSES, MOST_PASSES = 6, 200  # or products, for a model: our first guess, and the limit
+# On a singular matrix it crawls. So passes end at so many matrices' work, and a slight amount more,
+# which lets another method take over: on wide data, a step could otherwise take seconds.
+MATRICES_WORTH, SLIGHT_WORK = 2, 5e7
 # Coordinate descent ends at this share of its first violation, and of its first pass's gain.
 DESCENT_LEFT = 0.05
 TOL_DIVISOR = 10  # It seeks no violation below the tolerance over this.
@@ -75,6 +78,8 @@ class Minimizer:
         )
         has_matrix = by_matrix < self.passes * by_pass
         descent = (MatrixDescent if has_matrix else DataDescent)(model, support, report)
+        most_work = MATRICES_WORTH * by_matrix + SLIGHT_WORK if has_matrix else by_matrix
+        by_pass = 1e5 + size**2 * (3 + size / 200) if has_matrix else by_pass
         wanted, first = max(DESCENT_LEFT * worst, report.tol / TOL_DIVISOR), 0.0
         for passes in range(1, MOST_PASSES + 1):
             worst, gain = descent.one_pass()
@@ -83,11 +88,10 @@ class Minimizer:
             has_stalled = gain <= STALLED * first * min(wanted, LOOSEST)
             if is_close or has_stalled or report.must_stop():
                 break
-            if not has_matrix and passes * by_pass > by_matrix:
+            if passes * by_pass + descent.work > most_work:
                 break
             descent.accelerate(passes)
         if has_matrix:
-            by_pass = 1e5 + size**2 * (3 + size / 200)
             return support.spread(descent.weights), by_matrix + passes * by_pass + descent.work
         self._count(passes)
         return support.spread(descent.weights), passes * by_pass

@@ -15,7 +15,7 @@ import scipy.sparse
 from hingejax._base.shapes import Scores, Weights
 from hingejax._cpu.hessian import ENOUGH_ROWS, PART_ENTRIES
 from hingejax._problem import threads
-from hingejax._problem.host_matrices import HostDense, HostMatrix, HostSparse, dense, sparse
+from hingejax._problem.host_matrices import HostMatrix, HostSparse, dense, sparse
 from hingejax._problem.host_problem import HostProblem
 from hingejax.solvers.driver import Proposal, Report, Solver, Start, built
 
@@ -24,6 +24,9 @@ MOST_KEPT = 0.8  # of the features. If screening would keep more, we do not copy
 # equal rows have different labels.
 CLEARING_COST = 100
 SMALL_MEANS = 0.5  # We centre if the means' shares of their columns' squares sum to this or more.
+# Of a sparse column's squares. With a mean of this share, it has as large a share of nonzeros, and
+# is centred too. One-hot columns beside a raw year otherwise take ten to fifty times as long.
+FULL_MEAN = 0.5
 
 
 def _same(values: Any) -> Any:
@@ -144,26 +147,33 @@ class Screened(Reduced):
 
 def centred(problem: HostProblem) -> Reduction:
     """An intercept can absorb the features' means, which would otherwise dominate every row."""
-    X, weights = problem.features.values, problem.example_weights
-    if not problem.has_intercept or scipy.sparse.issparse(X):
+    if not problem.has_intercept:
         return Reduction(problem)
+    X, weights = problem.features.values, problem.example_weights
     means = np.append((weights @ X)[:-1] / weights.sum(), 0)
-    if np.nansum(means**2 * weights.sum() / problem.moments[0][:, 0]) < SMALL_MEANS:
+    shares = means**2 * weights.sum() / problem.moments[0][:, 0]
+    if scipy.sparse.issparse(X):
+        means[~(shares > FULL_MEAN)] = 0
+    if shares[means != 0].sum() < SMALL_MEANS:
         return Reduction(problem)
 
     def shifted(values: Weights, sign: float) -> Weights:
-        values = np.array(dense(values))
-        values[-1] += sign * means @ values
-        return values
+        return problem.stacked(values[:-1], dense(values[-1:])[0] + sign * means @ values)
 
-    centred = X - means
-    centred[:, np.ptp(X, axis=0) == 0] = 0  # or rounding would be all that is left of them
-    centred[:, -1] = 1
     return Reduction(
-        replace(problem, features=HostDense(centred)),
+        replace(problem, features=HostMatrix.of(_less(X, means))),
         weights_in=lambda values: shifted(values, 1),
         weights_out=lambda values: shifted(values, -1),
     )
+
+
+def _less(X: Any, means: np.ndarray) -> Any:
+    """A constant column loses its own value, or rounding would be all that is left of it."""
+    if not scipy.sparse.issparse(X):
+        return X - np.where(np.ptp(X, axis=0) == 0, X[0] * (means != 0), means)
+    full = np.flatnonzero(means)
+    columns, places = X[:, full], scipy.sparse.eye_array(len(means), format="csr")[full]
+    return X - columns @ places + sparse(_less(dense(columns), means[full])) @ places
 
 
 def compressed(problem: HostProblem) -> Reduction:

@@ -221,6 +221,20 @@ def test_steps_that_are_cut_short_lead_to_the_hessian():
     assert found.converged
 
 
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize("loss", ["hinge", "log"])
+def test_an_intercept_takes_the_offset_of_a_sparse_matrixs_full_columns(loss, penalty):
+    X, y = indicators(2000, 1000, 5)
+    year, constant = np.random.default_rng(0).integers(-15, 15, (len(y), 1)), np.ones((len(y), 1))
+    options = {"loss": loss, "penalty": penalty, "fit_intercept": True}
+    raw, plain = (
+        hingejax.fit(scipy.sparse.hstack([X, numbers], format="csr"), y, **options)
+        for numbers in (np.hstack([year + 2000, 0.3 * constant]), year)
+    )
+    assert raw.converged and raw.iterations <= 2 * plain.iterations and not raw.weights[-1].any()
+    assert raw.objective == pytest.approx(plain.objective, rel=1e-3)
+
+
 def test_an_intercept_takes_the_features_offset_at_no_cost():
     random = np.random.default_rng(0)
     X = random.normal(size=(3000, 120))
