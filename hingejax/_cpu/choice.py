@@ -113,7 +113,9 @@ def _automatic(problem: HostProblem) -> list[Any]:
     newton = sweeps[-1].around(Newton()) if rotates else Reduced(Newton(), reductions.centred)
     if DualAscent().refusal(problem):
         return [newton]
-    if penalty.constraint or _suits_coordinates(problem):
+    # With large counts on dense data, sweeps take five to ten times as long as Newton's method.
+    has_dense_counts = is_dense and loss.in_kernel == "poisson"
+    if penalty.constraint or has_dense_counts or _suits_coordinates(problem):
         return [newton, sweeps[0], *finish]
     return [*sweeps, newton, *finish]
 

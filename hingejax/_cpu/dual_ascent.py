@@ -17,15 +17,14 @@ from hingejax.solvers import schedule
 from hingejax.solvers.driver import Proposal, Report, Solver, Start
 
 TYPICAL_SWEEPS = 40  # to finish from another method's point
-WITH_STEP = "hinge", "log", "squared_hinge", "ovr_log", "ovr_squared_hinge", "two_hinges", "huber"
 
 
 class DualAscent(Solver):
     name = "dual_ascent"
 
     def refusal(self, problem: Problem) -> str | None:
-        has_step = problem.loss.in_kernel in WITH_STEP
-        return None if has_step else "it takes any built-in loss but Gaussian and Poisson"
+        has_step = problem.loss.in_kernel not in (None, "gaussian")
+        return None if has_step else "it takes any built-in loss but Gaussian"
 
     def init(self, problem: HostProblem, C: float, start: Start) -> Start:
         return start

@@ -19,6 +19,7 @@ from hingejax.solvers.driver import Solver, Start
 ENTRY_BYTES = 40  # that a new form of the features may take for each entry: several copies of it
 # Of a sparse matrix's entries. With so many nonzero, a fit takes 1.2 to 10 times as long as dense.
 DENSE_SHARE = 0.5
+MOST_LOG_EXPOSURE = 50  # either way. Past it, a rate's powers would near the ends of float64.
 
 
 def dense_if_full(problem: HostProblem) -> HostProblem:
@@ -35,6 +36,9 @@ def simplest(problem: HostProblem) -> Reduction:
         problem = replace(problem, penalty=replace(problem.penalty, formula=ElasticNet(1.0, None)))
     if problem.loss.band:
         return _from_the_middle(problem)
+    has_exposure = problem.loss.in_kernel == "poisson" and problem.offset is not None
+    if has_exposure and abs(problem.offset).max() < MOST_LOG_EXPOSURE:
+        return _as_rates(problem)
     return _one_score(problem) if problem.num_classes == 2 else _with_unit_weights(problem)
 
 
@@ -65,6 +69,17 @@ def _from_the_middle(problem: HostProblem) -> Reduction:
         replace(problem, labels=labels - shift[-1], offset=None),
         weights_in=lambda weights: dense(weights) - shift,
         weights_out=lambda weights: dense(weights) + shift,
+    )
+
+
+def _as_rates(problem: HostProblem) -> Reduction:
+    """Poisson loss with an offset is that of each count over its exposure, weighted by that."""
+    exposure = np.exp(problem.offset)
+    labels, weights = problem.labels / exposure[:, 0], problem.example_weights * exposure[:, 0]
+    return _with_unit_weights(
+        replace(problem, labels=labels, example_weights=weights, offset=None),
+        residual_in=lambda residual: dense(residual) / exposure,
+        residual_out=lambda residual: residual * exposure,
     )
 
 

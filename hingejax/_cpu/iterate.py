@@ -41,7 +41,8 @@ class Iterate:
     def __init__(self, problem: HostProblem, start: Start) -> None:
         self.problem, self.penalty = problem, problem.penalty
         self.swept = problem.features  # or its columns for the rows of the weights
-        self.labels = problem.labels.astype(float if problem.loss.band else np.int32, copy=False)
+        has_amounts = problem.loss.band or problem.loss.in_kernel == "poisson"
+        self.labels = np.ascontiguousarray(problem.labels, float if has_amounts else np.int32)
         self.entries_per_score = problem.features.entries / problem.scores_shape[0]
         self.work_per_score = 30 + self.entries_per_score * self._work_per_entry
         self.rests = np.zeros((len(self.labels), 2), np.uint8)
@@ -132,6 +133,8 @@ class Iterate:
         matrix, loss = self.swept.in_kernel, self.problem.loss.in_kernel
         if band := self.problem.loss.band:
             return sweeper.banded(matrix, self.labels, *map(float, band), *part)
+        if loss == "poisson":
+            return sweeper.poisson(matrix, self.labels, *part)
         return sweeper.all_classes(matrix, loss, self.labels, *part)
 
     def weights(self, values: Weights) -> Weights:

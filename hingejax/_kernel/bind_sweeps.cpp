@@ -98,16 +98,28 @@ Index sweep_all(const Sweeper& sweeper, const Matrix& matrix, Name loss, const I
   }
 }
 
-template <class Matrix>
-Index sweep_banded(const Sweeper& sweeper, const Matrix& matrix, const Input& targets,
-                   double lowest, double highest, double epsilon, double softness, Index part,
-                   Index parts, Seed seed) {
-  const auto& X = matrix.view;
-  const ErrorLayout<decltype(matrix.view)> layout{
+template <class Loss, class Matrix>
+Index sweep_regression(const Sweeper& sweeper, const Matrix& X, const Loss& loss, Index part,
+                       Index parts, Seed seed) {
+  const RegressionLayout<Matrix> layout{
       {{nullptr, 1}, X, data(sweeper.weights, X.columns), data(sweeper.slopes, X.columns)},
-      data(targets, X.rows)};
-  return sweeper(Banded{lowest, highest, epsilon, softness}, layout, X.rows, X.rows, 1, part, parts,
-                 seed);
+      loss.labels};
+  return sweeper(loss, layout, X.rows, X.rows, 1, part, parts, seed);
+}
+
+template <class Matrix>
+Index sweep_banded(const Sweeper& sweeper, const Matrix& matrix, const Input& labels, double lowest,
+                   double highest, double epsilon, double softness, Index part, Index parts,
+                   Seed seed) {
+  const Banded loss{data(labels, matrix.view.rows), lowest, highest, epsilon, softness};
+  return sweep_regression(sweeper, matrix.view, loss, part, parts, seed);
+}
+
+template <class Matrix>
+Index sweep_poisson(const Sweeper& sweeper, const Matrix& matrix, const Input& labels, Index part,
+                    Index parts, Seed seed) {
+  const Poisson loss{data(labels, matrix.view.rows)};
+  return sweep_regression(sweeper, matrix.view, loss, part, parts, seed);
 }
 
 Index sweep_pairs(const Sweeper& sweeper, const DenseMatrix& matrix, const Input& starts,
@@ -225,6 +237,8 @@ void bind_sweeps(nb::module_& module) {
       .def("all_classes", sweep_all<SparseMatrix>)
       .def("banded", sweep_banded<DenseMatrix>)
       .def("banded", sweep_banded<SparseMatrix>)
+      .def("poisson", sweep_poisson<DenseMatrix>)
+      .def("poisson", sweep_poisson<SparseMatrix>)
       .def("pairs", sweep_pairs)
       .def("restricted", sweep_restricted);
   module.def("recentre", recentre);

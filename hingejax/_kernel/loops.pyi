@@ -101,7 +101,7 @@ class Sweeper:
     def banded(
         self,
         X: Dense | Sparse,
-        targets: _Floats,
+        labels: _Floats,
         lowest: float,
         highest: float,
         epsilon: float,
@@ -111,8 +111,11 @@ class Sweeper:
         seed: int,
         /,
     ) -> int:
-        """For a regression of `targets`, under the loss that has this `Band`."""
+        """For a regression under the loss that has this `Band`."""
 
+    def poisson(
+        self, X: Dense | Sparse, labels: _Floats, part: int, parts: int, seed: int, /
+    ) -> int: ...
     def pairs(
         self, X: Dense, starts: _Starts, listed: _Indices, part: int, parts: int, seed: int, /
     ) -> int:

@@ -9,7 +9,8 @@
 
 namespace hingejax {
 
-// The classes of one example that a step may move. With one score, `own` is the label, 0 or 1.
+// The classes of one example that a step may move. With one score, `own` is the label, 0 or 1; in a
+// regression it is the example's place among the loss's `labels`.
 struct Example {
   Index size, own;
   double *scores, *curvatures;  // a step may overwrite both
@@ -215,13 +216,15 @@ struct OneVsRest {
 };
 
 // `max_r r * error - epsilon * |r| - softness * r^2 / 2`, over the residuals `r` within a band:
-// quantile, epsilon-insensitive and Huber loss. Its step is given the error, and is exact.
+// quantile, epsilon-insensitive and Huber loss. Its step is exact.
 struct Banded {
   static constexpr bool is_smooth = false;
+  const double* labels;
   double lowest, highest, epsilon, softness;
 
   Measures step(const Example& example, double* next) const {
-    const double pull = *example.scores + *example.curvatures * *example.residual;
+    const double error = labels[example.own] - *example.scores;
+    const double pull = error + *example.curvatures * *example.residual;
     const double beyond = std::copysign(std::max(std::abs(pull) - epsilon, 0.0), pull);
     *next = std::max(std::min(beyond / (*example.curvatures + softness), highest), lowest);
     return {};
@@ -256,6 +259,28 @@ struct Huber {
 };
 
 struct Poisson {
+  static constexpr bool is_smooth = true;
+  const double* labels = nullptr;  // for `step`
+
+  // The new mean's logarithm solves `u + curvature * exp(u) = goal`. Newton's method nears it from
+  // above, and starts at the lesser of two bounds, which is within a few steps.
+  Measures step(const Example& example, double* next) const {
+    const double label = labels[example.own], score = *example.scores;
+    const double curvature = *example.curvatures, mean = std::max(label - *example.residual, 0.0);
+    const double log_mean = std::log(mean + 1e-300), goal = score + curvature * mean;
+    const double log_curvature = std::log(curvature), size = goal + log_curvature;
+    double u =
+        std::min(std::max(score, log_mean), size > 1 ? std::log(size) - log_curvature : goal);
+    for (double fall = 1; fall > 0.01; u -= fall) {
+      const double pull = curvature * std::exp(u);
+      fall = (u + pull - goal) / (1 + pull);
+    }
+    *next = label - std::exp(u);
+    double residual, wanted;
+    const double loss = derivatives(&score, 1, label, &residual, &wanted);
+    return {loss, wanted - mean + mean * (log_mean - score)};
+  }
+
   static double derivatives(const double* score, Index, double label, double* residual,
                             double* second) {
     *second = std::exp(*score), *residual = label - *second;

@@ -121,17 +121,14 @@ struct VectorLayout : AllClasses {
   void add(Index i, const double* change) { X.row(i).add_to(weights, *change, slopes); }
 };
 
-// The same for a regression, whose steps read an example's error in place of its score.
+// The same for a regression, whose loss holds the labels.
 template <class Matrix>
-struct ErrorLayout : VectorLayout<Matrix> {
-  const double* targets;
+struct RegressionLayout : VectorLayout<Matrix> {
+  const double* amounts;
 
-  static Index own(Index) { return 0; }
+  static Index own(Index i) { return i; }
   void prefetch(Index far, Index near, Index) const {
-    hingejax::prefetch(targets + far), this->X.prefetch_start(far), this->X.row(near).prefetch();
-  }
-  void read(Index i, double* error) const {
-    *error = targets[i] - this->X.row(i).dot(this->weights);
+    hingejax::prefetch(amounts + far), this->X.prefetch_start(far), this->X.row(near).prefetch();
   }
 };
 

@@ -214,11 +214,8 @@ def test_sweeps_see_past_a_large_offset_without_an_intercept(offset):
 def test_steps_that_are_cut_short_lead_to_the_hessian():
     X, y, options = campaign.generate(drawn := campaign.draw(22336))
     rows, columns = slice(2000), slice(1200)
-    options["sample_weight"] = options["sample_weight"][rows]
-    found = hingejax.fit(
-        X[rows, columns], y[rows], C=drawn.C / 50, tol=1e-6, max_iter=60, **options
-    )
-    assert found.converged
+    options |= {"sample_weight": options["sample_weight"][rows], "solver": "newton", "max_iter": 60}
+    assert hingejax.fit(X[rows, columns], y[rows], C=drawn.C / 50, tol=1e-6, **options).converged
 
 
 @pytest.mark.parametrize("penalty", ["l1", "l2"])

@@ -67,7 +67,11 @@ def sweep_all(layout, loss, classes):
 
 def sweep_banded(layout):
     band = {"lowest": -0.2, "highest": 0.8, "epsilon": 0.1, "softness": 0.0}
-    return sweep("banded", FEATURES, 1, EXAMPLES, X=layout(X), targets=ONES, **band)
+    return sweep("banded", FEATURES, 1, EXAMPLES, X=layout(X), labels=ONES, **band)
+
+
+def sweep_poisson(layout):
+    return sweep("poisson", FEATURES, 1, EXAMPLES, X=layout(X), labels=ONES)
 
 
 def sweep_by_weight():
@@ -152,6 +156,8 @@ CALLS = {
     "Sweeper sparse vector": lambda: sweep_all(sparse, "hinge", 1),
     "Sweeper dense regression": lambda: sweep_banded(dense),
     "Sweeper sparse regression": lambda: sweep_banded(sparse),
+    "Sweeper dense counts": lambda: sweep_poisson(dense),
+    "Sweeper sparse counts": lambda: sweep_poisson(sparse),
     "Sweeper pairs": lambda: sweep("pairs", FEATURES, CLASSES, len(MASSES), X=dense(X), **PAIRS),
     "Sweeper restricted": sweep_restricted,
     "Restriction": lambda: (loops.Restriction, {"X": sparse(X), **PAIRS, "num_classes": CLASSES}),
