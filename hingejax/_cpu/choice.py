@@ -15,6 +15,7 @@ from hingejax._cpu.dual_ascent import DualAscent
 from hingejax._cpu.expansion import sample_size
 from hingejax._cpu.finishing import InteriorPoint
 from hingejax._cpu.hessian import gram_work
+from hingejax._cpu.iterate import OF_AMOUNTS
 from hingejax._cpu.live_features import LiveFeatures
 from hingejax._cpu.newton import Newton
 from hingejax._cpu.reductions import Reduced, Screened
@@ -111,11 +112,8 @@ def _automatic(problem: HostProblem) -> list[Any]:
         return [plain, *finish]
     rotates = rotation_work(problem) < math.inf
     newton = sweeps[-1].around(Newton()) if rotates else Reduced(Newton(), reductions.centred)
-    if DualAscent().refusal(problem):
-        return [newton]
-    # With large counts on dense data, sweeps take five to ten times as long as Newton's method.
-    has_dense_counts = is_dense and loss.in_kernel == "poisson"
-    if penalty.constraint or has_dense_counts or _suits_coordinates(problem):
+    # Sweeps take twice as long on a lasso path, and ten times with large counts.
+    if penalty.constraint or loss.in_kernel in OF_AMOUNTS or _suits_coordinates(problem):
         return [newton, sweeps[0], *finish]
     return [*sweeps, newton, *finish]
 

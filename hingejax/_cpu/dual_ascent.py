@@ -23,8 +23,7 @@ class DualAscent(Solver):
     name = "dual_ascent"
 
     def refusal(self, problem: Problem) -> str | None:
-        has_step = problem.loss.in_kernel not in (None, "gaussian")
-        return None if has_step else "it takes any built-in loss but Gaussian"
+        return None if problem.loss.in_kernel else "it takes a built-in loss"
 
     def init(self, problem: HostProblem, C: float, start: Start) -> Start:
         return start

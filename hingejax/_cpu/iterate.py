@@ -18,6 +18,7 @@ from hingejax.solvers.schedule import FEWEST_SWEEPS
 
 # An example rests if its gap, or under hinge loss its step's gain, is this share of the mean.
 NEGLIGIBLE_GAP, NEGLIGIBLE_GAIN = 0.1, 0.02
+OF_AMOUNTS = "gaussian", "poisson"
 
 
 class Point(NamedTuple):
@@ -41,7 +42,7 @@ class Iterate:
     def __init__(self, problem: HostProblem, start: Start) -> None:
         self.problem, self.penalty = problem, problem.penalty
         self.swept = problem.features  # or its columns for the rows of the weights
-        has_amounts = problem.loss.band or problem.loss.in_kernel == "poisson"
+        has_amounts = problem.loss.band or problem.loss.in_kernel in OF_AMOUNTS
         self.labels = np.ascontiguousarray(problem.labels, float if has_amounts else np.int32)
         self.entries_per_score = problem.features.entries / problem.scores_shape[0]
         self.work_per_score = 30 + self.entries_per_score * self._work_per_entry
@@ -133,9 +134,9 @@ class Iterate:
         matrix, loss = self.swept.in_kernel, self.problem.loss.in_kernel
         if band := self.problem.loss.band:
             return sweeper.banded(matrix, self.labels, *map(float, band), *part)
-        if loss == "poisson":
-            return sweeper.poisson(matrix, self.labels, *part)
-        return sweeper.all_classes(matrix, loss, self.labels, *part)
+        return (sweeper.amounts if loss in OF_AMOUNTS else sweeper.all_classes)(
+            matrix, loss, self.labels, *part
+        )
 
     def weights(self, values: Weights) -> Weights:
         """As a new array of the whole problem's shape."""

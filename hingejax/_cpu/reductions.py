@@ -15,6 +15,7 @@ import scipy.sparse
 from hingejax._base.shapes import Scores, Weights
 from hingejax._cpu.hessian import ENOUGH_ROWS, PART_ENTRIES
 from hingejax._problem import threads
+from hingejax._problem.free_weights import CONSTANT
 from hingejax._problem.host_matrices import HostMatrix, HostSparse, dense, sparse
 from hingejax._problem.host_problem import HostProblem
 from hingejax.solvers.driver import Proposal, Report, Solver, Start, built
@@ -26,7 +27,7 @@ CLEARING_COST = 100
 SMALL_MEANS = 0.5  # We centre if the means' shares of their columns' squares sum to this or more.
 # Of a sparse column's squares. With a mean of this share, it has as large a share of nonzeros, and
 # is centred too. One-hot columns beside a raw year otherwise take ten to fifty times as long.
-FULL_MEAN = 0.5
+FULL_MEAN = 0.75
 
 
 def _same(values: Any) -> Any:
@@ -168,9 +169,10 @@ def centred(problem: HostProblem) -> Reduction:
 
 
 def _less(X: Any, means: np.ndarray) -> Any:
-    """A constant column loses its own value, or rounding would be all that is left of it."""
     if not scipy.sparse.issparse(X):
-        return X - np.where(np.ptp(X, axis=0) == 0, X[0] * (means != 0), means)
+        rest = X - means
+        rest[:, np.ptp(X, axis=0) < 8 * CONSTANT * abs(means)] = 0  # or rounding is all they keep
+        return rest
     full = np.flatnonzero(means)
     columns, places = X[:, full], scipy.sparse.eye_array(len(means), format="csr")[full]
     return X - columns @ places + sparse(_less(dense(columns), means[full])) @ places

@@ -143,7 +143,8 @@ class Run:
             return False
         if best.iterations <= 2 * iterations + LEAST_WAIT:
             return False
-        return self.limits.tol < self._rounding() >= best.gap / NEAR_MARGIN
+        allowed = self._rounding()
+        return self.limits.tol < allowed and best.gap <= NEAR_MARGIN * allowed
 
     def _rounding(self) -> float:
         """The gap that the certificate's allowances may cost."""

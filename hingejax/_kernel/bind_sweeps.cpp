@@ -116,10 +116,14 @@ Index sweep_banded(const Sweeper& sweeper, const Matrix& matrix, const Input& la
 }
 
 template <class Matrix>
-Index sweep_poisson(const Sweeper& sweeper, const Matrix& matrix, const Input& labels, Index part,
-                    Index parts, Seed seed) {
-  const Poisson loss{data(labels, matrix.view.rows)};
-  return sweep_regression(sweeper, matrix.view, loss, part, parts, seed);
+Index sweep_amounts(const Sweeper& sweeper, const Matrix& matrix, Name loss, const Input& labels,
+                    Index part, Index parts, Seed seed) {
+  require(loss == "gaussian" || loss == "poisson", "this is no smooth loss of an amount");
+  const double* amounts = data(labels, matrix.view.rows);
+  const auto with = [&](const auto& step) {
+    return sweep_regression(sweeper, matrix.view, step, part, parts, seed);
+  };
+  return loss == "poisson" ? with(Poisson{amounts}) : with(Gaussian{amounts});
 }
 
 Index sweep_pairs(const Sweeper& sweeper, const DenseMatrix& matrix, const Input& starts,
@@ -237,8 +241,8 @@ void bind_sweeps(nb::module_& module) {
       .def("all_classes", sweep_all<SparseMatrix>)
       .def("banded", sweep_banded<DenseMatrix>)
       .def("banded", sweep_banded<SparseMatrix>)
-      .def("poisson", sweep_poisson<DenseMatrix>)
-      .def("poisson", sweep_poisson<SparseMatrix>)
+      .def("amounts", sweep_amounts<DenseMatrix>)
+      .def("amounts", sweep_amounts<SparseMatrix>)
       .def("pairs", sweep_pairs)
       .def("restricted", sweep_restricted);
   module.def("recentre", recentre);

@@ -113,9 +113,11 @@ class Sweeper:
     ) -> int:
         """For a regression under the loss that has this `Band`."""
 
-    def poisson(
-        self, X: Dense | Sparse, labels: _Floats, part: int, parts: int, seed: int, /
-    ) -> int: ...
+    def amounts(
+        self, X: Dense | Sparse, loss: str, labels: _Floats, part: int, parts: int, seed: int, /
+    ) -> int:
+        """For "gaussian" or "poisson"."""
+
     def pairs(
         self, X: Dense, starts: _Starts, listed: _Indices, part: int, parts: int, seed: int, /
     ) -> int:

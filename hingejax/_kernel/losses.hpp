@@ -236,6 +236,15 @@ template <class Loss>
 constexpr double least_curvature = std::is_same_v<Loss, Banded> ? 1e-300 : 1e-7;
 
 struct Gaussian {
+  static constexpr bool is_smooth = true;
+  const double* labels = nullptr;  // for `step`
+
+  Measures step(const Example& example, double* next) const {
+    const double error = labels[example.own] - *example.scores, miss = error - *example.residual;
+    *next = *example.residual + miss / (1 + *example.curvatures);
+    return {error * error / 2, miss * miss / 2};
+  }
+
   static double derivatives(const double* score, Index, double label, double* residual,
                             double* second) {
     *residual = label - *score, *second = 1;
@@ -276,9 +285,11 @@ struct Poisson {
       fall = (u + pull - goal) / (1 + pull);
     }
     *next = label - std::exp(u);
+    // One score far too high would make every other example's gap seem negligible.
+    const double capped = std::min(score, std::max(u, std::log(label)) + 3);
     double residual, wanted;
-    const double loss = derivatives(&score, 1, label, &residual, &wanted);
-    return {loss, wanted - mean + mean * (log_mean - score)};
+    const double loss = derivatives(&capped, 1, label, &residual, &wanted);
+    return {loss, wanted - mean + mean * (log_mean - capped)};
   }
 
   static double derivatives(const double* score, Index, double label, double* residual,

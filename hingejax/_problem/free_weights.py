@@ -15,7 +15,9 @@ ROUNDING = 1e-11  # of the sizes of a sum's terms, within which the sum counts a
 # Of a correlation matrix's eigenvalues: smaller ones are lost in its rounding. Two passes so tell
 # columns apart down to about this share of their size.
 FAINT = 1e-13
-FLAT = 1e-11  # of a column's size. With a smaller spread, it is too near to that limit.
+# Of a column's size. With a spread under the first, it is too near to that limit. Under the second
+# it counts as constant, as a sum of proportions should.
+FLAT, CONSTANT = 1e-11, 5e-16
 
 
 class FreeFeatures(NamedTuple):
@@ -46,9 +48,11 @@ class FreeFeatures(NamedTuple):
             return self.products(shares, columns**2)
 
         # A flat column splits exactly into its mean and the rest. That can only widen the span.
-        ones = xp.ones_like(self.columns[:, :, :1])
-        rest = self.columns - self.products(shares, self.columns) / (squares(ones) + 1e-300)
-        is_flat = squares(rest) < FLAT**2 * squares(self.columns)
+        ones, rest = xp.ones_like(self.columns[:, :, :1]), self.columns
+        for _ in range(2):  # the second mends the rounding of the first
+            rest = rest - self.products(shares, rest) / (squares(ones) + 1e-300)
+        spreads = xp.sqrt(squares(rest) / squares(self.columns))
+        is_flat, rest = spreads < FLAT, rest * (spreads > CONSTANT)
         parts = xp.where(is_flat, rest, self.columns), ones * is_flat.any(axis=2, keepdims=True)
         sizes = squares(basis := xp.concatenate(parts, axis=2))
         basis, variances = principal(basis * xp.where(sizes > 0, sizes**-0.5, 0))

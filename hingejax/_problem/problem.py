@@ -189,7 +189,7 @@ class Problem(summaries.Shown):
             residual = self.mapped(self._as_stored, residual)
         correlation = self.correlation(residual)
         # Shrinking the residual meets the penalty's constraint.
-        shrink = rounding.shrinkage(self, residual, correlation, C)
+        shrink = rounding.shrinkage(self, correlation, C)
         # The last term keeps a NaN, which a conjugate might take for a correlation that is small.
         cost = C * self.of_penalty(
             lambda r, G: r.conjugate(G * (shrink / C)) + 0 * G.sum(), correlation

@@ -153,10 +153,10 @@ class Regularizer:
 
     def dual_norms(self, correlation: Weights) -> PerFeature | Scalar:
         """A norm's `dual_norm`: of each feature, if it is a sum over them."""
-        if not self.is_separable:
-            return self.dual_norm(correlation)
-        xp, seen = namespace(correlation), self._per_strength(correlation)
-        norms = self.formula.dual_norm(seen).reshape(len(seen), -1).max(axis=1, keepdims=True)
+        xp, norms = namespace(correlation), self.formula.dual_norm(self._per_strength(correlation))
+        if not (self.is_separable and np.ndim(norms)):
+            return xp.max(norms)
+        norms = norms.reshape(len(norms), -1).max(axis=1, keepdims=True)
         return xp.vstack([norms, 0 * norms[:1]]) if self.skips_last else norms
 
     def share_of_threshold(self, correlation: Weights) -> Weights:

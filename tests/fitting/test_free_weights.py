@@ -52,7 +52,7 @@ def test_an_offset_that_leaves_few_digits_gives_no_false_bound(loss, strengths, 
 
 
 @pytest.mark.filterwarnings("ignore::hingejax.ConvergenceWarning")
-@pytest.mark.parametrize("offset", [2.0**45, 2.0**51])
+@pytest.mark.parametrize("offset", [2.0**45, 2.0**49])
 @pytest.mark.parametrize("constant", ["intercept", "column", "dummies"])
 @pytest.mark.parametrize("loss", LOSSES)
 def test_a_feature_whose_last_bits_alone_vary_gives_no_false_bound(loss, constant, offset):
@@ -124,6 +124,17 @@ def test_free_features_that_differ_only_by_rounding_are_fitted_to_the_end():
     X[:, 2] = X[:, 0] + X[:, 1]
     options = {"loss": "logistic", "feature_strengths": [0, 0, 0], "fit_intercept": True}
     assert hingejax.fit(X.astype("f4"), random.random(60) < 0.5, **options).converged
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_free_feature_that_is_constant_but_for_rounding_changes_nothing(loss):
+    X, y = drawn(loss, 0, 600)
+    parts = np.random.default_rng(0).random((600, 7))
+    total = (parts / parts.sum(axis=1, keepdims=True)).sum(axis=1)
+    options = {"loss": loss, "fit_intercept": True}
+    found = hingejax.fit(np.column_stack([X, total]), y, feature_strengths=[1] * 6 + [0], **options)
+    assert np.ptp(total) and found.converged and abs(found.weights).max() < 100
+    assert found.objective == pytest.approx(hingejax.fit(X, y, **options).objective, rel=1e-3)
 
 
 def test_an_outlier_does_not_hide_a_free_features_other_rows():

@@ -88,6 +88,23 @@ def test_the_margin_allows_for_the_rounding_of_a_long_sum():
     assert found["status"] == Status.CONVERGED and found["gap"] <= drawn.tol
 
 
+def test_a_lasso_with_large_labels_and_a_large_feature_is_proven():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000, 5))
+    y = 1e6 * (X.sum(axis=1) + random.normal(size=len(X)))
+    assert hingejax.fit(X * [1e5, 1, 1, 1, 1], y, loss="gaussian").converged
+
+
+def test_a_separable_norm_may_give_its_dual_norm_as_one_number():
+    penalty = hingejax.Penalty(
+        abs,
+        lambda V, step: V - V.clip(-step, step),
+        dual_norm=lambda G: abs(G).max(),
+        separable="weights",
+    )
+    assert hingejax.fit(np.eye(3), [0, 1, 2], loss="log", penalty=penalty, C=0.1).converged
+
+
 def test_the_gap_is_that_of_the_dual_as_it_is_returned():
     """The residual is far smaller than the labels, so `y - residual` keeps few of its digits."""
     random, C = np.random.default_rng(0), 1e-4

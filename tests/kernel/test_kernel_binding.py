@@ -70,8 +70,8 @@ def sweep_banded(layout):
     return sweep("banded", FEATURES, 1, EXAMPLES, X=layout(X), labels=ONES, **band)
 
 
-def sweep_poisson(layout):
-    return sweep("poisson", FEATURES, 1, EXAMPLES, X=layout(X), labels=ONES)
+def sweep_amounts(layout, loss):
+    return sweep("amounts", FEATURES, 1, EXAMPLES, X=layout(X), loss=loss, labels=ONES)
 
 
 def sweep_by_weight():
@@ -156,8 +156,8 @@ CALLS = {
     "Sweeper sparse vector": lambda: sweep_all(sparse, "hinge", 1),
     "Sweeper dense regression": lambda: sweep_banded(dense),
     "Sweeper sparse regression": lambda: sweep_banded(sparse),
-    "Sweeper dense counts": lambda: sweep_poisson(dense),
-    "Sweeper sparse counts": lambda: sweep_poisson(sparse),
+    "Sweeper dense amounts": lambda: sweep_amounts(dense, "gaussian"),
+    "Sweeper sparse counts": lambda: sweep_amounts(sparse, "poisson"),
     "Sweeper pairs": lambda: sweep("pairs", FEATURES, CLASSES, len(MASSES), X=dense(X), **PAIRS),
     "Sweeper restricted": sweep_restricted,
     "Restriction": lambda: (loops.Restriction, {"X": sparse(X), **PAIRS, "num_classes": CLASSES}),
