@@ -194,9 +194,12 @@ class Problem(summaries.Shown):
         cost = C * self.of_penalty(
             lambda r, G: r.conjugate(G * (shrink / C)) + 0 * G.sum(), correlation
         )
-        if is_rounded and self.has_free_weights:
-            # Rounding gave them a correlation again, whose price is their size, as large as labels.
-            cost += xp.vdot(correlation * (penalty.strengths == 0), dense(weights))
+        if self.unpenalized or (is_rounded and self.has_intercept):
+            # Rounding left free weights some correlation. Its price is their size, which can be
+            # vast. A regression's has a sign, since it mends a like error in the loss's term.
+            free = dense(weights if best is None else best) * (penalty.strengths == 0)
+            price = shrink * xp.vdot(dense(correlation), free)
+            cost += price if is_rounded else abs(price)
         residual *= shrink
         cost += rounding.of_scores(self, residual, best)
         bound = self.loss_term(residual, None if values is None else shrink * values) - cost

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hingejax
+from experiments.benchmark import campaign
 
 pytestmark = pytest.mark.kernel
 LOSSES = ["hinge", "log", "logistic", "squared_hinge", "gaussian", "poisson"]
@@ -135,6 +136,13 @@ def test_a_free_feature_that_is_constant_but_for_rounding_changes_nothing(loss):
     found = hingejax.fit(np.column_stack([X, total]), y, feature_strengths=[1] * 6 + [0], **options)
     assert np.ptp(total) and found.converged and abs(found.weights).max() < 100
     assert found.objective == pytest.approx(hingejax.fit(X, y, **options).objective, rel=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::hingejax.NoMinimumWarning")
+@pytest.mark.parametrize("seed", [26062, 27574])
+def test_vast_free_weights_do_not_lift_the_bound_over_the_objective(seed):
+    X, y, options = campaign.generate(problem := campaign.draw(seed))
+    assert hingejax.fit(X, y, C=problem.C, tol=problem.tol, **options).converged
 
 
 def test_an_outlier_does_not_hide_a_free_features_other_rows():
