@@ -30,7 +30,7 @@ LEAST_RIDGE = 1e-15  # of a Cholesky factorization
 ARRAYS, WEIGHT_ARRAYS = 4, 20  # that a step holds: as large as its matrix, and as the weights
 QR_WORTH = 4  # times the work by examples, since it keeps more digits
 
-Linear = Callable[[Weights], Weights]
+Inverse = Callable[[Weights], Weights]
 
 
 class Side(NamedTuple):
@@ -98,7 +98,7 @@ def step_work(problem: HostProblem) -> float:
     return _plan(problem)[1]
 
 
-def _plan(problem: HostProblem) -> tuple[Callable[..., Linear], float]:
+def _plan(problem: HostProblem) -> tuple[Callable[..., Inverse], float]:
     """The way to factorize, and a step's work with it."""
     X, (examples, features) = problem.features.values, problem.features.shape
     classes = problem.num_classes
@@ -122,7 +122,7 @@ def _plan(problem: HostProblem) -> tuple[Callable[..., Linear], float]:
     return _by_weights, by_weights
 
 
-def _by_weights(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Linear:
+def _by_weights(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Inverse:
     """A QR factorization turns each class's block of the Hessian into the identity."""
     X, (features, classes) = dense(problem.features.values), problem.weights_shape
     is_free = problem.by_feature(problem.penalty.strengths)[:, None] == 0
@@ -150,7 +150,7 @@ def _by_weights(problem: HostProblem, loss: Side, penalty: Side, report: Report)
     )
 
 
-def _by_examples(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Linear:
+def _by_examples(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Inverse:
     """Woodbury's identity: with `S = R R^T`, it is enough to invert `I + R^T X D^-1 X^T R`."""
     X, (examples, classes) = problem.features.values, problem.scores_shape
     # Each example's `R`, as `roots[i]`. With several classes, its `S` ignores a shift of them all.
