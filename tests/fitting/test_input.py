@@ -243,7 +243,7 @@ def test_the_callers_matrix_is_left_as_it_was(form):
 @pytest.mark.parametrize(
     "form", [jnp.asarray, np.asfortranarray, np.ndarray.tolist, np.int8, np.float32, read_only]
 )
-def test_every_form_of_dense_data_gives_the_same_weights(form):
+def test_every_form_of_dense_data_gives_the_same_weights(on_cpu, form):
     X = np.round(3 * WINE)
     solution = hingejax.fit(form(X), form(WINE_LABELS.astype(float)))
     np.testing.assert_array_equal(solution.weights, hingejax.fit(X, WINE_LABELS).weights)
