@@ -74,10 +74,12 @@ class Succession(Solver):
         most = method.horizon * spent
         least = most / HORIZON_RANGE
         attempt.work_left = min(max(_work_left(attempt.history, report.tol), least), most)
+        allowed = report.budget + sum(other.iterations for other in turns.attempts.values())
         attempt.iterations += int(proposal.iterations)
+        has_had_share = attempt.iterations >= max(allowed / len(self.methods), Solver.max_iter)
         retired = sum(other.work_left == math.inf for other in turns.attempts.values())
         is_idle = report.idle_rounds >= Solver.patience * (retired + 1)
-        if proposal.exhausted or is_idle or attempt.iterations >= Solver.max_iter:
+        if proposal.exhausted or is_idle or has_had_share:
             attempt.state, attempt.work_left = None, math.inf
             # The last method is the surest. If rounding puts `tol` past it, the others only idle.
             if method is self.methods[-1] and rounding.margin(problem, report.C) > report.tol:

@@ -81,6 +81,23 @@ def test_a_method_that_gets_nowhere_leaves_it_a_turn(iterations, monkeypatch):
     assert solution.converged and solution.solver == "custom, barrier"
 
 
+@pytest.mark.parametrize(("max_iter", "steps"), [(None, 2), (10**6, 10)])
+def test_a_larger_max_iter_gives_each_method_more(max_iter, steps, monkeypatch):
+    taken = []
+
+    class Slow(Solver):
+        def init(self, problem, C, start):
+            return np.zeros(problem.weights_shape)
+
+        def step(self, problem, weights, report):
+            taken.append(report.budget)
+            return weights, Proposal(weights, None, 50_000, 0.5, work=1.0)
+
+    monkeypatch.setattr(choice, "_automatic", lambda problem: [Slow()])
+    assert hingejax.fit(np.eye(3), [0, 1, 2], loss="log", penalty="l2", max_iter=max_iter).converged
+    assert len(taken) == steps
+
+
 def test_a_fit_ends_with_it_if_rounding_allows_no_proof():
     X, y, options = campaign.generate(drawn := campaign.draw(22947))
     with pytest.warns(hingejax.ConvergenceWarning, match="centre and scale"):
