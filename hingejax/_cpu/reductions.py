@@ -28,6 +28,7 @@ SMALL_MEANS = 0.5  # We centre if the means' shares of their columns' squares su
 # Of a sparse column's squares. With a mean of this share, it has as large a share of nonzeros, and
 # is centred too. One-hot columns beside a raw year otherwise take ten to fifty times as long.
 FULL_MEAN = 0.75
+CONSTANT_RANGE = 8 * CONSTANT  # of a column's mean: a range spans some eight times the spread
 
 
 def _same(values: Any) -> Any:
@@ -171,7 +172,7 @@ def centred(problem: HostProblem) -> Reduction:
 def _less(X: Any, means: np.ndarray) -> Any:
     if not scipy.sparse.issparse(X):
         rest = X - means
-        rest[:, np.ptp(X, axis=0) < 8 * CONSTANT * abs(means)] = 0  # or rounding is all they keep
+        rest[:, np.ptp(X, axis=0) < CONSTANT_RANGE * abs(means)] = 0  # only rounding is left
         return rest
     full = np.flatnonzero(means)
     columns, places = X[:, full], scipy.sparse.eye_array(len(means), format="csr")[full]

@@ -271,6 +271,10 @@ struct Poisson {
   static constexpr bool is_smooth = true;
   const double* labels = nullptr;  // for `step`
 
+  // In units of a score: the last Newton step, whose square is the error that it leaves; and how
+  // far a score may count above its example's label and new mean.
+  static constexpr double last_fall = 0.01, most_excess = 3;
+
   // The new mean's logarithm solves `u + curvature * exp(u) = goal`. Newton's method nears it from
   // above, and starts at the lesser of two bounds, which is within a few steps.
   Measures step(const Example& example, double* next) const {
@@ -280,13 +284,13 @@ struct Poisson {
     const double log_curvature = std::log(curvature), size = goal + log_curvature;
     double u =
         std::min(std::max(score, log_mean), size > 1 ? std::log(size) - log_curvature : goal);
-    for (double fall = 1; fall > 0.01; u -= fall) {
+    for (double fall = 1; fall > last_fall; u -= fall) {
       const double pull = curvature * std::exp(u);
       fall = (u + pull - goal) / (1 + pull);
     }
     *next = label - std::exp(u);
     // One score far too high would make every other example's gap seem negligible.
-    const double capped = std::min(score, std::max(u, std::log(label)) + 3);
+    const double capped = std::min(score, std::max(u, std::log(label)) + most_excess);
     double residual, wanted;
     const double loss = derivatives(&capped, 1, label, &residual, &wanted);
     return {loss, wanted - mean + mean * (log_mean - capped)};
