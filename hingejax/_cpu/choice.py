@@ -16,7 +16,7 @@ from hingejax._cpu.expansion import sample_size
 from hingejax._cpu.finishing import InteriorPoint
 from hingejax._cpu.hessian import gram_work
 from hingejax._cpu.iterate import OF_AMOUNTS
-from hingejax._cpu.live_features import LiveFeatures
+from hingejax._cpu.live_weights import LiveWeights
 from hingejax._cpu.newton import Newton
 from hingejax._cpu.reductions import Reduced, Screened
 from hingejax._cpu.rotation import MOST_DENSIFIED, rotated, rotation_work
@@ -161,7 +161,7 @@ def _conditioned(problem: HostProblem, sweep_work: float) -> list[Reduced]:
         first = Reduced(Reduced(ascent, whitened), reductions.centred)
         return [first, *[on_axes] * (rotation < math.inf)]
     # Sparse data must become dense for it, so it comes second, at the price of dense sweeps.
-    plain = Reduced(ascent if LiveFeatures.suits(problem) else Screened(ascent), reductions.centred)
+    plain = Reduced(ascent if LiveWeights.suits(problem) else Screened(ascent), reductions.centred)
     dense_sweeps = 100 * entries * max(problem.num_classes / 2, 2)
     if entries > MOST_DENSIFIED:
         return [plain]

@@ -7,7 +7,7 @@ import numpy as np
 from hingejax._cpu import cold_start, rounds
 from hingejax._cpu.forms import label_size
 from hingejax._cpu.iterate import Iterate
-from hingejax._cpu.live_features import LiveFeatures
+from hingejax._cpu.live_weights import LiveWeights
 from hingejax._cpu.pairs import Pairs
 from hingejax._cpu.restricted import Restricted
 from hingejax._problem.host_matrices import HostDense, HostSparse
@@ -64,7 +64,7 @@ def _first_state(problem: HostProblem, start: Start, report: Report) -> rounds.S
 
 def _iterate_for(problem: HostProblem) -> type[Iterate]:
     if not problem.loss.has_sparse_dual:
-        return LiveFeatures if LiveFeatures.suits(problem) else Iterate
+        return LiveWeights if LiveWeights.suits(problem) else Iterate
     if isinstance(problem.features, HostDense):
         return Pairs if problem.num_classes > 3 else Iterate  # too few rivals to leave any out
     return Restricted if problem.penalty.is_separable else Iterate

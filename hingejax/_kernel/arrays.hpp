@@ -79,6 +79,10 @@ inline void require_span(Index first, Index last, Index count) {
   require(0 <= first && first <= last && last <= count, "a range is out of bounds");
 }
 
+inline void require_part(Index part, Index parts) {
+  require(0 <= part && part < parts && parts <= max_count, "there is no such part");
+}
+
 // Runs a loop without the GIL.
 template <class Loop>
 auto run(const Loop& loop) {

@@ -1,6 +1,7 @@
 // Dual ascent's functions, for Python.
 #include "arrays.hpp"
 #include "line_search.hpp"
+#include "listed_weights.hpp"
 #include "penalties.hpp"
 #include "restriction.hpp"
 #include "working_set.hpp"
@@ -8,12 +9,12 @@
 namespace hingejax {
 namespace {
 
-ListedClasses listed(const Input& starts, const Input& list, Index examples, Index classes) {
+ListedClasses listed(const Input& starts, const Input& list, Index rows, Index classes) {
   const Index count = size_of(list);
-  const ListedClasses pairs{ascending(data<Index>(starts, examples + 1), examples, count),
+  const ListedClasses pairs{ascending(data<Index>(starts, rows + 1), rows, count),
                             indices_in(list, count, classes)};
-  for (Index i = 0; i < examples; ++i)
-    require(pairs.size(i) <= classes, "an example lists too many classes");
+  for (Index i = 0; i < rows; ++i)
+    require(pairs.size(i) <= classes, "a row lists too many classes");
   return pairs;
 }
 
@@ -27,7 +28,7 @@ struct Sweeper {
   template <class Loss, class Layout>
   Index operator()(const Loss& loss, Layout layout, Index count, Index slots, Index classes,
                    Index part, Index parts, Seed seed) const {
-    require(0 <= part && part < parts && parts <= max_count, "there is no such part");
+    require_part(part, parts);
     require(copies > 0, "there must be a copy of the weights");
     const Examples examples{data(example_weights, count),
                             data(residual, slots),
@@ -60,42 +61,55 @@ Index with_dense_layout(const Dense& X, const Sweeper& sweeper, Classes of_examp
   return scored;
 }
 
+// Visits a smooth loss of several scores.
+template <class Visit>
+Index with_smooth(Name loss, const Visit& visit) {
+  if (loss == "ovr_squared_hinge") return visit(OneVsRest<SquaredHinge>{});
+  require(loss == "log" || loss == "ovr_log", "this loss has no dual step");
+  return loss == "log" ? visit(Log{}) : visit(OneVsRest<Logistic>{});
+}
+
 template <class Matrix>
 Index sweep_all(const Sweeper& sweeper, const Matrix& matrix, Name loss, const Input& labels,
                 Index part, Index parts, Seed seed) {
   const auto& X = matrix.view;
-  constexpr bool is_sparse = std::is_same_v<Matrix, SparseMatrix>;
-  // Weights that stand in one column have a slope each.
-  const Index slope_count = size_of(sweeper.slopes);
-  const bool by_weight = is_sparse && loss != "hinge" && 0 < X.columns && X.columns < slope_count;
-  const Index classes = by_weight ? slope_count / X.columns : width_of(sweeper.weights);
+  const Index classes = width_of(sweeper.weights);
   const AllClasses all{indices_in(labels, X.rows, std::max<Index>(classes, 2)), classes};
   const auto with = [&](auto step, const auto& layout) {
     return sweeper(step, layout, X.rows, X.rows * classes, classes, part, parts, seed);
   };
-  const bool is_known =
-      classes == 1 ? loss == "squared_hinge" : loss == "ovr_squared_hinge" || loss == "ovr_log";
-  require(is_known || loss == "hinge" || loss == "log", "this loss has no dual step");
   double* weights = data(sweeper.weights, X.columns * classes);
-  const double* slopes = data(sweeper.slopes, X.columns * (by_weight ? classes : 1));
+  const double* slopes = data(sweeper.slopes, X.columns);
   if (classes == 1) {
     const VectorLayout<decltype(matrix.view)> layout{all, X, weights, slopes};
     if (loss == "squared_hinge") return with(SquaredHinge{}, layout);
+    require(loss == "hinge" || loss == "log", "this loss has no dual step");
     return loss == "hinge" ? with(BinaryHinge{}, layout) : with(Logistic{}, layout);
   }
-  const auto smooth = [&](const auto& layout) {
-    if (loss == "ovr_squared_hinge") return with(OneVsRest<SquaredHinge>{}, layout);
-    return loss == "log" ? with(Log{}, layout) : with(OneVsRest<Logistic>{}, layout);
-  };
   const auto visit = [&](const auto& layout) {
-    return loss == "hinge" ? with(Hinge{}, layout) : smooth(layout);
+    if (loss == "hinge") return with(Hinge{}, layout);
+    return with_smooth(loss, [&](auto step) { return with(step, layout); });
   };
-  if constexpr (is_sparse) {
-    const SparseLayout layout{all, X, weights, slopes};
-    return by_weight ? smooth(SparseLayoutByWeight{layout}) : visit(layout);
-  } else {
+  if constexpr (std::is_same_v<Matrix, SparseMatrix>)
+    return visit(SparseLayout{all, X, weights, slopes});
+  else
     return with_dense_layout(X, sweeper, all, visit);
-  }
+}
+
+Index sweep_listed(const Sweeper& sweeper, const SparseMatrix& matrix, Name loss,
+                   const Input& labels, const Input& starts, const Input& list, Index part,
+                   Index parts, Seed seed) {
+  const Sparse& X = matrix.view;
+  const Index classes = width_of(sweeper.residual), count = size_of(list);
+  require(count <= max_count, "there are too many weights");
+  const ListedWeightsLayout layout{{indices_in(labels, X.rows, classes), classes},
+                                   X,
+                                   listed(starts, list, X.columns, classes),
+                                   data(sweeper.weights, count),
+                                   data(sweeper.slopes, count)};
+  return with_smooth(loss, [&](auto step) {
+    return sweeper(step, layout, X.rows, X.rows * classes, classes, part, parts, seed);
+  });
 }
 
 template <class Loss, class Matrix>
@@ -239,6 +253,7 @@ void bind_sweeps(nb::module_& module) {
       .def_rw("negligible", &Sweeper::negligible)
       .def("all_classes", sweep_all<DenseMatrix>)
       .def("all_classes", sweep_all<SparseMatrix>)
+      .def("listed", sweep_listed)
       .def("banded", sweep_banded<DenseMatrix>)
       .def("banded", sweep_banded<SparseMatrix>)
       .def("amounts", sweep_amounts<DenseMatrix>)

@@ -43,14 +43,14 @@ void bind_products(nb::module_& module) {
   });
   module.def("add_transposed_times", [](const SparseMatrix& X, const Input& residual,
                                         const Input& example_weights, Index first, Index last,
-                                        Index first_class, const Output& sums) {
-    const Index stride = width_of(residual), classes = width_of(sums);
-    require_span(first, last, X.view.rows), require_span(0, first_class, stride - classes);
-    const double *from = data(residual, X.view.rows * stride),
+                                        Index part, Index parts, const Output& sums) {
+    const Index classes = width_of(sums);
+    require_span(first, last, X.view.rows), require_part(part, parts);
+    const double *from = data(residual, X.view.rows * classes),
                  *weights = data(example_weights, X.view.rows);
     double* out = data(sums, X.view.columns * classes);
     run([&] {
-      add_transposed_times(X.view, first, last, from + first_class, stride, weights, classes, out);
+      add_transposed_times(X.view, first, last, from, weights, classes, part, parts, out);
     });
   });
   module.def("add_moments", moments<DenseMatrix>).def("add_moments", moments<SparseMatrix>);

@@ -50,13 +50,14 @@ def add_transposed_times(
     example_weights: _Floats,
     first: int,
     last: int,
-    first_class: int,
+    part: int,
+    parts: int,
     sums: _Floats,
     /,
 ) -> None:
-    """`sums += X[first:last].T @ (example_weights[:, None] * residual)[first:last, classes]`
+    """`sums += X[first:last].T @ (example_weights[:, None] * residual)[first:last]`
 
-    The classes run from `first_class`, and there are as many as `sums` has columns.
+    It does the rows of `sums` that are dealt to this one of the `parts`, which threads may share.
     """
 
 def add_moments(
@@ -92,10 +93,23 @@ class Sweeper:
     def all_classes(
         self, X: Dense | Sparse, loss: str, labels: _Indices, part: int, parts: int, seed: int, /
     ) -> int:
-        """For a loss's `in_kernel`. With one weight for each feature, the labels are 0 and 1.
+        """For a loss's `in_kernel`. With one weight for each feature, the labels are 0 and 1."""
 
-        Under a smooth loss on a sparse `X`, several classes' weights may stand in one column,
-        feature after feature, and so have a slope each.
+    def listed(
+        self,
+        X: Sparse,
+        loss: str,
+        labels: _Indices,
+        starts: _Starts,
+        listed: _Indices,
+        part: int,
+        parts: int,
+        seed: int,
+        /,
+    ) -> int:
+        """For a smooth loss of several scores, with the weights in one column.
+
+        Feature `j` has those of the classes `listed[starts[j]:starts[j + 1]]`, in ascending order.
         """
 
     def banded(

@@ -1,6 +1,9 @@
 // Products with a sparse matrix of examples. Those with a dense one are BLAS's work.
 #pragma once
 
+#include <tuple>
+#include <utility>
+
 #include "sparse.hpp"
 
 namespace hingejax {
@@ -85,17 +88,33 @@ class SparseWeights {
   std::vector<double> dense;
 };
 
-// `sums += X[first:last]^T (example_weights * residual[first:last])`, where `residual` has rows of
-// `stride` numbers, and `sums` takes the first `classes` of them.
+// `sums += X[first:last]^T (example_weights * residual[first:last])`, for one of the `parts` into
+// which the features are dealt. Runs of them stay together, so that parts share few lines of cache.
 inline void add_transposed_times(const Sparse& X, Index first, Index last, const double* residual,
-                                 Index stride, const double* example_weights, Index classes,
-                                 double* sums) {
+                                 const double* example_weights, Index classes, Index part,
+                                 Index parts, double* sums) {
+  constexpr int run = 8;
+  std::vector<std::uint8_t> is_own(parts > 1 ? X.columns / run + 1 : 0);
+  for (Index at = part; at < std::ssize(is_own); at += parts) is_own[at] = 1;
+  std::vector<std::int32_t> indices[2];
+  std::vector<double> values[2];
+  const auto own_entries = [&](Index i) -> SparseRow {
+    const SparseRow x = X.row(i);
+    if (parts == 1) return x;
+    auto [to_index, to_value] = std::tie(indices[i % 2], values[i % 2]);
+    if (std::ssize(to_index) < x.size) to_index.resize(x.size), to_value.resize(x.size);
+    Index count = 0;
+    for (Index e = 0; e < x.size; ++e)  // without a branch to mispredict
+      to_index[count] = x.indices[e], to_value[count] = x.values[e],
+      count += is_own[x.indices[e] / run];
+    return {to_index.data(), to_value.data(), count};
+  };
+  SparseRow next = first < last ? own_entries(first) : SparseRow{};
   for (Index i = first; i < last; ++i) {
-    if (classes > 1 && i + 1 < last) X.row(i + 1).prefetch_rows(sums, classes);
-    const double weight = example_weights[i];
-    if (weight == 0) continue;
-    X.row(i).add_outer(sums, classes, classes, residual + i * stride,
-                       [=](Index) { return weight; });
+    const SparseRow x = std::exchange(next, i + 1 < last ? own_entries(i + 1) : SparseRow{});
+    if (classes > 1) next.prefetch_rows(sums, classes);
+    if (const double weight = example_weights[i]; weight != 0)
+      x.add_outer(sums, classes, classes, residual + i * classes, [=](Index) { return weight; });
   }
 }
 

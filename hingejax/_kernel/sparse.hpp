@@ -48,19 +48,15 @@ struct SparseRow {
   // `scores = x W`, for `count` of the columns of a matrix whose rows are `stride` long.
   template <class Map = std::identity>
   void times(const double* matrix, Index stride, Index count, double* scores, Map map = {}) const {
-    in_pieces(count, [&]<class Lanes>(Index offset, auto registers, Lanes) {
-      constexpr Index width = sizeof(Lanes) / sizeof(double);
-      constexpr int held = decltype(registers)::value;
-      Lanes sums[held];
-#pragma GCC unroll 12
-      for (int r = 0; r < held; ++r) sums[r] = Lanes{};
+    in_pieces(count, [&]<int Count, class Lanes>(Piece<Count, Lanes> piece) {
+      Lanes sums[Count] = {};
       for (Index e = 0; e < size; ++e) {
-        const double* from = matrix + indices[e] * stride + offset;
-#pragma GCC unroll 12
-        for (int r = 0; r < held; ++r) sums[r] += map(values[e]) * load<Lanes>(from + r * width);
+        const double* from = matrix + indices[e] * stride;
+#pragma GCC unroll 16
+        for (int r = 0; r < Count; ++r) sums[r] += map(values[e]) * load<Lanes>(from + piece.at(r));
       }
-#pragma GCC unroll 12
-      for (int r = 0; r < held; ++r) store(scores + offset + r * width, sums[r]);
+#pragma GCC unroll 16
+      for (int r = 0; r < Count; ++r) store(scores + piece.at(r), sums[r]);
     });
   }
 
@@ -69,23 +65,22 @@ struct SparseRow {
   template <class Scale>
   void add_outer(double* matrix, Index stride, Index count, const double* change,
                  const Scale& scale) const {
-    in_pieces(count, [&]<class Lanes>(Index offset, auto registers, Lanes) {
-      constexpr Index width = sizeof(Lanes) / sizeof(double);
-      constexpr int held = decltype(registers)::value;
-      Lanes part[held];
-#pragma GCC unroll 12
-      for (int r = 0; r < held; ++r) part[r] = load<Lanes>(change + offset + r * width);
-      for (Index e = 0; e < size; ++e) {
-        double* to = matrix + indices[e] * stride + offset;
-        const auto factor = [value = values[e], by = scale(indices[e])]([[maybe_unused]] Index at) {
+    in_pieces(count, [&, x = *this]<int Count, class Lanes>(Piece<Count, Lanes> piece) {
+      Lanes part[Count];
+#pragma GCC unroll 16
+      for (int r = 0; r < Count; ++r) part[r] = load<Lanes>(change + piece.at(r));
+      for (Index e = 0; e < x.size; ++e) {
+        double* to = matrix + x.indices[e] * stride;
+        const auto sum = [&, value = x.values[e], by = scale(x.indices[e])](int r) -> Lanes {
           if constexpr (std::is_pointer_v<decltype(by)>)
-            return value * load<Lanes>(by + at);
+            return load<Lanes>(to + piece.at(r)) + value * load<Lanes>(by + piece.at(r)) * part[r];
           else
-            return value * by;
+            return load<Lanes>(to + piece.at(r)) + value * by * part[r];
         };
-#pragma GCC unroll 12
-        for (int r = 0; r < held; ++r)
-          store(to + r * width, load<Lanes>(to + r * width) + factor(offset + r * width) * part[r]);
+        const Lanes last = sum(Count - 1);  // before what it overlaps has changed
+#pragma GCC unroll 16
+        for (int r = 0; r < Count - 1; ++r) store(to + piece.at(r), sum(r));
+        store(to + piece.last, last);
       }
     });
   }

@@ -22,7 +22,7 @@ struct AllClasses {
   void prefetch(Index i) const { hingejax::prefetch(labels + i); }
 };
 
-// Each example has a list of classes, which starts with its label, or is empty.
+// Each row has a list of classes. An example's starts with its label, or is empty.
 struct ListedClasses {
   const Index* starts;
   const std::int32_t* list;
@@ -84,23 +84,6 @@ struct SparseLayout : AllClasses {
 
   void add(Index i, const double* change) {
     X.row(i).add_outer(weights, classes, classes, change, [&](Index j) { return slopes[j]; });
-  }
-};
-
-// The same with a slope for each weight, so that those at zero need not shorten the others' steps.
-struct SparseLayoutByWeight : SparseLayout {
-  void prefetch(Index far, Index near, Index) const {
-    AllClasses::prefetch(far), X.prefetch_start(far), X.row(near).prefetch();
-  }
-  void prefetch_weights(Index i) const {
-    X.row(i).prefetch_rows(weights, classes), X.row(i).prefetch_rows(slopes, classes);
-  }
-  void curvatures(Index i, double* out) const {
-    X.row(i).times(slopes, classes, classes, out, [](double x) { return x * x; });
-  }
-  void add(Index i, const double* change) {
-    X.row(i).add_outer(weights, classes, classes, change,
-                       [&](Index j) { return slopes + j * classes; });
   }
 };
 

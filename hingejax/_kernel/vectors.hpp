@@ -63,18 +63,31 @@ double sum_of(Index size, const Product& product) {
   return total;
 }
 
-// Covers `size` numbers with `visit(offset, count, lanes)`, in pieces that fit in the registers.
+// A run of vectors that fits in the registers. The last may overlap the one before it.
+template <int Count, class Lanes>
+struct Piece {
+  Index first, last;
+
+  Index at(int r) const {
+    return r == Count - 1 ? last : first + r * sizeof(Lanes) / sizeof(double);
+  }
+};
+
+template <class Lanes, int Most, class Visit>
+void with_piece(Index count, Index first, Index last, const Visit& visit) {
+  if (count == Most) return visit(Piece<Most, Lanes>{first, last});
+  if constexpr (Most > 1) with_piece<Lanes, Most - 1>(count, first, last, visit);
+}
+
+// Covers `size` numbers with pieces. They are of about one length, since a short one takes as long.
 template <class Visit>
 void in_pieces(Index size, const Visit& visit) {
-  Index done = 0;
-  const auto cover = [&]<int Count, class Lanes>(std::integral_constant<int, Count> count, Lanes) {
-    constexpr Index width = Count * sizeof(Lanes) / sizeof(double);
-    for (; done + width <= size; done += width) visit(done, count, Lanes{});
-  };
-  cover(std::integral_constant<int, 12>{}, Four{});
-  cover(std::integral_constant<int, 4>{}, Four{});
-  cover(std::integral_constant<int, 1>{}, Four{});
-  cover(std::integral_constant<int, 1>{}, 0.0);
+  constexpr int most = 13;
+  if (size < 4) return with_piece<double, 3>(size, 0, size - 1, visit);
+  for (Index first = 0, left = (size + 3) / 4, count; left > 0; first += 4 * count, left -= count) {
+    count = left > 2 * most ? most : left > most ? left / 2 : left;
+    with_piece<Four, most>(count, first, std::min(first + 4 * count, size) - 4, visit);
+  }
 }
 
 template <class T>

@@ -15,6 +15,7 @@ from hingejax._problem import threads
 
 BLOCK_ENTRIES = 2**16  # scores at a time: few enough to stay in the cache between operations
 PART_PRODUCTS = 2**22  # multiplications that are worth handing to a thread
+PART_CLASSES = 12  # for each further thread of a sparse product, since all of them read every entry
 
 
 class HostMatrix:
@@ -142,22 +143,17 @@ class HostSparse(HostMatrix):
             product = (product.tocsr() if scipy.sparse.issparse(product) else product) @ self.values
             return product.T.tocsr() if scipy.sparse.issparse(product) else product.T
         residual, classes = np.ascontiguousarray(residual), residual.shape[1]
+        sums, products = np.zeros((self.shape[1], classes)), max(self.entries, 1) * classes
+        # Each feature's sums run down the rows in order, however many parts there are.
+        parts = min(threads.at_hand(), 1 + classes // PART_CLASSES, 1 + products // PART_PRODUCTS)
 
-        # Each class's sums run down the rows in order, whichever classes share a thread. Parts
-        # are whole vectors of four, so a class meets the same instructions too.
-        def part(vectors: slice) -> Weights:
-            span = slice(4 * vectors.start, min(4 * vectors.stop, classes))
-            sums = np.zeros((self.shape[1], span.stop - span.start))
+        def add(part: int) -> None:
             for rows in threads.spans(self.shape[0], self.shape[0] * 3e8 / products):
-                loops.add_transposed_times(
-                    self.in_kernel, residual, example_weights, *_ends(rows), span.start, sums
-                )
-            return sums
+                given = self.in_kernel, residual, example_weights, rows.start, rows.stop
+                loops.add_transposed_times(*given, part, parts, sums)
 
-        products = max(self.entries, 1) * classes
-        width = 8 if products > 4 * PART_PRODUCTS and not threads.is_alone() else classes
-        parts = list(threads.each(part, threads.spans(-(-classes // 4), width)))
-        return parts[0] if len(parts) == 1 else np.hstack(parts)
+        threads.do(add, range(parts))
+        return sums
 
     @cached_property
     def _transposed(self) -> scipy.sparse.csr_array:
@@ -201,7 +197,3 @@ def dense_rows(array: Any, rows: slice) -> np.ndarray:
 def _in_kernel(matrix: scipy.sparse.csr_array) -> Any:
     pointers, indices = map(np.ascontiguousarray, (matrix.indptr, matrix.indices))
     return loops.Sparse(pointers, indices, matrix.data, matrix.shape[1])
-
-
-def _ends(span: slice) -> tuple[int, int]:
-    return span.start, span.stop

@@ -89,10 +89,10 @@ def between_parts(watch: Callable[[], Any]) -> Iterator[None]:
         _watch.reset(token)
 
 
-def is_alone() -> bool:
-    """Whether `each` would keep to this thread."""
+def at_hand() -> int:
+    """How many threads `each` would use."""
     team = _team.get()
-    return team is None or team.pool is None or (team.yields and _running > 1)
+    return 1 if team is None or (team.yields and _running > 1) else team.size
 
 
 def is_within_part() -> bool:
@@ -112,7 +112,7 @@ def each(function: Callable[[T], R], parts: Sequence[T]) -> Iterator[R]:
         finally:
             _team.reset(token)
 
-    if len(parts) < 2 or is_alone():
+    if len(parts) < 2 or at_hand() == 1:
         return map(watched, parts)
     team: Any = _team.get()
     waiting, results = deque(enumerate(parts)), dict[int, R]()

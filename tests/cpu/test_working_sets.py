@@ -5,8 +5,8 @@ import pytest
 import scipy.sparse
 
 import hingejax
-from hingejax._cpu import live_features, sweeps
-from hingejax._cpu.live_features import LiveFeatures
+from hingejax._cpu import live_weights, sweeps
+from hingejax._cpu.live_weights import LiveWeights
 from hingejax._cpu.restricted import Restricted
 from hingejax.solvers import proximal_point, schedule
 from tests.core_cases import indicators
@@ -19,14 +19,14 @@ ONES = np.ones(len(Y))
 
 @pytest.fixture
 def kept(monkeypatch):
-    """The size of each working set, with its C."""
-    sizes, choose = [], LiveFeatures._choose
+    """The features in each working set, with its C."""
+    sizes, choose = [], LiveWeights._choose
 
-    def watched(point, C, movement):
-        choose(point, C, movement)
-        sizes.append((C, len(point.kept)))
+    def watched(point, C):
+        choose(point, C)
+        sizes.append((C, np.count_nonzero(point.weights(1 + 0 * point.centre).sum(axis=1))))
 
-    monkeypatch.setattr(LiveFeatures, "_choose", watched)
+    monkeypatch.setattr(LiveWeights, "_choose", watched)
     return sizes
 
 
@@ -58,17 +58,17 @@ def test_screened_sweeps_find_newtons_optimum_with_uneven_strengths(
 
 def test_a_working_set_that_is_too_narrow_is_caught_and_widened(monkeypatch, kept):
     """At first it readmits only features far past their threshold, so its own bound is false."""
-    monkeypatch.setattr(live_features, "NEAR", 2.0)
+    monkeypatch.setattr(live_weights, "NEAR", 2.0)
     solution = hingejax.fit(X, Y, loss="log", penalty="l1", C=1, solver="dual_ascent")
     Objective(X, Y, "log", "l1", 1, ONES).assert_solved(solution, 1e-3)
     sizes = [size for _, size in kept]
     assert min(sizes) < solution.weights.any(axis=1).sum() <= sizes[-1]
 
 
-@pytest.mark.parametrize("few_weights", [0, live_features.FEW_WEIGHTS])
+@pytest.mark.parametrize("few_weights", [0, live_weights.FEW_WEIGHTS])
 def test_screened_sweeps_start_from_weights_alone_and_skip_examples(monkeypatch, kept, few_weights):
     """With no weights counted as few, this set is too large for a step size each."""
-    monkeypatch.setattr(live_features, "FEW_WEIGHTS", few_weights)
+    monkeypatch.setattr(live_weights, "FEW_WEIGHTS", few_weights)
     shares = np.random.default_rng(0).choice([0, 1, 3], len(Y))
     objective = Objective(X, Y, "log", "l1", 0.05, shares)
     start = np.random.default_rng(0).normal(size=(X.shape[1], 6))

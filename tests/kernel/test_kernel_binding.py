@@ -74,9 +74,10 @@ def sweep_amounts(layout, loss):
     return sweep("amounts", FEATURES, 1, EXAMPLES, X=layout(X), loss=loss, labels=ONES)
 
 
-def sweep_by_weight():
-    given = {"X": sparse(X), "loss": "log", "labels": LABELS}
-    return sweep("all_classes", FEATURES * CLASSES, 1, EXAMPLES * CLASSES, **given)
+def sweep_listed():
+    lists = {"starts": np.array([0, 1, 1, 4, 6, 7]), "listed": np.int32([2, 0, 1, 2, 0, 2, 1])}
+    call, given = sweep("listed", 7, 1, 0, X=sparse(X), loss="log", labels=LABELS, **lists)
+    return call, given | {"residual": output(EXAMPLES, CLASSES)}
 
 
 def restriction():
@@ -143,13 +144,13 @@ CALLS = {
     "add_transposed_times": lambda: (
         loops.add_transposed_times,
         {"X": sparse(X), "residual": np.ones((EXAMPLES, CLASSES)), "example_weights": ONES}
-        | {"first": 0, "last": EXAMPLES, "first_class": 1, "sums": output(FEATURES, 2)},
+        | {"first": 0, "last": EXAMPLES, "part": 1, "parts": 2, "sums": output(FEATURES, CLASSES)},
     ),
     "add_moments dense": lambda: moments(dense),
     "add_moments sparse": lambda: moments(sparse),
     "Sweeper dense": lambda: sweep_all(dense, "hinge", CLASSES),
     "Sweeper sparse": lambda: sweep_all(sparse, "log", CLASSES),
-    "Sweeper sparse by weight": sweep_by_weight,
+    "Sweeper listed": sweep_listed,
     "Sweeper dense one against the rest": lambda: sweep_all(dense, "ovr_log", CLASSES),
     "Sweeper sparse one against the rest": lambda: sweep_all(sparse, "ovr_squared_hinge", CLASSES),
     "Sweeper dense vector": lambda: sweep_all(dense, "log", 1),
@@ -223,7 +224,7 @@ def malformed(name, value):
         if value.dtype.kind == "i" and not isinstance(value, Output):
             bad = -1, 99, np.iinfo(value.dtype).max, np.iinfo(value.dtype).min
             yield from (changed(value, place, index) for place in (0, -1) for index in bad)
-    elif name in ("first", "last", "first_class", "part"):
+    elif name in ("first", "last", "part"):
         yield from (-1, 99, 2**63 - 1, -(2**63))
     elif name in ("parts", "num_classes"):
         yield from (0, -1, 2**63 - 1)

@@ -12,21 +12,25 @@ pytestmark = pytest.mark.kernel
 
 
 # Each width takes another mix of vector registers.
-@pytest.mark.parametrize("classes", [1, 2, 4, 7, 16, 21, 48, 71, 117])
+@pytest.mark.parametrize("classes", [1, 2, 3, 4, 7, 16, 21, 49, 53, 71, 105, 117])
 @pytest.mark.parametrize("density", [0, 0.1, 0.9])
 def test_products_equal_scipys(classes, density):
     matrix, random = random_sparse(40, 30, density), np.random.default_rng(classes)
     # From empty rows to full ones, which `SparseWeights` lays out differently.
     weights = random_sparse(30, classes, np.linspace(0, 1, 30)[:, None] ** 2, seed=1)
-    residual, shares = random.normal(size=(40, classes + 2)), random.integers(3, size=40) / 2
+    residual, shares = random.normal(size=(40, classes)), random.integers(3, size=40) / 2
     for first, last in (0, 40), (3, 4), (7, 29), (40, 40):
         for given in weights.toarray(), loops.SparseWeights(sparse(weights)):
             scores = np.full((last - first, classes), np.nan)
             loops.times(sparse(matrix), given, first, last, scores)
             np.testing.assert_allclose(scores, (matrix @ weights).toarray()[first:last], atol=1e-13)
-        sums = np.ones((30, classes))
-        loops.add_transposed_times(sparse(matrix), residual, shares, first, last, 1, sums)
-        expected = 1 + matrix[first:last].T @ (shares[:, None] * residual)[first:last, 1:-1]
+        sums, shared = np.ones((2, 30, classes))
+        given = sparse(matrix), residual, shares, first, last
+        loops.add_transposed_times(*given, 0, 1, sums)
+        for part in range(3):
+            loops.add_transposed_times(*given, part, 3, shared)
+        np.testing.assert_array_equal(shared, sums)
+        expected = 1 + matrix[first:last].T @ (shares[:, None] * residual)[first:last]
         np.testing.assert_allclose(sums, expected, atol=1e-13)
 
 
@@ -111,16 +115,19 @@ def test_a_random_rival_is_any_class_that_is_not_listed_yet(chance):
 
 
 @pytest.mark.parametrize("classes", [2, 5, 21, 71])
-def test_a_sweep_with_a_slope_for_each_weight_keeps_the_weights_in_step(classes):
+def test_a_sweep_keeps_listed_weights_in_step(classes):
     random, X = np.random.default_rng(classes), random_sparse(40, 9, 0.4)
     labels, shares = random.integers(classes, size=40, dtype=np.int32), random.random(40)
-    slopes = random.lognormal(size=(9, classes))
-    residual, weights = np.zeros((40, classes)), np.zeros((9 * classes, 1))
+    is_listed = random.random((9, classes)) < np.linspace(0, 1, 9)[:, None]  # from none to all
+    lists = np.append(0, is_listed.sum(axis=1).cumsum()), np.int32(is_listed.nonzero()[1])
+    slopes = random.lognormal(size=(9, classes)) * is_listed
+    residual, column = np.zeros((40, classes)), np.zeros((is_listed.sum(), 1))
     rests, measures = np.zeros((40, 2), np.uint8), np.zeros((40, 2))
-    sweeper = loops.Sweeper(shares, slopes.ravel(), residual, rests, measures, weights, 1)
+    sweeper = loops.Sweeper(shares, slopes[is_listed], residual, rests, measures, column, 1)
     for seed in range(300):
-        sweeper.all_classes(sparse(X), "log", labels, 0, 1, seed)
-    weights = weights.reshape(9, classes)
+        sweeper.listed(sparse(X), "log", labels, *lists, 0, 1, seed)
+    weights = np.zeros((9, classes))
+    weights[is_listed] = column[:, 0]
     np.testing.assert_allclose(weights, slopes * (X.T @ (shares[:, None] * residual)), atol=1e-12)
     # Those are the conditions for the optimum under the penalty `sum w^2 / (2 slope)`.
     np.testing.assert_allclose(residual, LOSSES["log"].residual(X @ weights, labels), atol=1e-6)
