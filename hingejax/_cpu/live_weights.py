@@ -20,6 +20,8 @@ from hingejax.solvers.driver import Start
 # A weight is kept if moving each residual this far could take it to this share of its threshold.
 MOVEMENT, NEAR = 0.02, 0.8
 WIDENING, MOST_MOVEMENT = 2, 2  # The movement grows by this factor at each cooling, up to a limit.
+# Under a small C, a rare feature's examples have residuals of about C. They move in this unit then.
+RESIDUAL_PER_C = 2
 LONGEST_KEPT = 4  # rounds, between two choices of the set
 # A feature with more weights than a few and a share of the classes has all, which vectors speed up.
 FEW_CLASSES, FULL_SHARE = 3, 0.1
@@ -96,7 +98,8 @@ class LiveWeights(Iterate):
 
     def _near(self, correlation: Weights, C: float) -> np.ndarray:
         """Whether each weight is near its threshold. One without a penalty always is."""
-        penalty, reach = self.problem.penalty, self.movement * np.sqrt(self.problem.moments[0])
+        penalty, (squares, counts) = self.problem.penalty, self.problem.moments
+        reach = self.movement * np.sqrt(np.minimum(squares, (RESIDUAL_PER_C * C) ** 2 * counts))
         if penalty.elementwise:
             least = NEAR * C * penalty.threshold - reach
             return (correlation >= least) | (correlation <= -least)

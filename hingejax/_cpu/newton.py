@@ -49,7 +49,7 @@ class State:
 class Newton(Solver):
     name = "newton"
     max_iter = 1_000
-    horizon = 0.7
+    horizon = 2.0
 
     def refusal(self, problem: Problem) -> str | None:
         if problem.loss.smooth and problem.loss.in_kernel and problem.penalty.in_kernel:

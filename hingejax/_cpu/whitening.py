@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from hingejax._base.shapes import Weights
+from hingejax._cpu.coupled_prox import group_prox
 from hingejax._cpu.reductions import Reduction
 from hingejax._kernel import loops
 from hingejax._problem import threads
@@ -22,6 +23,7 @@ from hingejax._problem.regularizer import Regularizer
 from hingejax.penalties import Penalty
 
 MOST_DIRECTIONS = 24  # the prox costs their square
+MOST_MULTIPLIERS = 150  # directions times classes, where the penalty ties the classes together
 STRONG = 6.0  # a direction's variance over the mean of the weaker ones
 SAMPLE_ENTRIES, FEWEST_SAMPLED = 500_000, 50  # entries and rows, from which to find the directions
 EXTRA_DIRECTIONS, ITERATIONS = 4, 2  # of the subspace iteration; the extra ones sharpen the rest
@@ -32,17 +34,20 @@ NEARLY_KEPT = 0.5  # A direction with under this share of that strength does not
 LEAST_RATIO = 2  # by which a direction's variance must shrink, for it to enter the metric
 # The weaker ones' mean is zero at low rank. It counts as at least these shares: of the variance
 # beside the strongest direction, which may be a mere offset, and of the total.
-LEAST_REST, ROUNDED_REST = 1e-8, 1e-16
+LEAST_REST, ROUNDED_REST = 1e-6, 1e-16
 BLUR = 1e-12  # of a class's largest weight. What is smaller is taken for a rounded zero.
 PART_ENTRIES, FEWEST_ROWS = 2**17, 16  # that a thread whitens at a time
 
 
 def whitened(problem: HostProblem) -> Reduction:
-    if not problem.penalty.is_elastic:
+    if not problem.penalty.is_separable:
         return Reduction(problem)
     X, unit = problem.features.values, np.sqrt(metric(*problem.moments))
     sampled = max(SAMPLE_ENTRIES // X.shape[1], FEWEST_SAMPLED)
-    axes, variances = _strong_directions(dense(X[:: -(-X.shape[0] // sampled)]) / unit.T)
+    most = MOST_DIRECTIONS
+    if not problem.penalty.is_elastic:
+        most = min(most, -(-MOST_MULTIPLIERS // problem.num_classes))
+    axes, variances = _strong_directions(dense(X[:: -(-X.shape[0] // sampled)]) / unit.T, most)
     if not len(variances):
         return Reduction(problem)
     penalty, white = Whitened(problem.penalty, unit, axes, variances), np.empty(X.shape)
@@ -62,10 +67,10 @@ def whitened(problem: HostProblem) -> Reduction:
     )
 
 
-def _strong_directions(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _strong_directions(sample: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """By subspace iteration; with each one's variance as a multiple of the rest's."""
     rank = min(sample.shape)
-    most = min(MOST_DIRECTIONS, rank - 1)
+    most = min(most, rank - 1)
     axes = np.random.default_rng(0).normal(
         size=(sample.shape[1], min(most + EXTRA_DIRECTIONS, rank))
     )
@@ -86,7 +91,7 @@ def _strong_directions(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Whitened(Regularizer):
-    """An elastic net, of the weights that `original` gives."""
+    """An elastic net or the group penalty, of the weights that `original` gives."""
 
     def __init__(
         self, penalty: Regularizer, unit: np.ndarray, axes: np.ndarray, variances: np.ndarray
@@ -95,7 +100,7 @@ class Whitened(Regularizer):
             Penalty(self.value, self.prox)
         )  # It has none of the elastic net's structure.
         self.penalty, self.unit, self.axes, self.variances = penalty, unit, axes, variances
-        self.factor = loops.Dense(axes * np.sqrt(variances - 1))
+        self.factor = HostDense(axes * np.sqrt(variances - 1))
 
     def power(self, exponent: float, values: Weights) -> Weights:
         """`M^exponent @ values`."""
@@ -129,8 +134,13 @@ class Whitened(Regularizer):
         return self.prox_near(weights, step, weights)
 
     def prox_near(self, weights: Weights, step: Any, guess: Weights) -> Weights:
+        given, found = self.power(-0.5, weights), self.original(guess)
+        if not self.penalty.is_elastic:
+            thresholds = step * self.penalty.strengths / self.unit
+            found = group_prox(self.factor.values, thresholds, given, self.unit * found)
+            return self.power(0.5, found)
         threshold = step * self.penalty.threshold / self.unit
         shrink = 1 / (1 + step * self.penalty.curvature / self.unit**2)
-        given, found = self.power(-0.5, weights).T.copy(), self.original(guess).T.copy()
-        loops.coupled_prox(self.factor, threshold, shrink, given, found)
+        given, found = given.T.copy(), found.T.copy()
+        loops.coupled_prox(self.factor.in_kernel, threshold, shrink, given, found)
         return self.power(0.5, found.T)

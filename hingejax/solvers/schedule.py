@@ -23,6 +23,9 @@ FIRST_OMEGA = 0.4
 OMEGA_CHANGE = 4.0  # the most in a round, either way. With more it oscillates.
 OMEGA_LIMIT = 1e12  # either way, which keeps `sigma` finite
 L2_HINGE_DAMPING = 2.8  # Under hinge loss and L2 the weights lag the dual, and damping helps them.
+# Jitter swells the weights, which lowers `omega`, which feeds the jitter: on raw pixels, without
+# end. So at this multiple of the lowest objective, momentum falls, and `omega` grows by this factor.
+RELAPSE, RELAPSE_DAMPING = 1.5, 1.2
 
 FEWEST_SWEEPS = 3  # in a round
 SWEEPS_PER_OVERHEAD = 1.5  # in a round, for each sweep that its other work is worth
@@ -63,6 +66,7 @@ class Schedule(NamedTuple):
     guess: Any = 1.0  # at the gap that a certificate would find
     sweeps: Any = 0  # not counting those of cooling
     objective: Any = math.inf
+    lowest: Any = math.inf  # of the rounds' objectives
     lagrangian: Any = 0.0
     rate: Any = 0.0  # at which the gap falls, in a sweep
     extra_damping: Any = 1.0
@@ -75,6 +79,10 @@ class Schedule(NamedTuple):
     @property
     def age(self) -> Any:
         return self.sweeps + self.head_start
+
+    @property
+    def has_relapsed(self) -> Any:
+        return self.objective > RELAPSE * self.lowest
 
 
 class Pace(NamedTuple):
@@ -135,6 +143,7 @@ def balanced(problem: Problem, now: Schedule, dual_size: Any, size: Any) -> Sche
     xp = namespace(now.omega, dual_size)
     bias = 1.0 if problem.loss.smooth or problem.penalty.is_norm else L2_HINGE_DAMPING
     factor = now.extra_damping * xp.sqrt(xp.divide(bias * dual_size, size))
+    factor = select(now.has_relapsed, xp.maximum(factor, RELAPSE_DAMPING), factor)
     factor = select(xp.isfinite(factor), _within(factor, OMEGA_CHANGE), 1.0)
     return now._replace(omega=_within(now.omega * factor, OMEGA_LIMIT))
 
@@ -146,6 +155,7 @@ def after_round(problem: Problem, before: Schedule, found: Estimates, report: Re
     now = before._replace(
         sweeps=before.sweeps + found.count,
         objective=objective,
+        lowest=xp.minimum(before.lowest, objective),
         lagrangian=found.lagrangian,
         gap=gap,
         rate=select(is_falling, xp.log(xp.divide(before.gap, gap)) / found.count, 0.0),
@@ -175,6 +185,7 @@ def _steered_by_error(
         has_arrived = drift < xp.minimum(report.tol, jitter)
         swings = (now.age > CREEP_AGE) & (jitter > SWINGING_RATIO * drift)
         lowers = (has_arrived | swings) & (now.extra_damping == 1)  # Damping is restored first.
+        lowers |= now.has_relapsed
         now = now._replace(most_momentum=select(lowers, less, now.most_momentum))
         damping = _redamped(now, count, jitter > SMOOTH_JITTER_RATIO * drift)
         now = now._replace(extra_damping=select(now.age > CREEP_AGE, xp.minimum(damping, 1.0), 1.0))
