@@ -55,29 +55,30 @@ class Step(NamedTuple):
 
 
 def newton_step(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Step:
-    """The loss ignores a shift of a feature's weights in all classes, and beside large features an
-    elastic net's curvature along it is lost to rounding. So we eliminate that shift by hand.
+    """The loss ignores a shift of a feature's weights in all classes, and beside large features a
+    penalty's curvature along it is lost to rounding. So we eliminate that shift by hand.
     """
-    if problem.num_classes == 1 or not problem.penalty.is_elastic:
+    if problem.num_classes == 1:
         return refined_step(problem, loss, penalty, report)
+    if not problem.penalty.is_elastic:  # The group penalty is least where they sum to zero.
+        shares = (problem.penalty.strengths > 0) / problem.num_classes
+        return refined_step(problem, loss, penalty, report, shares)
     total, pull = row_sums(penalty.own) + 1e-300, row_sums(penalty.slope)
     shares = penalty.own / total
     rest = Side(penalty.slope - shares * pull, shares * others(penalty.own), shares * total**0.5)
-    direction, change, slope, gain = refined_step(problem, loss, rest, report, ignores_shift=True)
+    stiffness = curvatures(problem, loss) + rest.own + 1e-300
+    step = refined_step(problem, loss, rest, report, stiffness / row_sums(stiffness))
+    direction, change, slope, gain = step
     shift = row_sums(shares * direction) + pull / total
     return Step(direction - shift, change, slope, gain + np.sum(pull**2 / total))
 
 
 def refined_step(
-    problem: HostProblem, loss: Side, penalty: Side, report: Report, ignores_shift: bool = False
+    problem: HostProblem, loss: Side, penalty: Side, report: Report, shares: Any = 0.0
 ) -> Step:
-    """If both sides ignore a shift, rounding alone would set it, so it is kept out of the step."""
+    """A feature's weights keep their mean by these `shares`, where rounding alone would set it."""
     X, solve = problem.features.values, _plan(problem)[0](problem, loss, penalty, report)
     direction, change, slope = 0 * penalty.slope, 0 * loss.slope, loss.slope
-    shares = 0.0
-    if ignores_shift:
-        stiffness = curvatures(problem, loss) + penalty.own + 1e-300
-        shares = stiffness / row_sums(stiffness)
     for _ in range(REFINEMENTS):
         force = X.T @ slope + penalty.slope + penalty.response(direction)
         more = -solve(force - shares * row_sums(force))

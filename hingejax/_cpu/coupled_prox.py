@@ -10,43 +10,43 @@ from hingejax._base.shapes import PerFeature, Weights
 from hingejax._cpu.hessian import definite_factor, solved
 
 MOST_STEPS, MOST_TRIES = 50, 40  # of Newton's method, and of lengths along a line
-SETTLED = 1e-9  # of the multipliers' size: a step that ends it, since the next would be its square
+SETTLED = 1e-6  # of the multipliers' size: a step that ends it, since the next would be its square
 FLAT_ENOUGH = 0.3  # of the first slope along a line
 
 
 def group_prox(B: np.ndarray, thresholds: PerFeature, given: Weights, guess: Weights) -> Weights:
-    def shares_kept(moved: Weights) -> tuple[PerFeature, PerFeature]:
-        norms = _norms(moved)
-        return np.maximum(1 - thresholds / norms, 0), norms
+    metric = np.eye(B.shape[1]) + B.T @ B
 
-    def gradient(Z: np.ndarray) -> np.ndarray:
-        moved = given - B @ Z
-        return B.T @ (shares_kept(moved)[0] * moved - given) - Z
+    def at(Z: np.ndarray) -> tuple[Weights, PerFeature, np.ndarray]:
+        """The prox's argument, the share of each row that it cuts, and the dual's gradient."""
+        cut = np.minimum(thresholds / _norms(moved := given - B @ Z), 1)
+        return moved, cut, -metric @ Z - B.T @ (cut * moved)
 
-    # The first multipliers would be exact if each row kept the share that the guess implies.
-    kept = 1 / (1 + thresholds / _norms(guess))
-    Z = np.linalg.solve(np.eye(B.shape[1]) + B.T @ (kept * B), B.T @ ((kept - 1) * given))
-    rise = gradient(Z)
+    def across(cut: PerFeature) -> np.ndarray:
+        return np.eye(B.shape[1]) + B.T @ ((1 - cut) * B)
+
+    # The first multipliers would be exact if each row lost the share that the guess implies.
+    cut = thresholds / (thresholds + _norms(guess))
+    moved, cut, rise = at(Z := np.linalg.solve(across(cut), -B.T @ (cut * given)))
     for _ in range(MOST_STEPS):
-        kept, norms = shares_kept(moved := given - B @ Z)
-        used = kept[:, 0] > 0
-        along = (B * np.sqrt(1 - kept) / norms)[used, :, None] * moved[used, None]
+        used = cut[:, 0] < 1
+        along = (B * np.sqrt(cut) / _norms(moved))[used, :, None] * moved[used, None]
         along = along.reshape(-1, Z.size)
-        across = np.eye(len(Z)) + B.T @ (kept * B)
-        hessian = np.kron(across, np.eye(Z.shape[1])) + along.T @ along
+        hessian = np.kron(across(cut), np.eye(Z.shape[1])) + along.T @ along
         step = solved(definite_factor(hessian, bool), rise.ravel()).reshape(Z.shape)
         first, low, high, length = np.vdot(rise, step), 0.0, 1.0, 1.0
-        if not abs(step).max() > SETTLED * abs(Z).max():
-            Z += step
-            break
+        is_last = not abs(step).max() > SETTLED * abs(Z).max()
         for _ in range(MOST_TRIES):
-            slope = np.vdot(rise := gradient(Z + length * step), step)
-            if -FLAT_ENOUGH * first <= slope and (length == 1 or slope <= FLAT_ENOUGH * first):
+            moved, cut, rise = at(Z + length * step)
+            slope = np.vdot(rise, step)
+            if is_last or abs(slope) <= FLAT_ENOUGH * first or (slope > 0 and length == 1):
                 break
             low, high = (length, high) if slope > 0 else (low, length)
             length = (low + high) / 2
         Z += length * step
-    return shares_kept(moved := given - B @ Z)[0] * moved
+        if is_last:
+            break
+    return (1 - cut) * moved
 
 
 def _norms(weights: Weights) -> PerFeature:

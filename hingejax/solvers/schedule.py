@@ -144,7 +144,7 @@ def balanced(problem: Problem, now: Schedule, dual_size: Any, size: Any) -> Sche
     bias = 1.0 if problem.loss.smooth or problem.penalty.is_norm else L2_HINGE_DAMPING
     factor = now.extra_damping * xp.sqrt(xp.divide(bias * dual_size, size))
     factor = select(now.has_relapsed, xp.maximum(factor, RELAPSE_DAMPING), factor)
-    factor = select(xp.isfinite(factor), _within(factor, OMEGA_CHANGE), 1.0)
+    factor = select(xp.isnan(factor), 1.0, _within(factor, OMEGA_CHANGE))
     return now._replace(omega=_within(now.omega * factor, OMEGA_LIMIT))
 
 
