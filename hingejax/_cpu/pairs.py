@@ -44,8 +44,8 @@ class Pairs(Iterate):
         self.last_margins = None
         self.drift = COLD_MOVEMENT if start.weights is None else WARM_MOVEMENT
 
-    def margins(self, weights: Weights, seed: int) -> np.ndarray:
-        """Also chooses the next working set."""
+    def margins(self, weights: Weights, seed: int, keeps_pairs: bool = False) -> np.ndarray:
+        """Also chooses the next working set, which may be told to keep the pairs without mass."""
         features, margins = self.problem.features, np.empty(len(self.labels))
         scores_of = features.scorer(weights)
         slack = min(max(DRIFTS * self.drift, LEAST_SLACK), MOST_SLACK)
@@ -53,14 +53,14 @@ class Pairs(Iterate):
         by_classes = self.problem.num_classes.bit_length() - RIVAL_BITS
         most = max(by_classes, FEWEST_RIVALS) if self.residual.size else 1
         draws = RANDOM_RIVALS * self.problem.num_classes if self.problem.has_free_weights else 0
-        chance = draws / len(self.labels)
+        rule = slack, most, draws / len(self.labels), bool(keeps_pairs)
 
         def choose(rows: slice) -> tuple[np.ndarray, ...]:
             starts = self.starts[rows.start : rows.stop + 1]
             old = slice(starts[0], starts[-1])
             given = self.labels[rows], starts - starts[0], self.classes[old], self.residual[old]
             return loops.choose_pairs(
-                scores_of(rows), *given, slack, most, chance, seed + rows.start, margins[rows]
+                scores_of(rows), *given, *rule, seed + rows.start, margins[rows]
             )
 
         chosen = threads.each(choose, features.blocks(self.problem.num_classes))

@@ -74,8 +74,7 @@ def _advance(state: State, overhead: float, report: Report) -> tuple[State, int,
     else:
         dual_loss = iterate.dual_loss()
         objective, best = _hinge_weights(iterate, now, now.sweeps + count, _seed(state), C)
-        if not objective < now.objective:
-            objective, best = now.objective, state.best
+        best = best if objective < now.objective else state.best
     bound = _bound(iterate, iterate.point, dual_loss, C)
     found = Estimates(count, np.float64(objective), dual_loss + terms, bound, moved)
     now = schedule.after_round(problem, now, found, report)
@@ -146,7 +145,7 @@ def _hinge_weights(
     weights, multiple = iterate.weights(values), 1.0
     if iterate.problem.loss.band:
         return float(iterate.problem.primal(weights, C)), weights
-    margins = iterate.margins(weights, seed)
+    margins = iterate.margins(weights, seed, now.has_relapsed)
     if terms := penalty.along_ray(values):
         multiple = loops.best_multiple(margins, example_weights, C * terms[0], C * terms[1])
         weights *= multiple

@@ -177,8 +177,8 @@ void recentre(const Output& weights, const Output& other, const Output& centre,
 }
 
 nb::tuple choose(const Output& scores, const Input& labels, const Input& starts, const Input& list,
-                 const Input& residual, double slack, Index most_new, double chance, Seed seed,
-                 const Output& margins) {
+                 const Input& residual, double slack, Index most_new, double chance, bool keeps_all,
+                 Seed seed, const Output& margins) {
   const Index classes = width_of(scores), examples = size_of(scores) / classes;
   const auto old = listed(starts, list, examples, classes);
   const auto* own = indices_in(labels, examples, classes);
@@ -186,7 +186,7 @@ nb::tuple choose(const Output& scores, const Input& labels, const Input& starts,
   double *all = data(scores, examples * classes), *out = data(margins, examples);
   Pairs pairs = run([&] {
     return choose_pairs(all, examples, classes, own, old, masses, slack,
-                        std::min(most_new, classes), chance, Random{seed}, out);
+                        std::min(most_new, classes), chance, keeps_all, Random{seed}, out);
   });
   return nb::make_tuple(to_numpy(pairs.sizes), to_numpy(pairs.classes), to_numpy(pairs.residual));
 }

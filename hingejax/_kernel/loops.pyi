@@ -166,16 +166,17 @@ def choose_pairs(
     slack: float,
     most_new: int,
     chance: float,
+    keeps_all: bool,
     seed: int,
     margins: _Floats,
     /,
 ) -> tuple[_Starts, _Indices, _Floats]:
     """The next pairs: each example's count, and then each pair's class and residual.
 
-    It keeps the pairs that have mass, and adds the best rivals within `slack` of gaining some:
-    `most_new`, and one more for every two that it kept. Of the `most_new`, all but two must beat
-    what it kept by `slack`. With this `chance`, an example that has a rival gets one more, drawn
-    from all the classes. It fills `margins`, and spoils `scores`.
+    It keeps the pairs that have mass, or all, and adds the best rivals within `slack` of gaining
+    some: `most_new`, and one more for every two that it kept. Of the `most_new`, all but two must
+    beat what it kept by `slack`. With this `chance`, an example that has a rival gets one more,
+    drawn from all the classes. It fills `margins`, and spoils `scores`.
     """
 
 class Restriction:

@@ -28,13 +28,13 @@ inline void highest(const double* scores, Index classes, Index start, double lea
     }
 }
 
-// Lists each example's label, the rivals that have mass, and the closest few others: those within
-// `slack` of the gain that its mass now earns. Past the first two, they must exceed that gain by
-// `slack`. With this `chance`, it adds one drawn at random. Also writes its margin. Overwrites
-// `scores`.
+// Lists each example's label, the rivals that have mass or else all, and the closest few others:
+// those within `slack` of the gain that its mass now earns. Past the first two, they must exceed
+// that gain by `slack`. With this `chance`, it adds one drawn at random. Also writes its margin.
+// Overwrites `scores`.
 inline Pairs choose_pairs(double* scores, Index examples, Index classes, const std::int32_t* labels,
                           ListedClasses old, const double* residual, double slack, Index most_new,
-                          double chance, Random random, double* margins) {
+                          double chance, bool keeps_all, Random random, double* margins) {
   Pairs pairs;
   std::vector<std::int32_t> near;
   for (Index i = 0; i < examples; ++i, scores += classes) {
@@ -54,7 +54,7 @@ inline Pairs choose_pairs(double* scores, Index examples, Index classes, const s
     for (Index slot = 1; slot < old.size(i); ++slot) {
       const double mass = -residual[old.first(i) + slot];
       const Index k = old.class_at(i, slot);
-      if (!(mass > 0)) continue;
+      if (!(mass > 0 || keeps_all)) continue;
       level += mass * (scores[k] - (own - 1));
       list(k, -mass), pairs.residual[first] += mass;
     }

@@ -129,11 +129,8 @@ def _after_round(
     proposed, scores, multiple = _proposal(problem, point, C, scale, now, count)
     objective = problem.total_of(problem.loss.value, multiple * scores)
     objective += C * penalty.value(proposed)
-    if not problem.loss.smooth:  # A smooth loss's schedule must see the weights swing.
-        is_better = objective < now.objective
-        proposed, objective = select(
-            is_better, (proposed, objective), (state.proposed, now.objective)
-        )
+    if not problem.loss.smooth:
+        proposed = select(objective < now.objective, proposed, state.proposed)
 
     dual_loss, value = problem.loss_term(point.residual), C * penalty.value(point.centre)
     found = Estimates(
@@ -154,6 +151,7 @@ def _after_round(
     drift = problem.total(is_used * (margins - state.margins) ** 2) / problem.total(is_used)
     slack = jnp.clip(2 * jnp.nan_to_num(drift**0.5, nan=1), method.LEAST_SLACK, method.MOST_SLACK)
     in_play = _working_set(problem, scores, point.residual, slack, state.seed + 1)
+    in_play |= state.in_play & now.has_relapsed
     return State(point, proposed, in_play, margins, state.typical, _typed(now), state.seed)
 
 

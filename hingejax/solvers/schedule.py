@@ -23,8 +23,10 @@ FIRST_OMEGA = 0.4
 OMEGA_CHANGE = 4.0  # the most in a round, either way. With more it oscillates.
 OMEGA_LIMIT = 1e12  # either way, which keeps `sigma` finite
 L2_HINGE_DAMPING = 2.8  # Under hinge loss and L2 the weights lag the dual, and damping helps them.
-# Jitter swells the weights, which lowers `omega`, which feeds the jitter: on raw pixels, without
-# end. So at this multiple of the lowest objective, momentum falls, and `omega` grows by this factor.
+# A round has relapsed at this multiple of the lowest objective. Jitter swells the weights, which
+# lowers `omega`, which feeds the jitter: on raw pixels, without end. So a smooth loss then gets
+# less momentum, and at least this factor on `omega`. Hinge loss keeps all the pairs of its working
+# set, since long steps can make it cycle.
 RELAPSE, RELAPSE_DAMPING = 1.5, 1.2
 
 FEWEST_SWEEPS = 3  # in a round
@@ -35,8 +37,8 @@ RECENCY = 4  # A round's average counts its k-th centre as about k to one less t
 
 # Under a norm, a smooth loss's weights creep along its flat directions, and so get momentum.
 LEAST_MOMENTUM, MOST_MOMENTUM, MOMENTUM_DELAY = 0.3, 0.8, 9
-# After so many sweeps they also get less damping, while their jitter is within so many times their
-# drift. On tagging, six digits take a third of the sweeps with it.
+# After so many sweeps, any smooth loss gets less damping, while its jitter is within so many times
+# its drift. On tagging, six digits under L1 take a third of the sweeps with it.
 CREEP_AGE, SMOOTH_JITTER_RATIO = 20, 2.0
 SWINGING_RATIO = 15  # Past this, momentum outruns the sweeps, as the short ones of a mesh let it.
 # Momentum shortens a cooling too. More would overshoot where features are near twins.
@@ -65,8 +67,9 @@ class Schedule(NamedTuple):
     gap: Any  # between the solver's own objective and bound
     guess: Any = 1.0  # at the gap that a certificate would find
     sweeps: Any = 0  # not counting those of cooling
-    objective: Any = math.inf
+    objective: Any = math.inf  # of the weights that are proposed: under hinge loss, the best so far
     lowest: Any = math.inf  # of the rounds' objectives
+    relapse: Any = 1.0  # the last of them, over that
     lagrangian: Any = 0.0
     rate: Any = 0.0  # at which the gap falls, in a sweep
     extra_damping: Any = 1.0
@@ -82,7 +85,7 @@ class Schedule(NamedTuple):
 
     @property
     def has_relapsed(self) -> Any:
-        return self.objective > RELAPSE * self.lowest
+        return self.relapse > RELAPSE
 
 
 class Pace(NamedTuple):
@@ -143,19 +146,23 @@ def balanced(problem: Problem, now: Schedule, dual_size: Any, size: Any) -> Sche
     xp = namespace(now.omega, dual_size)
     bias = 1.0 if problem.loss.smooth or problem.penalty.is_norm else L2_HINGE_DAMPING
     factor = now.extra_damping * xp.sqrt(xp.divide(bias * dual_size, size))
-    factor = select(now.has_relapsed, xp.maximum(factor, RELAPSE_DAMPING), factor)
+    if problem.loss.smooth:
+        factor = select(now.has_relapsed, xp.maximum(factor, RELAPSE_DAMPING), factor)
     factor = select(xp.isnan(factor), 1.0, _within(factor, OMEGA_CHANGE))
     return now._replace(omega=_within(now.omega * factor, OMEGA_LIMIT))
 
 
 def after_round(problem: Problem, before: Schedule, found: Estimates, report: Report) -> Schedule:
-    xp, objective = namespace(before.omega, found.objective), found.objective + 1e-300
+    xp, latest = namespace(before.omega, found.objective), found.objective + 1e-300
+    lowest = xp.fmin(before.lowest, latest)
+    objective = latest if problem.loss.smooth else lowest  # which must show a smooth loss's swings
     gap = abs(1 - found.bound / objective)
     is_falling = (gap > 0) & (gap < before.gap) & (before.gap < 0.5)
     now = before._replace(
         sweeps=before.sweeps + found.count,
         objective=objective,
-        lowest=xp.minimum(before.lowest, objective),
+        lowest=lowest,
+        relapse=latest / lowest,
         lagrangian=found.lagrangian,
         gap=gap,
         rate=select(is_falling, xp.log(xp.divide(before.gap, gap)) / found.count, 0.0),
@@ -187,6 +194,7 @@ def _steered_by_error(
         lowers = (has_arrived | swings) & (now.extra_damping == 1)  # Damping is restored first.
         lowers |= now.has_relapsed
         now = now._replace(most_momentum=select(lowers, less, now.most_momentum))
+    if problem.loss.smooth:
         damping = _redamped(now, count, jitter > SMOOTH_JITTER_RATIO * drift)
         now = now._replace(extra_damping=select(now.age > CREEP_AGE, xp.minimum(damping, 1.0), 1.0))
     error = abs(jitter + drift)

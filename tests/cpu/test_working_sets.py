@@ -118,6 +118,7 @@ def test_a_faster_intercept_spares_sweeps_where_features_can_stand_in_for_it(los
         assert solution.converged
         return solution.iterations
 
+    monkeypatch.setattr(schedule, "SMOOTH_JITTER_RATIO", -np.inf)  # Less damping hastens it too.
     hastened = iterations()
     monkeypatch.setattr(proximal_point, "INTERCEPT_SHARE", 0)
     assert hastened < 0.7 * iterations()

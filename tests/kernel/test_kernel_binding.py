@@ -173,7 +173,8 @@ CALLS = {
     "choose_pairs": lambda: (
         loops.choose_pairs,
         {"scores": output(EXAMPLES, CLASSES), "labels": LABELS, **PAIRS, "residual": MASSES}
-        | {"slack": 0.1, "most_new": 2, "chance": 0.5, "seed": 0, "margins": output(EXAMPLES)},
+        | {"slack": 0.1, "most_new": 2, "chance": 0.5, "keeps_all": False, "seed": 0}
+        | {"margins": output(EXAMPLES)},
     ),
     "recentre": lambda: (
         loops.recentre,

@@ -88,7 +88,7 @@ def test_new_pairs_are_the_best_rivals(seed):
     scores[:, 0] = np.linspace(0, 4, examples) + 0.05
     none = np.zeros(examples + 1, np.int64), np.zeros(0, np.int32), np.zeros(0)
     labels, margins = np.zeros(examples, np.int32), np.empty(examples)
-    given = labels, *none, slack, most, 0.0, seed, margins
+    given = labels, *none, slack, most, 0.0, False, seed, margins
     sizes, classes, _ = loops.choose_pairs(scores.copy(), *given)
     np.testing.assert_array_equal(margins, scores[:, 0] - scores[:, 1:].max(axis=1))
     for row, listed in zip(scores, np.split(classes, sizes.cumsum()[:-1]), strict=True):
@@ -106,7 +106,7 @@ def test_a_random_rival_is_any_class_that_is_not_listed_yet(chance):
     scores[1::2, 0] = 5
     starts, pairs = 2 * ((np.arange(examples + 1) + 1) // 2), np.tile([0, 1], examples // 2)
     old = starts, pairs.astype(np.int32), 0.5 - pairs
-    given = labels, *old, 0.1, 2, chance, 0, np.empty(examples)
+    given = labels, *old, 0.1, 2, chance, False, 0, np.empty(examples)
     sizes, classes, residual = loops.choose_pairs(scores, *given)
     assert not sizes[1::2].any() and not residual[classes > 1].any()
     counts = np.bincount(classes)

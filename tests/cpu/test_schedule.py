@@ -1,0 +1,66 @@
+"""Problems on which the sweeps would run away, cycle or creep, but for a rule of their schedule."""
+
+import numpy as np
+import pytest
+import scipy.ndimage
+import scipy.sparse
+
+import hingejax
+from tests.numpy_certificate import Objective
+
+pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore:at C=")]
+
+
+def labels_for(X, classes, random):
+    scores = X @ random.normal(size=(X.shape[1], classes))
+    scores = scores - scores.mean(axis=0)
+    return (2 * scores / scores.std() + 0.5 * random.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+def few_to_a_row(examples, features, random):
+    frequency = 1 / np.arange(5, features + 5)
+    columns = random.choice(features, 4 * examples, p=frequency / frequency.sum())
+    places = random.integers(examples, size=len(columns)), columns
+    return scipy.sparse.csr_array((random.normal(size=len(columns)), places), (examples, features))
+
+
+def fitted(objective, **more):
+    return hingejax.fit(**vars(objective) | {"sample_weight": None}, **more)
+
+
+def swept(objective, max_iter, **more):
+    return fitted(objective, solver="dual_ascent", max_iter=max_iter, **more)
+
+
+def test_jitter_does_not_run_away_on_raw_pixels():
+    random = np.random.default_rng(0)
+    images = scipy.ndimage.gaussian_filter(random.normal(size=(2500, 16, 16)), (0, 1.5, 1.5))
+    X = np.clip(1500 * images, 0, 255).round().reshape(2500, -1)
+    objective = Objective(X, labels_for(X, 6, random), "log", "l1", 3)
+    objective.assert_solved(swept(objective, 1000), 1e-3)
+
+
+@pytest.mark.parametrize("backend", ["kernel", "jax"])
+def test_the_dual_takes_longer_steps_until_a_weight_enters(backend):
+    random = np.random.default_rng(0)
+    X = 100 + random.normal(size=(1000, 2)) @ random.normal(size=(2, 300))
+    X += 0.1 * random.normal(size=X.shape)
+    objective = Objective(X, random.choice(3, 1000, p=[0.8, 0.15, 0.05]), "hinge", "l1", 3e4)
+    objective.assert_solved(swept(objective, 300, backend=backend), 1e-3)
+
+
+def test_large_features_do_not_creep_under_l2():
+    random = np.random.default_rng(0)
+    X = few_to_a_row(2000, 1500, random)
+    y, scales = labels_for(X, 4, random), 10 ** random.uniform(-3, 3, 1500)
+    objective = Objective(X.multiply(scales).tocsr(), y, "log", "l2", 1)
+    objective.assert_solved(swept(objective, 1000), 1e-3)
+
+
+def test_a_working_set_of_pairs_does_not_cycle_under_a_tiny_C():
+    random = np.random.default_rng(0)
+    X = few_to_a_row(1000, 200, random)
+    objective = Objective(X, labels_for(X, 3, random), "hinge", "l1", 1e-5)
+    optimum = fitted(objective, solver="interior_point")
+    objective.assert_solved(optimum, 1e-3)
+    assert swept(objective, 3000).objective < 1.1 * optimum.objective
