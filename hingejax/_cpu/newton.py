@@ -31,6 +31,10 @@ SHORT_STEP, SHORTEST_STEP = 0.3, 1e-9  # of a full step. At the second, the sear
 DAMPING_FACTOR, FIRST_DAMPING = 10, 1e-4
 # A step is idle unless the objective falls, or the gap does to this share. So many may be in a row.
 GAP_PROGRESS, MOST_IDLE = 0.9, 3
+# Aimed at a small C from the start, L1 lets in more weights than the examples can tell apart, and
+# they leave slowly. So with few examples to a feature, and a C so many times under the empty
+# model's, C falls by a factor in each step. Without that, gene counts take ten times as long.
+WIDE, SMALL_C, CONTINUATION = 4, 30, 3
 # That a fit is expected to take: passes of coordinate descent, or else products with the Hessian.
 PASSES, MULTICLASS_PASSES, PRODUCTS = 400, 3_000, 300
 
@@ -41,6 +45,7 @@ class State:
     loss: Derivatives
     correlation: Weights
     minimizer: Minimizer
+    C: float  # that the last step aimed at
     gap: float = 1.0
     idle_steps: int = 0
     damping: float = 0.0
@@ -62,14 +67,16 @@ class Newton(Solver):
             given = dense(start.weights)
             loss = loss_at(problem, problem.scores(given))
             if loss.total + C * problem.penalty.value(given) < empty:
-                return State(given, loss, problem.correlation(loss.residual), Minimizer())
+                return State(given, loss, problem.correlation(loss.residual), Minimizer(), C)
         loss = loss_at(
             problem, problem.with_offset(np.full(problem.scores_shape, problem.best_constant()))
         )
-        return State(weights, loss, problem.correlation(loss.residual), Minimizer())
+        correlation = problem.correlation(loss.residual)
+        return State(weights, loss, correlation, Minimizer(), _first_C(problem, correlation, C))
 
     def step(self, problem: HostProblem, state: State, report: Report) -> tuple[State, Proposal]:
-        C, loss, weights = report.C, state.loss, state.weights
+        state.C = _next_C(problem, state, report.C)
+        C, loss, weights = state.C, state.loss, state.weights
         value = C * float(problem.penalty.value(weights))
         model = Expansion(problem, C, weights, state.correlation, loss.second, state.damping)
         target, work = state.minimizer.minimize(model, report)
@@ -94,7 +101,7 @@ class Newton(Solver):
             state.damping /= DAMPING_FACTOR
         elif length < SHORT_STEP:
             state.damping = max(DAMPING_FACTOR * state.damping, FIRST_DAMPING / length**0.5)
-        gap = _likely_gap(problem, C, state)
+        gap = _likely_gap(problem, report.C, state)
         has_gained = fall > rounding or gap < GAP_PROGRESS * state.gap
         state.idle_steps = 0 if has_gained else state.idle_steps + 1
         state.gap = gap
@@ -109,6 +116,27 @@ class Newton(Solver):
             passes = PASSES if problem.num_classes == 1 else max(MULTICLASS_PASSES, len(features))
             return passes * coordinate_work(problem, features)
         return PRODUCTS * product_work(problem)
+
+
+def _first_C(problem: HostProblem, correlation: Weights, C: float) -> float:
+    examples, features = problem.features.shape
+    if problem.penalty.l1 is None or WIDE * features <= examples:
+        return C
+    largest = _emptying_C(problem, correlation)
+    return largest if largest > SMALL_C * C else C
+
+
+def _next_C(problem: HostProblem, state: State, C: float) -> float:
+    if state.C == C:
+        return C
+    pull = state.correlation - state.C * problem.penalty.curvature * state.weights
+    return max(C, min(state.C, _emptying_C(problem, pull) / CONTINUATION))
+
+
+def _emptying_C(problem: HostProblem, correlation: Weights) -> float:
+    """At which no penalized weight's correlation passes its threshold."""
+    penalty = problem.penalty
+    return np.where(penalty.strengths > 0, penalty.share_of_threshold(correlation), 0).max()
 
 
 def _least_shift(problem: HostProblem, weights: Weights) -> Weights:

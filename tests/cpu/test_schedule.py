@@ -1,4 +1,4 @@
-"""Problems on which the sweeps would run away, cycle or creep, but for a rule of their schedule."""
+"""Problems on which a method would run away, cycle or creep, but for a rule of its schedule."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ import scipy.ndimage
 import scipy.sparse
 
 import hingejax
+from hingejax._cpu import newton
 from tests.numpy_certificate import Objective
 
 pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore:at C=")]
@@ -64,3 +65,16 @@ def test_a_working_set_of_pairs_does_not_cycle_under_a_tiny_C():
     optimum = fitted(objective, solver="interior_point")
     objective.assert_solved(optimum, 1e-3)
     assert swept(objective, 3000).objective < 1.1 * optimum.objective
+
+
+@pytest.mark.parametrize("penalty", ["l1", "elastic_net"])
+@pytest.mark.parametrize("loss", ["squared_hinge", "poisson"])
+def test_newtons_method_comes_to_a_small_C_in_steps_on_wide_data(loss, penalty, monkeypatch):
+    random = np.random.default_rng(0)
+    X = np.exp(3 + 2 * random.normal(size=1500) + 0.5 * random.normal(size=(100, 1500)))
+    y = labels_for(np.log(X), 2, random) if loss == "squared_hinge" else random.poisson(2, 100)
+    options = {"loss": loss, "penalty": penalty, "solver": "newton", "fit_intercept": True}
+    in_steps = hingejax.fit(X, y, **options)
+    monkeypatch.setattr(newton, "SMALL_C", np.inf)
+    at_once = hingejax.fit(X, y, max_iter=in_steps.iterations, **options)
+    assert in_steps.converged and not at_once.converged
