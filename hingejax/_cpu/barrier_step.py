@@ -60,7 +60,7 @@ def newton_step(problem: HostProblem, loss: Side, penalty: Side, report: Report)
     """
     if problem.num_classes == 1:
         return refined_step(problem, loss, penalty, report)
-    if not problem.penalty.is_elastic:  # The group penalty is least where they sum to zero.
+    if not problem.penalty.is_elastic:  # The group penalty is least at weights whose mean is zero.
         shares = (problem.penalty.strengths > 0) / problem.num_classes
         return refined_step(problem, loss, penalty, report, shares)
     total, pull = row_sums(penalty.own) + 1e-300, row_sums(penalty.slope)

@@ -153,7 +153,7 @@ class Iterate:
         weights = self.problem.example_weights
         return float(weights @ np.einsum("ik,ik->i", residual, residual) / weights.sum())
 
-    def margins(self, weights: Weights, seed: int, keeps_pairs: bool = False) -> np.ndarray:
+    def margins(self, weights: Weights, seed: int, keeps_all: bool = False) -> np.ndarray:
         """Each example's lead over its best rival."""
         scores = self.problem.features.times(weights)
         if self.problem.num_classes == 1:

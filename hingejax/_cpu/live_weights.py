@@ -26,14 +26,16 @@ LONGEST_KEPT = 4  # rounds, between two choices of the set
 # A feature with more weights than a few and a share of the classes has all, which vectors speed up.
 FEW_CLASSES, FULL_SHARE = 3, 0.1
 FREE_SHARE = 0.4  # of a feature's listed weights: the rest are held at zero, and take no long steps
-LISTED_MEMORY, FEW_WEIGHTS = 3, 2**21  # times that of a weight in a row; and so many are no concern
+LISTED_MEMORY = 3  # that a listed weight takes, over one in a row
+FEW_WEIGHTS = 2**21  # whose memory is no concern
 
 
 class LiveWeights(Iterate):
     """Some weights, and a residual for every class of every example.
 
-    Under L1 they are *listed*: they stand in one column, and each has its own step size. Otherwise
-    a feature's weights make a row. `kept` holds the rows' places in the whole, cut to that width.
+    Under L1 with several scores, a small set is *listed*: it stands in one column, and each weight
+    has its own step size. Otherwise a feature's weights make a row. `kept` holds each row's index:
+    among all the weights, flattened, if they are listed, and else among the features.
     """
 
     lists: tuple[np.ndarray, np.ndarray] | None  # each feature's classes, as CSR gives them
@@ -76,7 +78,7 @@ class LiveWeights(Iterate):
         )
         nonzero = np.flatnonzero((self.centre != 0) | (self.average != 0))
         held, chosen = self._places(nonzero), self._near(correlation, C)
-        chosen.ravel()[held] = True
+        chosen.flat[held] = True
         features, shares = self._arrange(chosen)
         width = 1 if self.lists else problem.num_classes
         places = self.kept.searchsorted(held // width), held % width

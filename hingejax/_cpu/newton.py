@@ -4,8 +4,8 @@ Problem: any built-in smooth loss, with any built-in penalty.
 
 Each step minimizes the penalty plus a quadratic model of the loss, and then searches along the
 line to that point. Under L1 only a working set of weights moves: those that are nonzero, and the
-strongest candidates among the rest. `newton_models.py` has the ways to minimize the model.
-Work is in rough nanoseconds.
+strongest candidates among the rest. A small C is neared in steps, as on a path.
+`newton_models.py` has the ways to minimize the model. Work is in rough nanoseconds.
 
 Source: Yuan, Ho and Lin, "An improved GLMNET for L1-regularized logistic regression" (2012).
 """
@@ -33,8 +33,9 @@ DAMPING_FACTOR, FIRST_DAMPING = 10, 1e-4
 GAP_PROGRESS, MOST_IDLE = 0.9, 3
 # Aimed at a small C from the start, L1 lets in more weights than the examples can tell apart, and
 # they leave slowly. So with few examples to a feature, and a C so many times under the empty
-# model's, C falls by a factor in each step. Without that, gene counts take ten times as long.
-WIDE, SMALL_C, CONTINUATION = 4, 30, 3
+# model's, C falls by a factor in each step. Without that, squared hinge on gene counts takes ten
+# times as long. Log loss with several scores loses as often as it gains.
+FEW_EXAMPLES, SMALL_C, CONTINUATION = 4, 30, 3
 # That a fit is expected to take: passes of coordinate descent, or else products with the Hessian.
 PASSES, MULTICLASS_PASSES, PRODUCTS = 400, 3_000, 300
 
@@ -72,10 +73,13 @@ class Newton(Solver):
             problem, problem.with_offset(np.full(problem.scores_shape, problem.best_constant()))
         )
         correlation = problem.correlation(loss.residual)
-        return State(weights, loss, correlation, Minimizer(), _first_C(problem, correlation, C))
+        first = _first_C(problem, weights, correlation, C)
+        return State(weights, loss, correlation, Minimizer(), first)
 
     def step(self, problem: HostProblem, state: State, report: Report) -> tuple[State, Proposal]:
-        state.C = _next_C(problem, state, report.C)
+        if state.C > report.C:
+            entering = _entering_C(problem, state.weights, state.correlation)
+            state.C = max(report.C, min(state.C, entering / CONTINUATION))
         C, loss, weights = state.C, state.loss, state.weights
         value = C * float(problem.penalty.value(weights))
         model = Expansion(problem, C, weights, state.correlation, loss.second, state.damping)
@@ -118,25 +122,18 @@ class Newton(Solver):
         return PRODUCTS * product_work(problem)
 
 
-def _first_C(problem: HostProblem, correlation: Weights, C: float) -> float:
+def _first_C(problem: HostProblem, weights: Weights, correlation: Weights, C: float) -> float:
     examples, features = problem.features.shape
-    if problem.penalty.l1 is None or WIDE * features <= examples:
+    if problem.penalty.l1 is None or problem.num_classes > 1 or examples >= FEW_EXAMPLES * features:
         return C
-    largest = _emptying_C(problem, correlation)
-    return largest if largest > SMALL_C * C else C
+    entering = _entering_C(problem, weights, correlation)
+    return entering if entering > SMALL_C * C else C
 
 
-def _next_C(problem: HostProblem, state: State, C: float) -> float:
-    if state.C == C:
-        return C
-    pull = state.correlation - state.C * problem.penalty.curvature * state.weights
-    return max(C, min(state.C, _emptying_C(problem, pull) / CONTINUATION))
-
-
-def _emptying_C(problem: HostProblem, correlation: Weights) -> float:
-    """At which no penalized weight's correlation passes its threshold."""
-    penalty = problem.penalty
-    return np.where(penalty.strengths > 0, penalty.share_of_threshold(correlation), 0).max()
+def _entering_C(problem: HostProblem, weights: Weights, correlation: Weights) -> float:
+    """Below which another weight would leave zero."""
+    is_out = (weights == 0) & (problem.penalty.strengths > 0)
+    return np.where(is_out, problem.penalty.share_of_threshold(correlation), 0).max()
 
 
 def _least_shift(problem: HostProblem, weights: Weights) -> Weights:

@@ -44,7 +44,7 @@ class Pairs(Iterate):
         self.last_margins = None
         self.drift = COLD_MOVEMENT if start.weights is None else WARM_MOVEMENT
 
-    def margins(self, weights: Weights, seed: int, keeps_pairs: bool = False) -> np.ndarray:
+    def margins(self, weights: Weights, seed: int, keeps_all: bool = False) -> np.ndarray:
         """Also chooses the next working set, which may be told to keep the pairs without mass."""
         features, margins = self.problem.features, np.empty(len(self.labels))
         scores_of = features.scorer(weights)
@@ -53,7 +53,7 @@ class Pairs(Iterate):
         by_classes = self.problem.num_classes.bit_length() - RIVAL_BITS
         most = max(by_classes, FEWEST_RIVALS) if self.residual.size else 1
         draws = RANDOM_RIVALS * self.problem.num_classes if self.problem.has_free_weights else 0
-        rule = slack, most, draws / len(self.labels), bool(keeps_pairs)
+        rule = slack, most, draws / len(self.labels), bool(keeps_all)
 
         def choose(rows: slice) -> tuple[np.ndarray, ...]:
             starts = self.starts[rows.start : rows.stop + 1]

@@ -49,10 +49,10 @@ class Restricted(Pairs):
     def end_sweeps(self) -> None:
         self.matrix = self.present_units = None
 
-    def margins(self, weights: Weights, seed: int, keeps_pairs: bool = False) -> np.ndarray:
+    def margins(self, weights: Weights, seed: int, keeps_all: bool = False) -> np.ndarray:
         if self.residual_before is not None:
             self.movement = math.sqrt(self.mean_square(self.residual - self.residual_before))
-        return super().margins(weights, seed, keeps_pairs)
+        return super().margins(weights, seed, keeps_all)
 
     def prepare(self, C: float, cooling: bool) -> float:
         problem, needed = self.problem, self.centre != 0

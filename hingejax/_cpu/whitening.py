@@ -1,4 +1,4 @@
-"""Under L1 no rotation is free, so a few strong directions go into the proximal metric instead.
+"""Only L2 allows a rotation. Other penalties take a few strong directions into the proximal metric.
 
 With standardized features, that metric is `M = I + B B^T`, where `B` has a column for each strong
 direction. In the variables `M^(1/2) W` the features are nearly uncorrelated, and sweeps are quick.
@@ -23,7 +23,9 @@ from hingejax._problem.regularizer import Regularizer
 from hingejax.penalties import Penalty
 
 MOST_DIRECTIONS = 24  # the prox costs their square
-MOST_MULTIPLIERS = 150  # directions times classes, where the penalty ties the classes together
+# The group penalty ties the classes together, so its prox solves for directions times classes. It
+# gets about so many unknowns, and no direction at all with more than so many classes.
+TIED_UNKNOWNS, MOST_TIED = 150, 400
 STRONG = 6.0  # a direction's variance over the mean of the weaker ones
 SAMPLE_ENTRIES, FEWEST_SAMPLED = 500_000, 50  # entries and rows, from which to find the directions
 EXTRA_DIRECTIONS, ITERATIONS = 4, 2  # of the subspace iteration; the extra ones sharpen the rest
@@ -40,13 +42,13 @@ PART_ENTRIES, FEWEST_ROWS = 2**17, 16  # that a thread whitens at a time
 
 
 def whitened(problem: HostProblem) -> Reduction:
-    if not problem.penalty.is_separable:
-        return Reduction(problem)
+    most, classes = MOST_DIRECTIONS, problem.num_classes
+    if not problem.penalty.is_elastic:
+        most = min(most, max(TIED_UNKNOWNS // classes, 1))
+        if not problem.penalty.is_separable or classes > MOST_TIED:
+            return Reduction(problem)
     X, unit = problem.features.values, np.sqrt(metric(*problem.moments))
     sampled = max(SAMPLE_ENTRIES // X.shape[1], FEWEST_SAMPLED)
-    most = MOST_DIRECTIONS
-    if not problem.penalty.is_elastic:
-        most = min(most, -(-MOST_MULTIPLIERS // problem.num_classes))
     axes, variances = _strong_directions(dense(X[:: -(-X.shape[0] // sampled)]) / unit.T, most)
     if not len(variances):
         return Reduction(problem)

@@ -173,10 +173,10 @@ def choose_pairs(
 ) -> tuple[_Starts, _Indices, _Floats]:
     """The next pairs: each example's count, and then each pair's class and residual.
 
-    It keeps the pairs that have mass, or all, and adds the best rivals within `slack` of gaining
-    some: `most_new`, and one more for every two that it kept. Of the `most_new`, all but two must
-    beat what it kept by `slack`. With this `chance`, an example that has a rival gets one more,
-    drawn from all the classes. It fills `margins`, and spoils `scores`.
+    It keeps the pairs that have mass, and with `keeps_all` the others too. It adds the best rivals
+    within `slack` of gaining some: `most_new`, and one more for every two that it kept. Of the
+    `most_new`, all but two must beat what it kept by `slack`. With this `chance`, an example that
+    has a rival gets one more, drawn from all the classes. It fills `margins`, and spoils `scores`.
     """
 
 class Restriction:

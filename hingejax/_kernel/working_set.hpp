@@ -28,10 +28,10 @@ inline void highest(const double* scores, Index classes, Index start, double lea
     }
 }
 
-// Lists each example's label, the rivals that have mass or else all, and the closest few others:
+// Lists each example's label, the rivals that have mass, and the closest few others:
 // those within `slack` of the gain that its mass now earns. Past the first two, they must exceed
-// that gain by `slack`. With this `chance`, it adds one drawn at random. Also writes its margin.
-// Overwrites `scores`.
+// that gain by `slack`. With this `chance`, it adds one drawn at random. With `keeps_all`, rivals
+// that were listed stay without mass too. Also writes its margin. Overwrites `scores`.
 inline Pairs choose_pairs(double* scores, Index examples, Index classes, const std::int32_t* labels,
                           ListedClasses old, const double* residual, double slack, Index most_new,
                           double chance, bool keeps_all, Random random, double* margins) {

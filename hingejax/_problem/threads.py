@@ -1,8 +1,8 @@
 """The threads of a fit.
 
-A sum is cut into parts by the size of the data alone, and threads only take parts, so no result
-depends on their number. BLAS would cut its own work by the number of threads, and so is held to
-one while any fit runs.
+Where a sum is cut into parts, the size of the data alone decides how, and threads only take parts.
+So no result depends on their number. BLAS would cut its own work by the number of threads, and so
+is held to one while any fit runs.
 """
 
 import os

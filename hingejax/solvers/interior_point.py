@@ -102,7 +102,7 @@ class System:
         # An example with no weight stays where it starts, or it would only shorten the steps.
         self.in_play = (problem.example_weights > 0)[:, None]
         self.examples = problem.features.total(self.in_play.sum())
-        self.mean_weight = problem.features.total(problem.example_weights.sum()) / self.examples
+        self.mean_weight = problem.mean_weight
 
     def unknowns(self, values: Any) -> Array:
         return self.xp.broadcast_to(values, self.problem.weights_shape).ravel()

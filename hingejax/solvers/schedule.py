@@ -46,7 +46,7 @@ SMOOTH_COOLING_MOMENTUM, HINGE_COOLING_MOMENTUM = 0.5, 0.4
 
 COLDEST = 1e-5  # the most frequent features, whose `sigma` is largest, need it this low
 # Sweeps in a cooling: at least so many, and at least this share of those so far.
-SMOOTH_COOLING, HINGE_COOLING = (24, 1.0), (45, 0.3)
+SMOOTH_COOLING, HINGE_COOLING = (14, 0.6), (45, 0.3)
 EARLY_COOLING = 150  # more, at most, for a cooling that comes before the weights are good
 LONGEST_COOLING = 2.5  # times its planned length
 HEATING, HOTTEST = 4, 256  # the factor on `sigma` from one round to the next, and where it ends
@@ -69,7 +69,7 @@ class Schedule(NamedTuple):
     sweeps: Any = 0  # not counting those of cooling
     objective: Any = math.inf  # of the weights that are proposed: under hinge loss, the best so far
     lowest: Any = math.inf  # of the rounds' objectives
-    relapse: Any = 1.0  # the last of them, over that
+    relapse: Any = 1.0  # the latest objective, over the lowest
     lagrangian: Any = 0.0
     rate: Any = 0.0  # at which the gap falls, in a sweep
     extra_damping: Any = 1.0
@@ -155,14 +155,14 @@ def balanced(problem: Problem, now: Schedule, dual_size: Any, size: Any) -> Sche
 def after_round(problem: Problem, before: Schedule, found: Estimates, report: Report) -> Schedule:
     xp, latest = namespace(before.omega, found.objective), found.objective + 1e-300
     lowest = xp.fmin(before.lowest, latest)
-    objective = latest if problem.loss.smooth else lowest  # which must show a smooth loss's swings
+    objective = latest if problem.loss.smooth else lowest  # Momentum is steered by its swings.
     gap = abs(1 - found.bound / objective)
     is_falling = (gap > 0) & (gap < before.gap) & (before.gap < 0.5)
     now = before._replace(
         sweeps=before.sweeps + found.count,
         objective=objective,
         lowest=lowest,
-        relapse=latest / lowest,
+        relapse=latest / xp.maximum(lowest, report.objective),  # An estimate can be far too low.
         lagrangian=found.lagrangian,
         gap=gap,
         rate=select(is_falling, xp.log(xp.divide(before.gap, gap)) / found.count, 0.0),

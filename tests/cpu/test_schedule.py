@@ -78,3 +78,21 @@ def test_newtons_method_comes_to_a_small_C_in_steps_on_wide_data(loss, penalty, 
     monkeypatch.setattr(newton, "SMALL_C", np.inf)
     at_once = hingejax.fit(X, y, max_iter=in_steps.iterations, **options)
     assert in_steps.converged and not at_once.converged
+
+
+@pytest.mark.parametrize("loss", ["log", "poisson"])
+def test_those_steps_pass_over_values_of_C_at_which_no_weight_enters(loss):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(100, 60))
+    y = 1 * (X[:, :5].sum(axis=1) + random.normal(size=100) > 0)
+    strengths = np.append(1e-9, np.ones(59))
+    options = {"loss": loss, "C": 3, "solver": "newton", "max_iter": 12}
+    assert hingejax.fit(X, y, feature_strengths=strengths, **options).converged
+
+
+def test_an_estimate_far_below_the_optimum_is_not_taken_for_a_relapse():
+    random = np.random.default_rng(0)
+    X = scipy.sparse.random_array((500, 600), density=0.2, rng=random, format="csr")
+    y = (X @ random.normal(size=(600, 55))).argmax(axis=1)
+    options = {"loss": "log", "multi_class": "ovr", "num_classes": 55, "solver": "dual_ascent"}
+    assert hingejax.fit(X, y, C=9.5, tol=1e-6, max_iter=150, **options).converged
