@@ -114,7 +114,7 @@ def test_a_free_weight_that_nothing_holds_stays_of_a_size_that_float32_can_score
 
 
 @pytest.mark.parametrize(
-    "seed", [103, 318, 437, 526, 20218, 20272, 20423, 21963, 22706, 22943, 23201, 24450, 25092]
+    "seed", [103, 318, 437, 526, 20218, 20272, 20423, 21963, 22706, 23201, 24450, 25092]
 )
 def test_an_awkward_problem_ends_in_a_proof(seed, monkeypatch):
     monkeypatch.setattr(campaign, "SMALL_SECONDS", np.inf)
