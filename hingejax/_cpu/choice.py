@@ -18,8 +18,9 @@ from hingejax._cpu.hessian import gram_work
 from hingejax._cpu.iterate import OF_AMOUNTS
 from hingejax._cpu.live_weights import LiveWeights
 from hingejax._cpu.newton import Newton
-from hingejax._cpu.reductions import Reduced, Screened
+from hingejax._cpu.reductions import Reduced
 from hingejax._cpu.rotation import MOST_DENSIFIED, rotated, rotation_work
+from hingejax._cpu.screening import Screened, merged
 from hingejax._cpu.succession import Succession
 from hingejax._cpu.whitening import whitened
 from hingejax._problem.host_matrices import HostDense
@@ -161,7 +162,11 @@ def _conditioned(problem: HostProblem, sweep_work: float) -> list[Reduced]:
         first = Reduced(Reduced(ascent, whitened), reductions.centred)
         return [first, *[on_axes] * (rotation < math.inf)]
     # Sparse data must become dense for it, so it comes second, at the price of dense sweeps.
-    plain = Reduced(ascent if LiveWeights.suits(problem) else Screened(ascent), reductions.centred)
+    if problem.loss.smooth and problem.penalty.smooth:
+        fewer: Solver = Reduced(ascent, merged)
+    else:
+        fewer = ascent if LiveWeights.suits(problem) else Screened(ascent)
+    plain = Reduced(fewer, reductions.centred)
     dense_sweeps = 100 * entries * max(problem.num_classes / 2, 2)
     if entries > MOST_DENSIFIED:
         return [plain]

@@ -9,7 +9,7 @@ from hingejax._base.shapes import Scores, Weights
 from hingejax._cpu.hessian import Support, gram, gram_work
 from hingejax._kernel import loops
 from hingejax._problem import threads
-from hingejax._problem.host_matrices import BLOCK_ENTRIES, HostDense
+from hingejax._problem.host_matrices import BLOCK_ENTRIES, HostDense, HostMatrix
 from hingejax._problem.host_problem import HostProblem
 
 # Examples in a sample that stands for tall data: at least so many, and so many for each feature.
@@ -62,18 +62,21 @@ class Expansion(NamedTuple):
         return self.problem.example_weights * mean
 
     def hessian(self, support: Support) -> np.ndarray:
-        """From a sample, drawn in proportion to curvature, if the examples are many."""
-        problem = self.problem
-        count = sample_size(problem, len(support.classes))
-        if count == len(self.second) or not (total := (shares := self.curvatures).sum()) > 0:
+        """From the examples that have curvature, or if they are many, a sample drawn by it."""
+        problem, shares = self.problem, self.curvatures
+        count, rows = sample_size(problem, len(support.classes)), np.flatnonzero(shares)
+        weights = problem.example_weights[rows]
+        if count < len(rows):
+            # The golden ratio spreads the draws evenly, out of step with any period in the data.
+            draws = (
+                np.sort(np.arange(count) * 0.6180339887498949 % 1) * (sums := shares.cumsum())[-1]
+            )
+            rows, times = np.unique(sums.searchsorted(draws, "right"), return_counts=True)
+            weights = problem.example_weights[rows] * times * sums[-1] / (count * shares[rows])
+        elif not 0 < len(rows) < LARGEST_SAMPLE * len(shares):
             return gram(problem, support, self.second)
-        # The golden ratio spreads the draws evenly, and is out of step with any period in the data.
-        draws = np.sort(np.arange(count) * 0.6180339887498949 % 1) * total
-        rows, times = np.unique(shares.cumsum().searchsorted(draws, "right"), return_counts=True)
-        weights = problem.example_weights[rows] * times * total / (count * shares[rows])
-        sample = replace(
-            problem, features=HostDense(problem.features.values[rows]), example_weights=weights
-        )
+        features = HostMatrix.of(problem.features.values[rows])
+        sample = replace(problem, features=features, example_weights=weights)
         return gram(sample, support, self.second[rows])
 
     def hessian_work(self, unknowns: int) -> float:

@@ -20,7 +20,7 @@ from hingejax._problem import memory
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.host_problem import HostProblem
 from hingejax.losses import Loss
-from hingejax.solvers.driver import Proposal, Report, Start
+from hingejax.solvers.driver import Proposal, Report, Start, built
 from hingejax.solvers.interior_point import REFINED_SOLVES, InteriorPointSolver, State, System
 
 ITERATIONS = 22  # that a solve takes, typically
@@ -121,8 +121,9 @@ class InteriorPoint(InteriorPointSolver):
 
     def expected_work(self, problem: HostProblem, start: Start) -> float:
         unknowns = math.prod(problem.weights_shape)
-        if start.weights is not None and self.finishing:
-            weights = start.weights
+        has_zeros = problem.penalty.l1 is not None or not problem.loss.smooth
+        if start.weights is not None and self.finishing and has_zeros:
+            weights = built(start.weights)
             nonzero = (
                 weights.count_nonzero()
                 if scipy.sparse.issparse(weights)

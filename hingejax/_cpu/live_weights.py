@@ -124,7 +124,7 @@ class LiveWeights(Iterate):
             return features, FREE_SHARE / sizes[features, None]
         self.kept = np.flatnonzero(sizes)
         if len(self.kept) < len(sizes):
-            self.swept = HostSparse(matrix.values[:, self.kept])
+            self.swept = matrix.restricted_to(self.kept)
         return self.kept, 1.0
 
     def _places(self, entries: np.ndarray) -> np.ndarray:
@@ -140,5 +140,7 @@ class LiveWeights(Iterate):
 
     def weights(self, values: Weights) -> Weights:
         nonzero, shape = np.flatnonzero(values), self.problem.weights_shape
+        if shape[1] == 1:  # which products take faster as a dense array
+            return np.bincount(self.kept, values[:, 0], shape[0]).astype(float)[:, None]
         places = np.unravel_index(self._places(nonzero), shape)
         return scipy.sparse.csr_array((values.ravel()[nonzero], np.array(places, np.int32)), shape)

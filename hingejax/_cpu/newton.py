@@ -11,6 +11,7 @@ Source: Yuan, Ho and Lin, "An improved GLMNET for L1-regularized logistic regres
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,9 +22,12 @@ from hingejax._cpu.newton_models import Minimizer
 from hingejax._problem.host_matrices import dense, nonzeros_by_row
 from hingejax._problem.host_problem import HostProblem
 from hingejax._problem.problem import Problem
-from hingejax.solvers.driver import Proposal, Report, Solver, Start
+from hingejax.solvers.driver import Proposal, Report, Solver, Start, built
 
 SUFFICIENT_FALL = 0.01  # of what the model promised, for a step to be taken
+# A quadratic falls by half of what its slope promised. A loss that flattens out falls by more than
+# this, and its step is then stretched. Imbalanced log loss takes six steps with that, nine without.
+AMPLE_FALL, STRETCH = 0.55, 1.5
 ROUNDING = 1e-14  # of the objective. A smaller rise or fall is taken for rounding.
 SHORT_STEP, SHORTEST_STEP = 0.3, 1e-9  # of a full step. At the second, the search gives up.
 # Damping falls by this factor after a full step. After a short one it rises by the same, and to at
@@ -81,32 +85,20 @@ class Newton(Solver):
             entering = _entering_C(problem, state.weights, state.correlation)
             state.C = max(report.C, min(state.C, entering / CONTINUATION))
         C, loss, weights = state.C, state.loss, state.weights
-        value = C * float(problem.penalty.value(weights))
         model = Expansion(problem, C, weights, state.correlation, loss.second, state.damping)
         target, work = state.minimizer.minimize(model, report)
         work += 2 * product_work(problem) + 30 * loss.scores.size
 
-        # Armijo's rule. A full step takes the model's own point, whose zeros are exact.
-        direction = target - weights
-        change = problem.features.times(direction)
-        promised = np.vdot(state.correlation, direction) + value - C * problem.penalty.value(target)
-        rounding, length = ROUNDING * (loss.total + value), 1.0
-        while length > SHORTEST_STEP:
-            tried = loss_at(problem, loss.scores + change)
-            fall = loss.total + value - tried.total - C * problem.penalty.value(target)
-            if fall >= SUFFICIENT_FALL * length * promised - rounding:
-                state.weights, state.loss = _least_shift(problem, target), tried
-                state.correlation = problem.correlation(tried.residual)
-                break
-            length, change = length / 2, change / 2
-            target = weights + length * direction
-
-        if length == 1:
+        length, fall, found, tried = _line_search(model, loss, target)
+        if length > SHORTEST_STEP:
+            state.weights, state.loss = _least_shift(problem, found), tried
+            state.correlation = problem.correlation(tried.residual)
+        if length >= 1:
             state.damping /= DAMPING_FACTOR
         elif length < SHORT_STEP:
             state.damping = max(DAMPING_FACTOR * state.damping, FIRST_DAMPING / length**0.5)
         gap = _likely_gap(problem, report.C, state)
-        has_gained = fall > rounding or gap < GAP_PROGRESS * state.gap
+        has_gained = fall > 0 or gap < GAP_PROGRESS * state.gap
         state.idle_steps = 0 if has_gained else state.idle_steps + 1
         state.gap = gap
         return state, Proposal(
@@ -116,10 +108,42 @@ class Newton(Solver):
     def expected_work(self, problem: HostProblem, start: Start) -> float:
         """Of products with the Hessian, or passes of coordinate descent: more for more weights."""
         if problem.penalty.l1 is not None and start.weights is not None:
-            features = start.weights.nonzero()[0]
+            features = built(start.weights).nonzero()[0]
             passes = PASSES if problem.num_classes == 1 else max(MULTICLASS_PASSES, len(features))
             return passes * coordinate_work(problem, features)
         return PRODUCTS * product_work(problem)
+
+
+class _Step(NamedTuple):
+    length: float
+    fall: float  # of the objective, less what rounding could account for
+    weights: Weights
+    loss: Derivatives
+
+
+def _line_search(model: Expansion, loss: Derivatives, target: Weights) -> _Step:
+    """By Armijo's rule. A full step takes the model's own point, whose zeros are exact."""
+    problem, C, direction = model.problem, model.C, target - model.weights
+    change, value = problem.features.times(direction), C * problem.penalty.value(model.weights)
+    promised = np.vdot(model.correlation, direction) + value - C * problem.penalty.value(target)
+    rounding = ROUNDING * (loss.total + value)
+
+    def step_of(length: float) -> _Step:
+        weights = target if length == 1 else model.weights + length * direction
+        there = loss_at(problem, loss.scores + length * change)
+        fall = loss.total + value - there.total - C * problem.penalty.value(weights)
+        return _Step(length, fall - rounding, weights, there)
+
+    step = step_of(1.0)
+    if step.fall > AMPLE_FALL * promised > 0:
+        while (longer := step_of(STRETCH * step.length)).fall > step.fall + rounding:
+            step = longer
+        return step
+    while step.length > SHORTEST_STEP:
+        if step.fall >= SUFFICIENT_FALL * step.length * promised - 2 * rounding:
+            break
+        step = step_of(step.length / 2)
+    return step
 
 
 def _first_C(problem: HostProblem, weights: Weights, correlation: Weights, C: float) -> float:

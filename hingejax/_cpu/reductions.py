@@ -16,11 +16,10 @@ from hingejax._base.shapes import Scores, Weights
 from hingejax._cpu.hessian import ENOUGH_ROWS, PART_ENTRIES
 from hingejax._problem import threads
 from hingejax._problem.free_weights import CONSTANT
-from hingejax._problem.host_matrices import HostMatrix, HostSparse, dense, sparse
+from hingejax._problem.host_matrices import HostMatrix, dense, sparse
 from hingejax._problem.host_problem import HostProblem
 from hingejax.solvers.driver import Proposal, Report, Solver, Start, built
 
-MOST_KEPT = 0.8  # of the features. If screening would keep more, we do not copy the data for it.
 # Times the gap. Zeros that cost more come from a dual that says little of the weights, as where
 # equal rows have different labels.
 CLEARING_COST = 100
@@ -119,32 +118,6 @@ def with_zeros(
         return cleared
     is_cheap = problem.primal(cleared, C) <= problem.primal(plain, C) * (1 + allowed)
     return cleared if is_cheap else plain
-
-
-class Screened(Reduced):
-    """No residual exceeds 1, so under L1 a sparse feature that is too rare has no weight."""
-
-    def __init__(self, solver: Solver) -> None:
-        super().__init__(solver, Reduction)
-
-    def reduction(self, problem: HostProblem, C: float) -> Reduction:
-        penalty, (squares, counts) = problem.penalty, problem.moments
-        most = np.sqrt(squares * counts)  # at least the sum of a column's sizes
-        most[-1] = np.inf  # an intercept stays last
-        kept = np.flatnonzero(most > (C * penalty.threshold if penalty.is_elastic else -1))
-        if len(kept) > MOST_KEPT * len(most) or not problem.loss.on_simplex:
-            return Reduction(problem)
-        if np.ndim(penalty.strengths):
-            penalty = penalty.with_strengths(penalty.strengths[kept])
-        features = HostSparse(problem.features.values[:, kept])
-        spread = scipy.sparse.eye_array(len(most), format="csc")[:, kept].tocsr()
-        return Reduction(
-            replace(problem, features=features, penalty=penalty, unpenalized=()),
-            weights_in=lambda weights: weights[kept],
-            weights_out=lambda weights: (
-                spread @ (sparse(weights) if isinstance(weights, np.ndarray) else weights)
-            ),
-        )
 
 
 def centred(problem: HostProblem) -> Reduction:

@@ -8,6 +8,7 @@ gives the same weights.
 
 import math
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 
 from hingejax._problem import rounding
@@ -87,7 +88,7 @@ class Succession(Solver):
         elif most <= turns.next_review:
             return turns, proposal
 
-        start = Start(built(proposal.weights), None, turns.seed)
+        start = Start(cache(partial(built, proposal.weights)), None, turns.seed)
         left = [
             turns.attempts[index].work_left
             if index in turns.attempts
@@ -97,7 +98,7 @@ class Succession(Solver):
         index = left.index(min(left))
         turns.next_review = REVIEW_GROWTH * most if index == turns.index else 0.0
         if index not in turns.attempts:
-            turns.start = start._replace(residual=built(proposal.residual))
+            turns.start = Start(built(start.weights), built(proposal.residual), turns.seed)
         turns.index = index
         return turns, proposal._replace(exhausted=min(left) == math.inf)
 

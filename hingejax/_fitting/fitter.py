@@ -19,10 +19,11 @@ from hingejax._fitting.history import Recorder
 from hingejax._fitting.run import Limits, Run, WithoutWeights, complement
 from hingejax._fitting.sparsest import sparsest
 from hingejax._problem import faults, memory, rounding, threads
+from hingejax._problem.checked_dual import CheckedDual
 from hingejax._problem.host_matrices import HostSparse, dense
 from hingejax._problem.host_problem import HostProblem
 from hingejax._problem.problem import Problem
-from hingejax._problem.solution import Solution, with_fields
+from hingejax._problem.solution import Solution, Status, with_fields
 from hingejax.solvers.driver import Solver, Start
 
 # Copies of the weights and the dual, that a fit on the host holds: if they are dense, and if it is
@@ -32,6 +33,7 @@ DENSE_COPIES, INTERIOR_COPIES, SPARSE_CLASSES = 6, 30, 200
 # `tol`, solvers aim so many margins within, since their own sums are rounded too.
 SLIGHT_MARGIN, AIMED_MARGINS = 0.1, 1.5
 MOST_MARGIN = 0.5  # of C, past which little of the penalty would be left
+NARROWER = 0.5  # of the first margins. Any wider are not worth a second solve.
 
 
 @contextmanager
@@ -116,23 +118,33 @@ class Fitter:
 
     def _fit(self, C: float, start: Any, began: float, limits: Limits, certify: bool) -> Solution:
         with self._in_jax():
-            run = Run(self._solved, C, self._solver_at(C, limits.tol), limits, began)
+            run = Run(self._solved, C, self._solver_for(self.problem, C, limits.tol), limits, began)
             if not self.on_host:
                 start = start and Start(dense(start.weights), dense(start.residual), self.seed)
             if start and certify:
                 run.certify(start.weights, start.residual)
-            solution = run.complete(start or Start(None, None, self.seed))
+            run.advance(start or Start(None, None, self.seed))
+            if self.on_host and run.status == Status.PRECISION_LIMIT:
+                self._narrow_margins(run)
+            solution = run.solution()
             return (
                 sparsest(self.problem, C, solution, limits.tol, run.deadline)
                 if self.method.sparsest
                 else solution
             )
 
-    def _solver_at(self, C: float, tol: float) -> Solver:
-        if self.on_host and SLIGHT_MARGIN * tol < rounding.margin(self.problem, C) < MOST_MARGIN:
-            aimed = rounding.tightened(self.problem, C, AIMED_MARGINS)
+    def _solver_for(self, problem: HostProblem, C: float, tol: float) -> Solver:
+        if self.on_host and SLIGHT_MARGIN * tol < rounding.margin(problem, C) < MOST_MARGIN:
+            aimed = rounding.tightened(problem, C, AIMED_MARGINS)
             return choice.choose(aimed, str(self.method.solver))
         return self.solver
+
+    def _narrow_margins(self, run: Run) -> None:
+        """Tries again, if the residuals are far smaller than the margins allowed for."""
+        checked = CheckedDual.near(self.problem, run.record.residual)
+        if rounding.margin(checked, run.C) < NARROWER * run.margin:
+            run.turn_to(checked, self._solver_for(checked, run.C, run.limits.tol))
+            run.advance(Start(run.record.weights.copy(), None, self.seed))
 
     def start_at(self, weights: Any, intercept: np.ndarray, dual: Any) -> Any:
         problem, residual = self.problem, None

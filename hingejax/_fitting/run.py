@@ -54,7 +54,7 @@ class Run:
         self.max_iter = solver.max_iter if limits.max_iter is None else limits.max_iter
         self.began = self.reported = began
         self.shown = None, np.empty((0, 0))  # the weights last reported: as held, and dense
-        self.deadline = began + limits.time_limit
+        self.deadline, self.names = began + limits.time_limit, dict[str, None]()
         weights, objective = self._formula("empty_model")()
         floors = map(float, self._formula("floors")(objective))
         self.record = Record(weights, float(objective), None, 0.0, *floors)
@@ -80,7 +80,7 @@ class Run:
         within_limits = self.record.unfinished(self.solver, self.limits.tol, self.max_iter)
         return within_limits and not (self.out_of_time or self.exhausted)
 
-    def complete(self, start: Start) -> Solution:
+    def advance(self, start: Start) -> None:
         state = self.solver.init(self.problem, self.C, start) if self.unfinished else None
         del start
         while self.unfinished:
@@ -96,10 +96,20 @@ class Run:
                 state, proposal = self.solver.step(self.problem, state, report)
                 self._offer(proposal)
             del proposal
-        names = dict.fromkeys(self.solver.names(state))
-        del state
-        self._refuse_faults()
-        return self._solution(", ".join(names))
+        self.names |= dict.fromkeys(self.solver.names(state))
+
+    def turn_to(self, problem: HostProblem, solver: Solver) -> None:
+        """Another solver, and another certificate for the same objective."""
+        self.problem, self.solver, self.margin = problem, solver, rounding.margin(problem, self.C)
+        self.record, self.exhausted = self.record._replace(idle_rounds=0), False
+        self.last_guess, self.last_progress = math.inf, (self.record.iterations, math.inf)
+
+    @property
+    def status(self) -> Status:
+        best, tol = self.record, self.limits.tol
+        stalled = Status.PRECISION_LIMIT if best.gap > tol < self._rounding() else Status.STALLED
+        otherwise = Status.TIME_LIMIT if self.out_of_time else stalled
+        return Status(best.status(self.problem, tol, self.max_iter, otherwise))
 
     def _offer(self, proposal: Proposal) -> None:
         iterations = self.record.iterations + int(proposal.iterations)
@@ -181,12 +191,9 @@ class Run:
             return weights[:-1], np.array(dense(weights[-1:])[0])
         return weights, np.zeros(weights.shape[1])
 
-    def _solution(self, solver: str) -> Solution:
-        problem, best = self.problem, self.record
-        is_limited = best.gap > self.limits.tol and self._rounding() > self.limits.tol
-        stalled = Status.PRECISION_LIMIT if is_limited else Status.STALLED
-        otherwise = Status.TIME_LIMIT if self.out_of_time else stalled
-        status = Status(best.status(problem, self.limits.tol, self.max_iter, otherwise))
+    def solution(self) -> Solution:
+        self._refuse_faults()
+        problem, best, status = self.problem, self.record, self.status
         weights, intercept = self._split(best.weights)
         if isinstance(weights, np.ndarray) and not weights.flags.writeable:  # JAX lends it
             weights = weights.copy()
@@ -200,7 +207,7 @@ class Run:
             best.gap,
             status,
             best.iterations,
-            solver,
+            ", ".join(self.names),
             backend,
         )
 

@@ -53,6 +53,16 @@ void bind_products(nb::module_& module) {
       add_transposed_times(X.view, first, last, from, weights, classes, part, parts, out);
     });
   });
+  module.def("select_columns",
+             [](const SparseMatrix& matrix, const Input& places, const Output& starts,
+                const Output& indices, const Output& values) {
+               const Sparse& X = matrix.view;
+               const auto* from = data<std::int32_t>(places, X.columns);
+               auto* to_starts = data<Index>(starts, X.rows + 1);
+               auto* to_indices = data<std::int32_t>(indices, X.starts[X.rows]);
+               double* to_values = data(values, X.starts[X.rows]);
+               run([&] { select_columns(X, from, to_starts, to_indices, to_values); });
+             });
   module.def("add_moments", moments<DenseMatrix>).def("add_moments", moments<SparseMatrix>);
 }
 

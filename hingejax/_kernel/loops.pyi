@@ -60,6 +60,14 @@ def add_transposed_times(
     It does the rows of `sums` that are dealt to this one of the `parts`, which threads may share.
     """
 
+def select_columns(
+    X: Sparse, places: _Indices, starts: _Starts, indices: _Indices, values: _Floats, /
+) -> None:
+    """Writes the CSR parts of `X` with column `j` moved to `places[j]`, or dropped if that is -1.
+
+    `indices` and `values` are as long as those of `X`, and `starts[-1]` says how many are used.
+    """
+
 def add_moments(
     X: Dense | Sparse, example_weights: _Floats, squares: _Floats, counts: _Floats, /
 ) -> None:

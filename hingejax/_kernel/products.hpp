@@ -118,6 +118,20 @@ inline void add_transposed_times(const Sparse& X, Index first, Index last, const
   }
 }
 
+// Copies the entries of the columns that have a place, without a branch to mispredict. The outputs
+// need room for all of `X`.
+inline void select_columns(const Sparse& X, const std::int32_t* places, Index* starts,
+                           std::int32_t* indices, double* values) {
+  Index count = starts[0] = 0;
+  for (Index i = 0; i < X.rows; starts[++i] = count) {
+    const SparseRow x = X.row(i);
+    for (Index e = 0; e < x.size; ++e) {
+      const std::int32_t place = places[x.indices[e]];
+      indices[count] = place, values[count] = x.values[e], count += place >= 0;
+    }
+  }
+}
+
 // Adds up each column's weighted squares, and its weighted count of nonzero entries.
 template <class Matrix>
 void add_moments(const Matrix& X, const double* example_weights, double* __restrict squares,

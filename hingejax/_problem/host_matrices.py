@@ -16,6 +16,7 @@ from hingejax._problem import threads
 BLOCK_ENTRIES = 2**16  # scores at a time: few enough to stay in the cache between operations
 PART_PRODUCTS = 2**22  # multiplications that are worth handing to a thread
 PART_CLASSES = 12  # for each further thread of a sparse product, since all of them read every entry
+FEW_PAIRS = 0.25  # of a residual's entries. With more nonzero, BLAS beats a sparse product.
 
 
 class HostMatrix:
@@ -99,6 +100,10 @@ class HostDense(HostMatrix):
         return lambda rows: self.values[rows].take(used, axis=1) @ weights[used]
 
     def transposed_times(self, residual: Scores, example_weights: PerExample) -> Weights:
+        if scipy.sparse.issparse(residual) and residual.nnz < FEW_PAIRS * np.prod(residual.shape):
+            product = HostMatrix.of(residual).transposed_times(self.values, example_weights)
+            return np.ascontiguousarray(product.T)
+
         def part(rows: slice) -> Weights:
             weighted = example_weights[rows, None] * dense_rows(residual, rows)
             return weighted.T @ self.values[rows]
@@ -154,6 +159,16 @@ class HostSparse(HostMatrix):
 
         threads.do(add, range(parts))
         return sums
+
+    def restricted_to(self, kept: np.ndarray) -> "HostSparse":
+        """`X[:, kept]`, for ascending columns. With SciPy's, log + L1 is 1.3 times as slow."""
+        places = np.full(self.shape[1], -1, np.int32)
+        places[kept] = np.arange(len(kept))
+        starts = np.empty(self.shape[0] + 1, np.int64)
+        indices, values = np.empty(self.entries, np.int32), np.empty(self.entries)
+        loops.select_columns(self.in_kernel, places, starts, indices, values)
+        parts = values[: starts[-1]], indices[: starts[-1]], starts.astype(self.values.indptr.dtype)
+        return HostSparse(scipy.sparse.csr_array(parts, shape=(self.shape[0], len(kept))))
 
     @cached_property
     def _transposed(self) -> scipy.sparse.csr_array:

@@ -20,14 +20,14 @@ LEAST_MARGIN = 1e-12  # of C, for sums that are as large as C itself
 P = TypeVar("P", bound="Problem")
 
 
-def of_norm(problem: "Problem") -> PerFeature | Scalar:
+def of_norm(problem: "Problem", size: Any = None) -> PerFeature | Scalar:
     """How far storing the dual, and summing in another order, can move `dual_norms(G)`."""
     xp, penalty, largest = problem.xp, problem.penalty, problem.features.largest
     if not penalty.is_norm:
         return xp.zeros(())
-    # A residual is taken to be of size 1, unless all the labels are smaller.
-    size = 1 if problem.loss.per_class else xp.minimum(largest(abs(problem.labels).max()), 1)
-    size *= SQUARED_HINGE_SIZE if "squared_hinge" in str(problem.loss.in_kernel) else 1
+    if size is None:  # A residual is taken to be of size 1, unless all the labels are smaller.
+        size = 1 if problem.loss.per_class else xp.minimum(largest(abs(problem.labels).max()), 1)
+        size *= SQUARED_HINGE_SIZE if "squared_hinge" in str(problem.loss.in_kernel) else 1
     (squares, counts), heaviest = problem.moments, largest(problem.example_weights.max())
     terms = counts / problem.mean_weight
     norms = size * xp.sqrt(squares * heaviest * xp.maximum(terms / MANY_TERMS, 1))

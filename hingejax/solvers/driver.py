@@ -107,7 +107,10 @@ class Solver:
         raise NotImplementedError
 
     def expected_work(self, problem: Any, start: Start) -> float:
-        """Roughly the nanoseconds to finish, if another method is to hand over to this one."""
+        """Roughly the nanoseconds to finish, if another method is to hand over to this one.
+
+        The start's weights may be a function, as in a `Proposal`.
+        """
         return math.inf
 
     def overhead(self, problem: Any) -> float:
