@@ -12,6 +12,7 @@ from hingejax.losses.multiclass import dual_point, on_simplex, row_sums
 from hingejax.losses.record import cancelling
 
 ROUNDING = 1e-11  # of the sizes of a sum's terms, within which the sum counts as zero
+TRACE = 1e-9  # of the largest residual. Dropping a smaller one seldom costs a bound anything.
 # Of a correlation matrix's eigenvalues: smaller ones are lost in its rounding. Two passes so tell
 # columns apart down to about this share of their size.
 FAINT = 1e-13
@@ -62,6 +63,12 @@ class FreeFeatures(NamedTuple):
     def is_met(self, residual: Scores) -> Any:
         sizes = self.correlation(abs(self.columns), row_sums(abs(residual)))
         return (abs(self.correlation(self.columns, residual)) <= ROUNDING * sizes).all()
+
+    def without_traces(self, residual: Scores) -> Scores:
+        """Rows that several free features separate must have none, which a solver only nears."""
+        sizes = row_sums(abs(residual))
+        is_kept = self.is_met(residual) | (sizes > TRACE * self.devices.largest(sizes.max()))
+        return residual * is_kept
 
     def projected(self, loss: Loss, residual: Scores, labels: Labels) -> Scores:
         """Moves each entry in proportion to its room, so that a small move stays feasible."""

@@ -246,6 +246,7 @@ class Problem(summaries.Shown):
         forms = [given, given.orthogonal(residual)] if given.columns.shape[2] > 1 else [given]
         for free in forms:
             if has_domain and self.loss.structure.room:
+                residual = residual if free is given else given.without_traces(residual)
                 residual = free.projected(self.loss, residual, self.labels)
             else:
                 # A dual value is concave, and not negative at zero, so it shrinks no faster.
