@@ -17,11 +17,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hingejax._base.shapes import Scores, Weights
-from hingejax._cpu.barrier_step import Side, curvatures, newton_step, refined_step, step_work
+from hingejax._cpu.barrier_step import newton_step, refined_step, step_work
 from hingejax._cpu.expansion import loss_at
 from hingejax._cpu.forms import label_size
 from hingejax._cpu.hessian import others
 from hingejax._cpu.reductions import with_zeros
+from hingejax._cpu.sides import Side, curvatures
 from hingejax._problem.host_problem import HostProblem
 from hingejax.losses.binary import margins
 from hingejax.losses.multiclass import lines, row_sums
@@ -95,11 +96,7 @@ def _loss(problem: HostProblem, scores: Scores, mu: float) -> Side:
         residual, second = rounded(problem, scores, mu / np.where(counts > 0, counts, 1))
     else:
         _, _, residual, second = loss_at(problem, scores)
-    slope, second = (np.where(counts > 0, counts * part, 0) for part in (-residual, second))
-    if second.shape[1] == 1:
-        return Side(slope, second, 0 * second)
-    total = row_sums(second) + 1e-300
-    return Side(slope, second * (others(second) / total), second / np.sqrt(total))
+    return Side.of_loss(*(np.where(counts > 0, counts * part, 0) for part in (-residual, second)))
 
 
 def _rounded_hinge(problem: HostProblem, scores: Scores, mu: np.ndarray) -> tuple[Scores, Scores]:

@@ -2,7 +2,7 @@
 
 `S` is the loss's Hessian and `D` the penalty's. A QR factorization by weights never squares the
 features' condition number. With few examples, a matrix of their scores by their scores is far
-smaller. Work is in rough nanoseconds.
+smaller, and very sparse data has `elimination.py`. Work is in rough nanoseconds.
 """
 
 import math
@@ -15,7 +15,9 @@ import scipy.sparse
 from scipy.linalg import solve_triangular
 
 from hingejax._base.shapes import Scores, Weights
+from hingejax._cpu import elimination
 from hingejax._cpu.hessian import FLOPS, MAX_UNKNOWNS, definite_factor, others, solved
+from hingejax._cpu.sides import Side, curvatures
 from hingejax._problem import memory
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.host_problem import HostProblem
@@ -28,23 +30,9 @@ REFINEMENTS = 3
 FREE_RIDGE, RIDGE_BY_EXAMPLES = 1e-20, 1e-13
 LEAST_RIDGE = 1e-15  # of a Cholesky factorization
 ARRAYS, WEIGHT_ARRAYS = 4, 20  # that a step holds: as large as its matrix, and as the weights
-QR_WORTH = 4  # times the work by examples, since it keeps more digits
+QR_WORTH = 4  # times the work of the other ways, since it keeps more digits
 
 Inverse = Callable[[Weights], Weights]
-
-
-class Side(NamedTuple):
-    """The derivatives of each example's loss, or of each feature's penalty.
-
-    A row's Hessian has `own` on its diagonal, and `-cross[k] * cross[l]` elsewhere.
-    """
-
-    slope: np.ndarray
-    own: np.ndarray
-    cross: np.ndarray
-
-    def response(self, change: np.ndarray) -> np.ndarray:
-        return self.own * change - self.cross * others(self.cross * change)
 
 
 class Step(NamedTuple):
@@ -89,11 +77,6 @@ def refined_step(
     return Step(direction, change, slope, gain)
 
 
-def curvatures(problem: HostProblem, loss: Side) -> Weights:
-    """The loss's, in each weight."""
-    return (problem.features.values**2).T @ loss.own
-
-
 def step_work(problem: HostProblem) -> float:
     """With its line search. It is infinite if the step would not fit in memory."""
     return _plan(problem)[1]
@@ -118,9 +101,14 @@ def _plan(problem: HostProblem) -> tuple[Callable[..., Inverse], float]:
     tied = 0 if problem.penalty.is_elastic else features  # whose classes the penalty ties together
     forming = classes * (products + 5 * scores**2) + scores * (10 * scores + tied * scores / FLOPS)
     by_examples = work(forming, scores, tied)
-    if QR_WORTH * by_examples < by_weights:
-        return _by_examples, by_examples
-    return _by_weights, by_weights
+    by_entries = searching + elimination.work(problem)
+    if QR_WORTH * min(by_examples, by_entries) >= by_weights:
+        return _by_weights, by_weights
+    return (_by_entries, by_entries) if by_entries < by_examples else (_by_examples, by_examples)
+
+
+def _by_entries(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Inverse:
+    return elimination.inverse(problem, loss, penalty)
 
 
 def _by_weights(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Inverse:
@@ -154,10 +142,7 @@ def _by_weights(problem: HostProblem, loss: Side, penalty: Side, report: Report)
 def _by_examples(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Inverse:
     """Woodbury's identity: with `S = R R^T`, it is enough to invert `I + R^T X D^-1 X^T R`."""
     X, (examples, classes) = problem.features.values, problem.scores_shape
-    # Each example's `R`, as `roots[i]`. With several classes, its `S` ignores a shift of them all.
-    sizes = np.sqrt(loss.own + loss.cross**2)[:, None]
-    shared = loss.cross[:, :, None] * loss.cross[:, None] / (sizes + 1e-150)
-    roots = sizes * np.eye(classes) - shared
+    roots = loss.roots()
     # Each feature's `D^-1`, as `diag(reach) + tie tie^T`, by Sherman and Morrison.
     ridge = RIDGE_BY_EXAMPLES * curvatures(problem, loss) + 1e-100
     reach = 1 / (penalty.own + penalty.cross**2 + ridge)

@@ -14,7 +14,9 @@ import numpy as np
 import scipy.sparse
 
 from hingejax._base.shapes import FEW_COLUMNS, Array, Scalar, Scores, Weights
+from hingejax._cpu import elimination
 from hingejax._cpu.hessian import MAX_UNKNOWNS, Support, cholesky, gram, gram_work, solved
+from hingejax._cpu.sides import Side, curvatures
 from hingejax._cpu.vertex import first_of_kind
 from hingejax._problem import memory
 from hingejax._problem.host_matrices import dense
@@ -61,6 +63,11 @@ class _System(System):
     def factorized(self, a: Scores, diagonal: Array, ridge: Scalar) -> Callable[[Array], Array]:
         if self.problem.num_classes == 1:
             a = a[:, :1] * a[:, 1:] / self.class_sum(a)
+        if _is_eliminated(self.problem, len(diagonal)):
+            loss = Side.of_loss(0 * a, self.problem.example_weights[:, None] * a)
+            own = self.weights(diagonal) + ridge * curvatures(self.problem, loss)
+            inverse = elimination.inverse(self.problem, loss, Side(0 * own, own, 0 * own))
+            return lambda vector: self.unknowns(inverse(self.weights(vector)))
         matrix = gram(self.problem, self.support, a)
         matrix.flat[:: len(matrix) + 1] += diagonal
         factor = cholesky(self.definite(matrix, self.support.features, ridge), self.must_stop)
@@ -91,7 +98,7 @@ class InteriorPoint(InteriorPointSolver):
     def init(self, problem: HostProblem, C: float, start: Start) -> Progress:
         live = np.ones(problem.weights_shape, bool)
         if self.finishing and start.residual is not None and _work(problem, live.size) > CHEAP_STEP:
-            live = _live(problem, C, start.residual, dense(start.weights) != 0)
+            live = _or_all(problem, _live(problem, C, start.residual, dense(start.weights) != 0))
         system = _System(problem, C, live)
         return Progress(system, system.start(dense(start.weights), dense(start.residual)))
 
@@ -114,13 +121,13 @@ class InteriorPoint(InteriorPointSolver):
             live = system.weights(np.ones(unknowns)) > 0
             wanted = _live(problem, report.C, system.residual(point), live)
             if (wanted > live).any() and wanted.sum() <= MAX_UNKNOWNS:
-                grown = _System(problem, report.C, wanted | live)
+                grown = _System(problem, report.C, _or_all(problem, wanted | live))
                 now, gap, exhausted = Progress(grown, grown.start()), 0.0, False
         weights, residual = partial(system.sparse_weights, point), partial(system.residual, point)
         return now, Proposal(weights, residual, 1, gap, _work(problem, unknowns), exhausted)
 
     def expected_work(self, problem: HostProblem, start: Start) -> float:
-        unknowns = math.prod(problem.weights_shape)
+        unknowns = size = math.prod(problem.weights_shape)
         has_zeros = problem.penalty.l1 is not None or not problem.loss.smooth
         if start.weights is not None and self.finishing and has_zeros:
             weights = built(start.weights)
@@ -130,17 +137,38 @@ class InteriorPoint(InteriorPointSolver):
                 else np.count_nonzero(weights)
             )
             unknowns = min(unknowns, int(LIKELY_GROWTH * nonzero) + LIKELY_EXTRA)
-        needed = 8 * (SCORE_ARRAYS * math.prod(problem.scores_shape) + MATRICES * unknowns**2)
-        fits = needed + 8 * WEIGHT_ARRAYS * math.prod(problem.weights_shape) < memory.limit() / 2
-        solves = SOLVES if unknowns < math.prod(problem.weights_shape) else 1
-        return solves * ITERATIONS * _work(problem, unknowns) if fits else math.inf
+        return min(_solve_work(problem, unknowns), _solve_work(problem, size))
+
+
+def _solve_work(problem: HostProblem, unknowns: int) -> float:
+    """Infinite if it would not fit in memory."""
+    size, side = (
+        math.prod(problem.weights_shape),
+        unknowns * (not _is_eliminated(problem, unknowns)),
+    )
+    needed = SCORE_ARRAYS * math.prod(problem.scores_shape) + WEIGHT_ARRAYS * size
+    if 8 * (needed + MATRICES * side**2) >= memory.limit() / 2:
+        return math.inf
+    return (SOLVES if unknowns < size else 1) * ITERATIONS * _work(problem, unknowns)
 
 
 def _work(problem: HostProblem, unknowns: int) -> float:
     scores = problem.scores_shape[0] * max(problem.num_classes, 2)
     products = problem.features.entries * (6 + problem.num_classes)
-    weights = math.prod(problem.weights_shape)
-    return 1e6 + 200 * scores + 50 * weights + 2 * products + gram_work(problem, unknowns)
+    besides = 1e6 + 200 * scores + 50 * math.prod(problem.weights_shape) + 2 * products
+    is_sparse = _is_eliminated(problem, unknowns)
+    return besides + (elimination.work(problem) if is_sparse else gram_work(problem, unknowns))
+
+
+def _is_eliminated(problem: HostProblem, unknowns: int) -> bool:
+    is_whole = unknowns == math.prod(problem.weights_shape)
+    return is_whole and elimination.work(problem) < gram_work(problem, unknowns)
+
+
+def _or_all(problem: HostProblem, live: np.ndarray) -> np.ndarray:
+    """On very sparse data, a solve for all the weights can be the cheaper."""
+    is_cheaper = _solve_work(problem, int(live.sum())) < _solve_work(problem, live.size)
+    return live if is_cheaper else np.ones_like(live)
 
 
 def _live(problem: HostProblem, C: float, residual: Scores, known: np.ndarray) -> np.ndarray:
