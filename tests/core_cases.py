@@ -9,6 +9,8 @@ from sklearn.datasets import load_wine
 import hingejax
 from experiments.benchmark.peers import PEERS
 from experiments.benchmark.trial import Result, Trial
+from hingejax._fitting.arguments import Objective
+from hingejax._fitting.input import build
 
 OBJECTIVES = [("hinge", "l1"), ("hinge", "l2"), ("log", "l1"), ("log", "l2")]
 TIGHT = 1e-6
@@ -46,6 +48,10 @@ DATA = {
 @functools.cache
 def fitted(name, loss, penalty, C=0.5, tol=TIGHT):
     return hingejax.fit(*DATA[name], loss=loss, penalty=penalty, C=C, tol=tol)
+
+
+def host_problem(X, y, **options):
+    return build(X, y, Objective(**options))
 
 
 def peer_weights(X, y, loss, penalty, C):

@@ -18,6 +18,7 @@ import numpy as np
 
 from hingejax._base.shapes import Scores, Weights
 from hingejax._cpu.barrier_step import newton_step, refined_step, step_work
+from hingejax._cpu.bisection import MOST_TRIES, flat_length
 from hingejax._cpu.expansion import loss_at
 from hingejax._cpu.forms import label_size
 from hingejax._cpu.hessian import others
@@ -34,7 +35,7 @@ MOST_STEPS = 50  # toward one minimum, after which rounding must be what holds i
 # Of the `mu` that would do for `tol`: the least that is tried, and the least that insists on zeros.
 LEAST_MU, LAST_CLEARING = 1e-6, 1e-3
 TYPICAL_STEPS = 80
-FLAT_ENOUGH, MOST_TRIES = 0.1, 60  # of the first slope along a line; and lengths to try
+FLAT_ENOUGH = 0.1  # of the first slope along a line
 # A free weight costs `mu` for each time that it adds so many margins to a typical score. Otherwise
 # the barrier can push it away for ever, as it would the intercept of a class without examples.
 FREE_REACH = 1e4
@@ -182,7 +183,7 @@ def _penalty(problem: HostProblem, weights: Weights, C: float, mu: float) -> Sid
 def _searched(
     problem: HostProblem, state: State, direction: Weights, change: Scores, C: float
 ) -> State:
-    """Where the slope along a line is nearly zero. Slopes keep more digits than values do."""
+    """Where the slope along a line is nearly zero."""
 
     def moved(length: float) -> State:
         weights, scores = state.weights + length * direction, state.scores + length * change
@@ -193,13 +194,8 @@ def _searched(
         loss, penalty = _loss(problem, scores, mu), _penalty(problem, weights, C, mu)
         return np.vdot(loss.slope, change) + np.vdot(penalty.slope, direction)
 
-    first, low, high, length = slope(0), 0.0, math.inf, 1.0
-    for _ in range(MOST_TRIES if first < 0 else 0):
-        if abs(now := slope(length)) <= -FLAT_ENOUGH * first:
-            return moved(length)
-        low, high = (length, high) if now < 0 else (low, length)
-        length = min(2 * length, (low + high) / 2)
-    return moved(low)
+    first = slope(0)
+    return moved(flat_length(slope, -FLAT_ENOUGH * first) if first < 0 else 0.0)
 
 
 def _proposed(problem: HostProblem, state: State, gap: float, report: Report) -> Weights:

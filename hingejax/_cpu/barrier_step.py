@@ -142,7 +142,10 @@ def _by_weights(problem: HostProblem, loss: Side, penalty: Side, report: Report)
 def _by_examples(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Inverse:
     """Woodbury's identity: with `S = R R^T`, it is enough to invert `I + R^T X D^-1 X^T R`."""
     X, (examples, classes) = problem.features.values, problem.scores_shape
-    roots = loss.roots()
+    # Each example's `R`, as `roots[i]`. With several classes, its `S` ignores a shift of them all.
+    sizes = np.sqrt(loss.own + loss.cross**2)[:, None]
+    shared = loss.cross[:, :, None] * loss.cross[:, None] / (sizes + 1e-150)
+    roots = sizes * np.eye(classes) - shared
     # Each feature's `D^-1`, as `diag(reach) + tie tie^T`, by Sherman and Morrison.
     ridge = RIDGE_BY_EXAMPLES * curvatures(problem, loss) + 1e-100
     reach = 1 / (penalty.own + penalty.cross**2 + ridge)

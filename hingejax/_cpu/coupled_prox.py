@@ -4,12 +4,15 @@ With multipliers `Z = B^T (U - V)`, the result `U` is the plain prox of `V - B Z
 is smooth and concave, so Newton's method finds them. `coupled_prox.hpp` has the elastic net's.
 """
 
+from functools import partial
+
 import numpy as np
 
 from hingejax._base.shapes import PerFeature, Weights
+from hingejax._cpu.bisection import flat_length
 from hingejax._cpu.hessian import definite_factor, solved
 
-MOST_STEPS, MOST_TRIES = 50, 40  # of Newton's method, and of lengths along a line
+MOST_STEPS = 50  # of Newton's method
 SETTLED = 1e-6  # of the multipliers' size: a step that ends it, since the next would be its square
 FLAT_ENOUGH = 0.3  # of the first slope along a line
 
@@ -21,6 +24,9 @@ def group_prox(B: np.ndarray, thresholds: PerFeature, given: Weights, guess: Wei
         """The prox's argument, the share of each row that it cuts, and the dual's gradient."""
         cut = np.minimum(thresholds / _norms(moved := given - B @ Z), 1)
         return moved, cut, -metric @ Z - B.T @ (cut * moved)
+
+    def fall_along(Z: np.ndarray, step: np.ndarray, length: float) -> float:
+        return -np.vdot(at(Z + length * step)[2], step)
 
     def across(cut: PerFeature) -> np.ndarray:
         return np.eye(B.shape[1]) + B.T @ ((1 - cut) * B)
@@ -34,16 +40,11 @@ def group_prox(B: np.ndarray, thresholds: PerFeature, given: Weights, guess: Wei
         along = along.reshape(-1, Z.size)
         hessian = np.kron(across(cut), np.eye(Z.shape[1])) + along.T @ along
         step = solved(definite_factor(hessian, bool), rise.ravel()).reshape(Z.shape)
-        first, low, high, length = np.vdot(rise, step), 0.0, 1.0, 1.0
         is_last = not abs(step).max() > SETTLED * abs(Z).max()
-        for _ in range(MOST_TRIES):
-            moved, cut, rise = at(Z + length * step)
-            slope = np.vdot(rise, step)
-            if is_last or abs(slope) <= FLAT_ENOUGH * first or (slope > 0 and length == 1):
-                break
-            low, high = (length, high) if slope > 0 else (low, length)
-            length = (low + high) / 2
-        Z += length * step
+        if not is_last:
+            enough = FLAT_ENOUGH * np.vdot(rise, step)
+            step *= flat_length(partial(fall_along, Z, step), enough, longest=1)
+        moved, cut, rise = at(Z := Z + step)
         if is_last:
             break
     return (1 - cut) * moved

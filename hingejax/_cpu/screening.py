@@ -66,7 +66,7 @@ def _parallel_columns(problem: HostProblem) -> tuple[np.ndarray, np.ndarray, np.
     lengths = np.copysign(np.sqrt(problem.moments[0][:, 0]), prints[:, 0])
     features = np.flatnonzero(lengths)
     prints = prints[features] / lengths[features, None]
-    order = prints[:, 0].argsort()
+    order = np.lexsort((prints[:, 0], strengths[features]))
     features, prints, strengths = features[order], prints[order], strengths[features[order]]
     is_like_last = (abs(np.diff(prints, axis=0)) <= PARALLEL).all(axis=1)
     is_like_last &= (strengths[1:] == strengths[:-1]) & (strengths[1:] > 0)

@@ -34,12 +34,6 @@ class Side(NamedTuple):
             is_diagonal, self.own[:, None], -self.cross[:, :, None] * self.cross[:, None]
         )
 
-    def roots(self) -> np.ndarray:
-        """Of a loss: each example's `R`, whose Hessian is `R R^T`."""
-        sizes = np.sqrt(self.own + self.cross**2)[:, None]
-        shared = self.cross[:, :, None] * self.cross[:, None] / (sizes + 1e-150)
-        return sizes * np.eye(self.own.shape[1]) - shared
-
 
 def curvatures(problem: HostProblem, loss: Side) -> Weights:
     """The loss's, in each weight."""

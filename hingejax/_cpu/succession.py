@@ -82,6 +82,7 @@ class Succession(Solver):
         is_idle = report.idle_rounds >= Solver.patience * (retired + 1)
         if proposal.exhausted or is_idle or has_had_share:
             attempt.state, attempt.work_left = None, math.inf
+            proposal = proposal._replace(has_bound=True)  # or its last point would go unjudged
             # The last method is the surest. If rounding puts `tol` past it, the others only idle.
             if method is self.methods[-1] and rounding.margin(problem, report.C) > report.tol:
                 return turns, proposal._replace(exhausted=True)

@@ -141,6 +141,8 @@ class Fitter:
 
     def _narrow_margins(self, run: Run) -> None:
         """Tries again, if the residuals are far smaller than the margins allowed for."""
+        if run.record.residual is None:
+            return
         checked = CheckedDual.near(self.problem, run.record.residual)
         if rounding.margin(checked, run.C) < NARROWER * run.margin:
             run.turn_to(checked, self._solver_for(checked, run.C, run.limits.tol))

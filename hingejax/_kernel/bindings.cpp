@@ -54,10 +54,11 @@ void bind_products(nb::module_& module) {
     });
   });
   module.def("select_columns",
-             [](const SparseMatrix& matrix, const Input& places, const Output& starts,
+             [](const SparseMatrix& matrix, const Input& kept, const Output& starts,
                 const Output& indices, const Output& values) {
                const Sparse& X = matrix.view;
-               const auto* from = data<std::int32_t>(places, X.columns);
+               require(size_of(kept) <= X.columns, "more columns are kept than there are");
+               const std::span from(indices_in(kept, size_of(kept), X.columns), size_of(kept));
                auto* to_starts = data<Index>(starts, X.rows + 1);
                auto* to_indices = data<std::int32_t>(indices, X.starts[X.rows]);
                double* to_values = data(values, X.starts[X.rows]);

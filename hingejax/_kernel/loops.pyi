@@ -61,9 +61,9 @@ def add_transposed_times(
     """
 
 def select_columns(
-    X: Sparse, places: _Indices, starts: _Starts, indices: _Indices, values: _Floats, /
+    X: Sparse, kept: _Indices, starts: _Starts, indices: _Indices, values: _Floats, /
 ) -> None:
-    """Writes the CSR parts of `X` with column `j` moved to `places[j]`, or dropped if that is -1.
+    """Writes the CSR parts of `X[:, kept]`, for columns in ascending order.
 
     `indices` and `values` are as long as those of `X`, and `starts[-1]` says how many are used.
     """

@@ -118,10 +118,12 @@ inline void add_transposed_times(const Sparse& X, Index first, Index last, const
   }
 }
 
-// Copies the entries of the columns that have a place, without a branch to mispredict. The outputs
-// need room for all of `X`.
-inline void select_columns(const Sparse& X, const std::int32_t* places, Index* starts,
+// Copies the entries of the `kept` columns, without a branch to mispredict. The outputs need room
+// for all of `X`.
+inline void select_columns(const Sparse& X, std::span<const std::int32_t> kept, Index* starts,
                            std::int32_t* indices, double* values) {
+  std::vector<std::int32_t> places(X.columns, -1);
+  for (std::int32_t place = 0; const std::int32_t j : kept) places[j] = place++;
   Index count = starts[0] = 0;
   for (Index i = 0; i < X.rows; starts[++i] = count) {
     const SparseRow x = X.row(i);

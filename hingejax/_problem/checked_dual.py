@@ -64,5 +64,5 @@ class CheckedDual(HostProblem):
 
 def _size(problem: HostProblem, residual: Scores) -> float:
     """The largest, where a light example's counts for less, and none for less than is stored."""
-    weights, squares = problem.example_weights, dense((residual**2).max(axis=1))
+    weights, squares = problem.example_weights, dense((residual**2).max(axis=1)).ravel()
     return float(np.sqrt((weights * squares).max() / weights.max()) + np.finfo(float).eps)

@@ -162,11 +162,9 @@ class HostSparse(HostMatrix):
 
     def restricted_to(self, kept: np.ndarray) -> "HostSparse":
         """`X[:, kept]`, for ascending columns. With SciPy's, log + L1 is 1.3 times as slow."""
-        places = np.full(self.shape[1], -1, np.int32)
-        places[kept] = np.arange(len(kept))
         starts = np.empty(self.shape[0] + 1, np.int64)
         indices, values = np.empty(self.entries, np.int32), np.empty(self.entries)
-        loops.select_columns(self.in_kernel, places, starts, indices, values)
+        loops.select_columns(self.in_kernel, kept.astype(np.int32), starts, indices, values)
         parts = values[: starts[-1]], indices[: starts[-1]], starts.astype(self.values.indptr.dtype)
         return HostSparse(scipy.sparse.csr_array(parts, shape=(self.shape[0], len(kept))))
 

@@ -99,7 +99,7 @@ def test_a_larger_max_iter_gives_each_method_more(max_iter, steps, monkeypatch):
 
 
 def test_a_fit_ends_with_it_if_rounding_allows_no_proof():
-    X, y, options = campaign.generate(drawn := campaign.draw(22947))
+    X, y, options = campaign.generate(drawn := campaign.draw(12055))
     with pytest.warns(hingejax.ConvergenceWarning, match="centre and scale"):
         solution = hingejax.fit(X, y, C=drawn.C, tol=drawn.tol, **options)
     assert solution.status == hingejax.Status.PRECISION_LIMIT
@@ -114,7 +114,7 @@ def test_a_free_weight_that_nothing_holds_stays_of_a_size_that_float32_can_score
 
 
 @pytest.mark.parametrize(
-    "seed", [103, 318, 437, 526, 20218, 20272, 20423, 21963, 22706, 23201, 24450, 25092]
+    "seed", [103, 318, 437, 526, 15231, 20218, 20272, 20423, 21963, 22706, 23201, 24450, 25092]
 )
 def test_an_awkward_problem_ends_in_a_proof(seed, monkeypatch):
     monkeypatch.setattr(campaign, "SMALL_SECONDS", np.inf)

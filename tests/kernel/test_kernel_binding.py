@@ -146,6 +146,12 @@ CALLS = {
         {"X": sparse(X), "residual": np.ones((EXAMPLES, CLASSES)), "example_weights": ONES}
         | {"first": 0, "last": EXAMPLES, "part": 1, "parts": 2, "sums": output(FEATURES, CLASSES)},
     ),
+    "select_columns": lambda: (
+        loops.select_columns,
+        {"X": sparse(X), "kept": np.int32([0, 2, 4])}
+        | {"pointers": output(EXAMPLES + 1, dtype=np.int64)}
+        | {"columns": output(X.nnz, dtype=np.int32), "entries": output(X.nnz)},
+    ),
     "add_moments dense": lambda: moments(dense),
     "add_moments sparse": lambda: moments(sparse),
     "Sweeper dense": lambda: sweep_all(dense, "hinge", CLASSES),
@@ -217,8 +223,8 @@ def read_only(array):
 def malformed(name, value):
     """Values that this argument must not take."""
     if isinstance(value, np.ndarray):
-        yield from (value[:-1], value[:0]) if name != "order" else ()
-        if name not in ("listed", "order"):  # whose sizes are their own
+        yield from (value[:-1], value[:0]) if name not in ("order", "kept") else ()
+        if name not in ("listed", "order", "kept"):  # whose sizes are their own
             yield np.concatenate([value, value[-1:]])
         yield from (np.zeros_like(value, np.int16), value.astype(np.float32))
         yield from (value.repeat(2, axis=0)[::2], value[::-1]) if len(value) > 1 else ()

@@ -5,6 +5,7 @@ import pytest
 import scipy.special
 
 from hingejax._kernel import loops
+from hingejax._problem.host_matrices import HostMatrix
 from hingejax.losses import LOSSES
 from tests.kernel.test_kernel_binding import random_sparse, sparse
 
@@ -32,6 +33,21 @@ def test_products_equal_scipys(classes, density):
         np.testing.assert_array_equal(shared, sums)
         expected = 1 + matrix[first:last].T @ (shares[:, None] * residual)[first:last]
         np.testing.assert_allclose(sums, expected, atol=1e-13)
+
+
+@pytest.mark.parametrize("kept", [[], [29], [0, 3, 4, 17], range(30)])
+@pytest.mark.parametrize("density", [0, 0.3])
+def test_selected_columns_equal_scipys(kept, density):
+    matrix, kept = random_sparse(40, 30, density), np.array(kept, int)
+    found = HostMatrix.of(matrix).restricted_to(kept).values
+    np.testing.assert_array_equal(found.toarray(), matrix.toarray()[:, kept])
+
+
+@pytest.mark.parametrize("density", [0, 0.1, 0.9])
+def test_dense_features_take_a_sparse_residual(density):
+    X, residual = random_sparse(40, 30, 1).toarray(), random_sparse(40, 7, density, seed=1)
+    found = HostMatrix.of(X).transposed_times(residual, shares := np.arange(40.0) % 3)
+    np.testing.assert_allclose(found, X.T * shares @ residual.toarray(), atol=1e-13)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,34 @@
+"""Newton's line search, and the examples from which it forms a Hessian."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import hingejax
+from hingejax._cpu import newton
+from hingejax._cpu.expansion import Expansion
+from hingejax._cpu.hessian import Support
+from tests.core_cases import host_problem
+
+pytestmark = pytest.mark.kernel
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(500, 8))
+
+
+def test_stretched_steps_spare_some_where_the_loss_flattens_out(monkeypatch):
+    options = {"loss": "log", "penalty": "l2", "C": 1e-3, "solver": "newton"}
+    stretched = hingejax.fit(X, X[:, 0] > 0, **options)
+    monkeypatch.setattr(newton, "AMPLE_FALL", np.inf)
+    plain = hingejax.fit(X, X[:, 0] > 0, **options)
+    assert stretched.converged and stretched.iterations < plain.iterations
+    assert stretched.objective == pytest.approx(plain.objective, rel=1e-3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("share", [0, 0.1, 0.9])
+def test_a_hessian_is_exact_however_few_examples_have_curvature(share, form):
+    counts, second = np.arange(500) % 3, 2.0 * (np.linspace(0, 1, 500) < share)
+    given = host_problem(form(X), X[:, 0] > 0, loss="logistic", sample_weight=counts)
+    zeros = np.zeros((8, 1))
+    model = Expansion(given, 1.0, zeros, zeros, second[:, None], 0.0)
+    np.testing.assert_allclose(model.hessian(Support.of(zeros == 0)), X.T * (counts * second) @ X)

@@ -1,0 +1,53 @@
+"""Merging parallel columns leaves the optimum under L2 as it is."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import hingejax
+from hingejax._cpu import screening
+from tests.core_cases import host_problem
+
+pytestmark = pytest.mark.kernel
+RANDOM = np.random.default_rng(0)
+DISTINCT = scipy.sparse.random_array((400, 300), density=0.03, format="csr", rng=RANDOM)
+# Each column three times, with factors of either sign; and some that are empty.
+X = scipy.sparse.hstack([DISTINCT, -3 * DISTINCT, DISTINCT[:, :7] * 0, DISTINCT / 7], "csr")
+Y = RANDOM.integers(10, size=400)
+OPTIONS = {
+    "plain": ({}, 300),
+    "intercept": ({"fit_intercept": True}, 301),
+    "sample weights": ({"sample_weight": 1 + np.arange(400) % 3}, 300),
+    "strengths": ({"feature_strengths": 1 + (np.arange(907) < 300)}, 600),
+    "free twins": ({"feature_strengths": 1.0 * (np.arange(907) % 300 > 0)}, 303),
+}
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_the_merged_problem_has_the_same_objective_at_the_same_weights(name):
+    options, features = OPTIONS[name]
+    problem = host_problem(X, Y, loss="log", penalty="l2", **options)
+    before = problem.features.values.toarray()
+    reduction = screening.merged(problem)
+    assert reduction.problem.weights_shape == (features, 10)
+    weights = np.random.default_rng(1).normal(size=(features, 10))
+    whole = reduction.weights_out(weights)
+    assert reduction.problem.primal(weights, 2) == pytest.approx(problem.primal(whole, 2), 1e-12)
+    np.testing.assert_allclose(reduction.weights_in(whole), weights, atol=1e-12)
+    np.testing.assert_array_equal(problem.features.values.toarray(), before)
+
+
+@pytest.mark.parametrize("loss", ["log", "squared_hinge"])
+def test_a_path_with_merged_columns_matches_one_without(loss, monkeypatch):
+    options = {"loss": loss, "penalty": "l2", "Cs": [9, 3], "tol": 1e-7, "fit_intercept": True}
+    options["sample_weight"] = np.arange(400) % 3  # Columns may differ where that is zero.
+    path = hingejax.fit_path(X, Y, **options)
+    monkeypatch.setattr(screening, "MOST_KEPT", 0)
+    for merged, plain in zip(path, hingejax.fit_path(X, Y, **options), strict=True):
+        assert merged.converged and merged.solver == "dual_ascent"
+        np.testing.assert_allclose(merged.weights, plain.weights, atol=1e-3)
+
+
+def test_a_matrix_of_zeros_is_left_alone():
+    problem = host_problem(0 * X, Y, loss="log", penalty="l2")
+    assert screening.merged(problem).problem is problem

@@ -1,0 +1,54 @@
+"""Where residuals are small, narrower margins give a proof that holds for the dual as stored."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import hingejax
+from experiments.benchmark import campaign
+from hingejax._fitting import fitter
+from hingejax._problem import checked_dual
+
+pytestmark = pytest.mark.kernel
+C = 1e-4
+
+
+def fitted(seed, classes, **options):
+    """Separable data with an offset; and the largest correlation, as a user would find it."""
+    random = np.random.default_rng(seed)
+    X, y = 1e5 + random.normal(size=(24, 20)), np.arange(24) % classes
+    with warnings.catch_warnings(action="ignore", category=hingejax.ConvergenceWarning):
+        solution = hingejax.fit(X, y, penalty="l1", C=C, tol=1e-6, **options)
+    return solution, abs(X.T @ (np.eye(classes)[y] - solution.dual)).max()
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("loss", ["hinge", "log", "squared_hinge"])
+def test_they_prove_what_the_usual_margins_cannot(loss, classes, monkeypatch):
+    solution, largest = fitted(0, classes, loss=loss)
+    assert solution.converged and largest <= C
+    monkeypatch.setattr(fitter, "NARROWER", 0)
+    assert fitted(0, classes, loss=loss)[0].status == hingejax.Status.PRECISION_LIMIT
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("loss", "classes"), [("hinge", 3), ("log", 2), ("squared_hinge", 2)])
+def test_the_check_keeps_the_stored_dual_feasible_with_no_margin_for_it(
+    loss, classes, seed, monkeypatch
+):
+    monkeypatch.setattr(checked_dual, "STORED_SIZE", 0)
+    assert fitted(seed, classes, loss=loss)[1] <= C
+
+
+@pytest.mark.parametrize("seed", [10411, 11675, 11895])
+def test_a_drawn_problem_near_the_limit_of_float64_ends_in_a_proof(seed, monkeypatch):
+    monkeypatch.setattr(campaign, "SMALL_SECONDS", np.inf)
+    found = campaign.attempt(drawn := campaign.draw(seed))
+    assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
+
+
+def test_a_fit_whose_margins_leave_no_bound_still_ends():
+    X = 1e15 * np.random.default_rng(0).normal(size=(20, 3))
+    with pytest.warns(hingejax.ConvergenceWarning, match="rounding"):
+        assert hingejax.fit(X, X[:, 0] > 0, loss="log", penalty="l1", C=1e-3).gap == 1
