@@ -7,7 +7,6 @@ import scipy.sparse
 
 import hingejax
 from hingejax._cpu import newton
-from hingejax._cpu.coordinate_descent import Descent
 from tests.numpy_certificate import Objective
 
 pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore:at C=")]
@@ -75,12 +74,18 @@ def test_newtons_method_comes_to_a_small_C_in_steps_on_wide_data(loss, penalty, 
     X = np.exp(3 + 2 * random.normal(size=1500) + 0.5 * random.normal(size=(100, 1500)))
     y = labels_for(np.log(X), 2, random) if loss == "squared_hinge" else random.poisson(2, 100)
     options = {"loss": loss, "penalty": penalty, "solver": "newton", "fit_intercept": True}
-    passes, one_pass = [], Descent.one_pass
-    monkeypatch.setattr(Descent, "one_pass", lambda self: passes.append(1) or one_pass(self))
-    in_steps, needed = hingejax.fit(X, y, **options), len(passes)
+    work, step = [], newton.Newton.step
+
+    def counting(*given):
+        state, proposal = step(*given)
+        work.append(proposal.work)
+        return state, proposal
+
+    monkeypatch.setattr(newton.Newton, "step", counting)
+    in_steps, needed = hingejax.fit(X, y, **options), sum(work)
     monkeypatch.setattr(newton, "SMALL_C", np.inf)
     hingejax.fit(X, y, max_iter=in_steps.iterations, **options)
-    assert in_steps.converged and len(passes) - needed > 2 * needed
+    assert in_steps.converged and sum(work) - needed > 2 * needed
 
 
 @pytest.mark.parametrize("loss", ["log", "poisson"])
