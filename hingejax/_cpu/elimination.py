@@ -6,6 +6,7 @@ little. They leave a dense *core*, which takes most of the time. Work is in roug
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -23,31 +24,53 @@ MOST_WORK = (
     1.5e9  # Nothing interrupts a factorization, and finding the order takes some times this.
 )
 RIDGE = 1e-15  # of each diagonal entry, which keeps a pivot from being rounded to zero
+CROWDED = 10  # times the root of their number: neighbours, past which a feature goes last unordered
 
-_orders = WeakKeyDictionary[HostMatrix, np.ndarray]()
+
+class _Pattern:
+    """What the places of a matrix's entries decide."""
+
+    def __init__(self, X: csr_array) -> None:
+        self._X, self.products = X, np.square(np.diff(X.indptr), dtype=float).sum() + X.shape[1]
+
+    @cached_property
+    def core(self) -> float:
+        """Its likely size: the frequent features, and a share of the cycles among the rare ones."""
+        counts, examples = np.sort(np.bincount(self._X.indices)), self._X.shape[0]
+        entries = np.append(0, counts[counts > 0].cumsum())
+        rare = np.arange(len(entries))
+        cycles = np.maximum(entries - rare + examples * np.expm1(-entries / examples), 0)
+        return (rare[::-1] + CORE_PER_CYCLE * cycles).min()
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """Of the features, by minimum degree. On an intercept, that would take quadratic time."""
+        ones, features = csr_array(self._X != 0, dtype=float), self._X.shape[1]
+        matrix = (ones.T @ ones + eye_array(features)).tocsr()
+        is_few = np.diff(matrix.indptr) <= CROWDED * math.sqrt(features)
+        places = np.full(features, features)
+        places[is_few] = _factorized(matrix[is_few][:, is_few], "MMD_AT_PLUS_A").perm_c
+        return places.argsort(kind="stable")
+
+
+_patterns = WeakKeyDictionary[HostMatrix, _Pattern]()
+
+
+def _pattern(X: HostMatrix) -> _Pattern:
+    return _patterns.get(X) or _patterns.setdefault(X, _Pattern(X.values))
 
 
 def work(problem: HostProblem) -> float:
-    X, classes = problem.features, problem.num_classes
-    if not isinstance(X, HostSparse):
+    if not isinstance(problem.features, HostSparse):
         return math.inf
-    products = np.square(np.diff(X.values.indptr), dtype=float).sum() + X.shape[1]
-    total = 2e6 + 100 * products * classes**2
-    total += (_core(X) * classes) ** 3 / 12 if total < MOST_WORK else 0
+    pattern, classes = _pattern(problem.features), problem.num_classes
+    if (total := 2e6 + 100 * pattern.products * classes**2) < MOST_WORK:
+        total += (pattern.core * classes) ** 3 / 12
     return total if total < MOST_WORK else math.inf
 
 
-def _core(X: HostSparse) -> float:
-    """Its likely size: the frequent features, and a share of the cycles among the rare ones."""
-    counts, examples = np.sort(np.bincount(X.values.indices)), X.shape[0]
-    entries = np.append(0, counts[counts > 0].cumsum())
-    rare = np.arange(len(entries))
-    cycles = np.maximum(entries - rare + examples * np.expm1(-entries / examples), 0)
-    return (rare[::-1] + CORE_PER_CYCLE * cycles).min()
-
-
 def inverse(problem: HostProblem, loss: Side, penalty: Side) -> Callable[[Weights], Weights]:
-    order, classes = _order(problem.features), problem.num_classes
+    order, classes = _pattern(problem.features).order, problem.num_classes
     X = kron(problem.features.values[:, order], np.eye(classes), "bsr")
     own = penalty.own + RIDGE * (curvatures(problem, loss) + penalty.own) + 1e-100
     matrix = X.T @ (_block_diagonal(loss.hessians()) @ X)
@@ -57,15 +80,6 @@ def inverse(problem: HostProblem, loss: Side, penalty: Side) -> Callable[[Weight
     except RuntimeError:  # It is singular all the same.
         return lambda force: force * np.nan
     return lambda force: factors.solve(force[order].ravel()).reshape(force.shape)[places]
-
-
-def _order(X: HostMatrix) -> np.ndarray:
-    """Of the features, by minimum degree."""
-    if X not in _orders:
-        pattern = csr_array(X.values != 0, dtype=float)
-        matrix = pattern.T @ pattern + eye_array(X.shape[1])
-        _orders[X] = _factorized(matrix, "MMD_AT_PLUS_A").perm_c.argsort()
-    return _orders[X]
 
 
 def _block_diagonal(blocks: np.ndarray) -> bsr_array:

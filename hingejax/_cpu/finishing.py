@@ -64,14 +64,20 @@ class _System(System):
         if self.problem.num_classes == 1:
             a = a[:, :1] * a[:, 1:] / self.class_sum(a)
         if _is_eliminated(self.problem, len(diagonal)):
-            loss = Side.of_loss(0 * a, self.problem.example_weights[:, None] * a)
-            own = self.weights(diagonal) + ridge * curvatures(self.problem, loss)
-            inverse = elimination.inverse(self.problem, loss, Side(0 * own, own, 0 * own))
-            return lambda vector: self.unknowns(inverse(self.weights(vector)))
+            return self._eliminated(a, self.weights(diagonal), ridge)
         matrix = gram(self.problem, self.support, a)
         matrix.flat[:: len(matrix) + 1] += diagonal
         factor = cholesky(self.definite(matrix, self.support.features, ridge), self.must_stop)
         return (lambda vector: vector * np.nan) if factor is None else partial(solved, factor)
+
+    def _eliminated(self, a: Scores, own: Weights, ridge: Scalar) -> Callable[[Array], Array]:
+        loss = Side.of_loss(0 * a, self.problem.example_weights[:, None] * a)
+        bends = curvatures(self.problem, loss)
+        # A shift of a free feature's weights in all classes is idle, so we hold its stiffest still.
+        is_held = (own == 0) & (np.arange(own.shape[1]) == bends.argmax(axis=1)[:, None])
+        own = own + (ridge + is_held * (self.problem.num_classes > 1)) * bends
+        inverse = elimination.inverse(self.problem, loss, Side(0 * own, own, 0 * own))
+        return lambda vector: self.unknowns(inverse(self.weights(vector)))
 
 
 @dataclass
@@ -142,12 +148,11 @@ class InteriorPoint(InteriorPointSolver):
 
 def _solve_work(problem: HostProblem, unknowns: int) -> float:
     """Infinite if it would not fit in memory."""
-    size, side = (
-        math.prod(problem.weights_shape),
-        unknowns * (not _is_eliminated(problem, unknowns)),
-    )
+    size = math.prod(problem.weights_shape)
     needed = SCORE_ARRAYS * math.prod(problem.scores_shape) + WEIGHT_ARRAYS * size
-    if 8 * (needed + MATRICES * side**2) >= memory.limit() / 2:
+    if not _is_eliminated(problem, unknowns):
+        needed += MATRICES * unknowns**2
+    if 8 * needed >= memory.limit() / 2:
         return math.inf
     return (SOLVES if unknowns < size else 1) * ITERATIONS * _work(problem, unknowns)
 

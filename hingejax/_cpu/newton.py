@@ -117,7 +117,7 @@ class Newton(Solver):
 
 class _Step(NamedTuple):
     length: float
-    fall: float  # of the objective, less what rounding could account for
+    fall: float  # of the objective; zero if rounding could account for it
     weights: Weights
     loss: Derivatives
 
@@ -133,7 +133,7 @@ def _line_search(model: Expansion, loss: Derivatives, target: Weights) -> _Step:
         weights = target if length == 1 else model.weights + length * direction
         there = loss_at(problem, loss.scores + length * change)
         fall = loss.total + value - there.total - C * problem.penalty.value(weights)
-        return _Step(length, fall - rounding, weights, there)
+        return _Step(length, 0.0 if abs(fall) <= rounding else fall, weights, there)
 
     step = step_of(1.0)
     if step.fall > AMPLE_FALL * promised > 0:
@@ -143,7 +143,7 @@ def _line_search(model: Expansion, loss: Derivatives, target: Weights) -> _Step:
             step = longer
         return step
     while step.length > SHORTEST_STEP:
-        if step.fall >= SUFFICIENT_FALL * step.length * promised - 2 * rounding:
+        if step.fall >= SUFFICIENT_FALL * step.length * promised - rounding:
             break
         step = step_of(step.length / 2)
     return step

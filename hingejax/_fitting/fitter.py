@@ -141,9 +141,10 @@ class Fitter:
 
     def _narrow_margins(self, run: Run) -> None:
         """Tries again, if the residuals are far smaller than the margins allowed for."""
-        if run.record.residual is None:
-            return
-        checked = CheckedDual.near(self.problem, run.record.residual)
+        problem, residual = self.problem, run.record.residual
+        if residual is None:  # The margins left no bound at all.
+            residual = problem.residual_of(problem.scores(run.record.weights))
+        checked = CheckedDual.near(problem, residual)
         if rounding.margin(checked, run.C) < NARROWER * run.margin:
             run.turn_to(checked, self._solver_for(checked, run.C, run.limits.tol))
             run.advance(Start(run.record.weights.copy(), None, self.seed))

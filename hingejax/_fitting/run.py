@@ -99,8 +99,8 @@ class Run:
         self.names |= dict.fromkeys(self.solver.names(state))
 
     def turn_to(self, problem: HostProblem, solver: Solver) -> None:
-        """Another solver, and another certificate for the same objective."""
-        self.problem, self.solver, self.margin = problem, solver, rounding.margin(problem, self.C)
+        """Another solver, and another certificate. If they fail too, the first margin is why."""
+        self.problem, self.solver = problem, solver
         self.record, self.exhausted = self.record._replace(idle_rounds=0), False
         self.last_guess, self.last_progress = math.inf, (self.record.iterations, math.inf)
 

@@ -71,6 +71,17 @@ def test_it_is_not_offered_where_the_factors_would_fill_in():
     assert elimination.work(host_problem(np.eye(5), np.arange(5))) == np.inf
 
 
+def test_an_intercept_is_left_out_of_the_search_for_an_order(monkeypatch):
+    """It neighbours every feature, which would make that search quadratic."""
+    sizes, factorized = [], elimination._factorized
+    monkeypatch.setattr(
+        elimination, "_factorized", lambda A, way: sizes.append(A.shape[0]) or factorized(A, way)
+    )
+    problem = host_problem(*very_sparse(500, 400, 2), fit_intercept=True)
+    order = elimination._pattern(problem.features).order
+    assert sizes == [400] and order[-1] == 400 and sorted(order) == list(range(401))
+
+
 def test_hinge_loss_with_next_to_no_penalty_is_proven_on_thousands_of_rare_features():
     X, y, options = campaign.generate(drawn := campaign.draw(17296))
     solution = hingejax.fit(X, y, C=drawn.C, max_iter=20_000, **options)

@@ -48,7 +48,12 @@ def test_a_drawn_problem_near_the_limit_of_float64_ends_in_a_proof(seed, monkeyp
     assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
 
 
+def test_a_second_attempt_that_fails_still_blames_rounding(monkeypatch):
+    monkeypatch.setattr(checked_dual, "SHRINKS", ())
+    assert fitted(0, 4, loss="hinge")[0].status == hingejax.Status.PRECISION_LIMIT
+
+
 def test_a_fit_whose_margins_leave_no_bound_still_ends():
     X = 1e15 * np.random.default_rng(0).normal(size=(20, 3))
     with pytest.warns(hingejax.ConvergenceWarning, match="rounding"):
-        assert hingejax.fit(X, X[:, 0] > 0, loss="log", penalty="l1", C=1e-3).gap == 1
+        assert hingejax.fit(X, X[:, 0] > 0, loss="log", penalty="l1", C=1e-3).gap > 0.5
