@@ -20,9 +20,8 @@ from hingejax._problem.host_matrices import HostMatrix, HostSparse
 from hingejax._problem.host_problem import HostProblem
 
 CORE_PER_CYCLE = 0.35  # in the graph of examples and features, on random data, tables and text
-MOST_WORK = (
-    1.5e9  # Nothing interrupts a factorization, and finding the order takes some times this.
-)
+# Of one factorization, since nothing interrupts it. Finding the order takes up to five times that.
+MOST_WORK = 1.5e9
 RIDGE = 1e-15  # of each diagonal entry, which keeps a pivot from being rounded to zero
 CROWDED = 10  # times the root of their number: neighbours, past which a feature goes last unordered
 

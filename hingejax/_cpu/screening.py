@@ -41,7 +41,7 @@ class Screened(Reduced):
 def merged(problem: HostProblem) -> Reduction:
     """Under L2, parallel columns have weights in proportion to their lengths, and act as one.
 
-    So do all the words that only one text has. Log loss on short texts is 1.4 times as fast for it.
+    So do all the words that only one text has. Log loss on short texts is 1.3 times as fast for it.
     """
     if problem.num_classes < FEWEST_CLASSES:
         return Reduction(problem)
