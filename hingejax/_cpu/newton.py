@@ -28,7 +28,7 @@ SUFFICIENT_FALL = 0.01  # of what the model promised, for a step to be taken
 # A quadratic falls by half of what its slope promised. A loss that flattens out falls by more than
 # this, and its step is then stretched. Imbalanced log loss takes six steps with that, nine without.
 AMPLE_FALL, STRETCH = 0.55, 1.5
-LONG_STEP = 4  # It is stretched no further, since some losses fall for ever.
+MOST_STRETCHES = 4  # since some losses fall for ever
 ROUNDING = 1e-14  # of the objective. A smaller rise or fall is taken for rounding.
 SHORT_STEP, SHORTEST_STEP = 0.3, 1e-9  # of a full step. At the second, the search gives up.
 # Damping falls by this factor after a full step. After a short one it rises by the same, and to at
@@ -136,10 +136,11 @@ def _line_search(model: Expansion, loss: Derivatives, target: Weights) -> _Step:
         return _Step(length, 0.0 if abs(fall) <= rounding else fall, weights, there)
 
     step = step_of(1.0)
-    if step.fall > AMPLE_FALL * promised > 0:
-        while (
-            step.length < LONG_STEP and (longer := step_of(STRETCH * step.length)).fall > step.fall
-        ):
+    # Stretched, squared hinge loss could leave every example without curvature, and then crawl.
+    if step.fall > AMPLE_FALL * promised > 0 and problem.loss.in_kernel != "squared_hinge":
+        for _ in range(MOST_STRETCHES):
+            if not (longer := step_of(STRETCH * step.length)).fall > step.fall:
+                break
             step = longer
         return step
     while step.length > SHORTEST_STEP:

@@ -65,7 +65,7 @@ class FreeFeatures(NamedTuple):
         return (abs(self.correlation(self.columns, residual)) <= ROUNDING * sizes).all()
 
     def without_traces(self, residual: Scores) -> Scores:
-        """Rows that several free features separate must have none, which a solver only nears."""
+        """Rows that free features separate must have none, which a solver only nears."""
         sizes = row_sums(abs(residual))
         is_kept = self.is_met(residual) | (sizes > TRACE * self.devices.largest(sizes.max()))
         return residual * is_kept

@@ -246,8 +246,8 @@ class Problem(summaries.Shown):
         forms = [given, given.orthogonal(residual)] if given.columns.shape[2] > 1 else [given]
         for free in forms:
             if has_domain and self.loss.structure.room:
-                residual = residual if free is given else given.without_traces(residual)
                 residual = free.projected(self.loss, residual, self.labels)
+                residual = given.without_traces(residual) if free is given else residual
             else:
                 # A dual value is concave, and not negative at zero, so it shrinks no faster.
                 factors = free.factors(residual)

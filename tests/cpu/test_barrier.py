@@ -67,6 +67,13 @@ def test_offsets_do_not_hide_the_penalty_on_a_shift_of_all_the_classes(seed):
     assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
 
 
+def test_its_traces_on_rows_that_a_free_feature_separates_do_not_spoil_the_proof(monkeypatch):
+    monkeypatch.setattr(choice, "_automatic", lambda problem: [])
+    monkeypatch.setattr(campaign, "SMALL_SECONDS", np.inf)
+    found = campaign.attempt(drawn := campaign.draw(25092))
+    assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
+
+
 @pytest.mark.parametrize("iterations", [1, 50_000], ids=["idle", "at its limit"])
 def test_a_method_that_gets_nowhere_leaves_it_a_turn(iterations, monkeypatch):
     class Stuck(Solver):
