@@ -123,7 +123,7 @@ class Iterate:
 
     def negligible(self) -> float:
         gaps = self.measures[:, 1]
-        mean = gaps.sum() / max(np.count_nonzero(gaps), 1)
+        mean = gaps.sum() / max(np.count_nonzero(gaps != 0), 1)
         if not self.problem.loss.smooth:
             return NEGLIGIBLE_GAIN * mean
         # A few examples that return from a rest must not raise the bar.

@@ -139,7 +139,7 @@ class LiveWeights(Iterate):
         return sweeper.listed(matrix, loss, self.labels, *self.lists, *part)
 
     def weights(self, values: Weights) -> Weights:
-        nonzero, shape = np.flatnonzero(values), self.problem.weights_shape
+        nonzero, shape = np.flatnonzero(values != 0), self.problem.weights_shape
         if shape[1] == 1:  # which products take faster as a dense array
             return np.bincount(self.kept, values[:, 0], shape[0]).astype(float)[:, None]
         places = np.unravel_index(self._places(nonzero), shape)

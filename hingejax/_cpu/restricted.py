@@ -55,8 +55,7 @@ class Restricted(Pairs):
         return super().margins(weights, seed, keeps_all)
 
     def prepare(self, C: float, cooling: bool) -> float:
-        problem, needed = self.problem, self.centre != 0
-        self.present_units = 1.0
+        problem, self.present_units = self.problem, 1.0
         self.matrix = loops.Restriction(
             problem.features.in_kernel, self.starts, self.classes, problem.num_classes
         )
@@ -66,7 +65,8 @@ class Restricted(Pairs):
             problem.example_weights,
             self.features,
             self.weight_classes,
-            needed,
+            self.centre,
+            self.average,
             thresholds,
             max(self.movement, COOLING_MOVEMENT * cooling),
         )
@@ -75,20 +75,17 @@ class Restricted(Pairs):
         cuts = np.searchsorted(pairs, [span.start for span in self._spans()[1:]]).tolist()
         spans = list(itertools.pairwise([0, *cuts, problem.num_classes]))
         parts = threads.each(lambda span: self.matrix.fill(*span, *given), spans)
-        self.features, self.weight_classes, origins, *sums = map(
-            np.concatenate, zip(*parts, strict=True)
+        self.features, self.weight_classes, *values = map(np.concatenate, zip(*parts, strict=True))
+        self.centre, self.average, self.correlation, self.squares, self.counts = (
+            each[:, None] for each in values
         )
-        self.correlation, self.squares, self.counts = (part[:, None] for part in sums)
         # A weight that no pair touches fades as if one typical entry did.
         untouched = np.flatnonzero(self.counts == 0)
         squares, counts = (moment[self.features[untouched]] for moment in problem.moments)
         self.counts[untouched], self.squares[untouched] = 1, squares / np.maximum(counts, 1e-300)
-        # An origin of -1 takes the zero at the end.
-        self.centre = np.append(self.centre, 0)[origins, None]
-        self.average = np.append(self.average, 0)[origins, None]
         strengths = problem.penalty.strengths
         self.penalty = problem.penalty.with_strengths(
-            strengths[self.features] if np.ndim(strengths) else strengths
+            strengths.take(self.features, 0) if np.ndim(strengths) else strengths
         )
         self.scale = metric(self.squares, self.counts).ravel()
         if self.penalty.formula.kernel == "group":  # a feature's weights share one step size
@@ -126,9 +123,9 @@ class Restricted(Pairs):
         return sweeper.restricted(self.matrix, slope, *part)
 
     def weights(self, values: Weights) -> Weights:
-        kept = np.flatnonzero(values)
-        starts = np.searchsorted(self.weight_classes[kept], np.arange(self.problem.num_classes + 1))
-        parts = values[kept, 0], self.features[kept], starts.astype(np.int32)
+        kept, classes = np.flatnonzero(values != 0), np.arange(self.problem.num_classes + 1)
+        starts = kept.searchsorted(self.weight_classes.searchsorted(classes.astype(np.int32)))
+        parts = values.take(kept), self.features.take(kept), starts.astype(np.int32)
         return scipy.sparse.csc_array(parts, shape=self.problem.weights_shape).tocsr()
 
 

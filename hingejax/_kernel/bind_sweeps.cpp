@@ -216,22 +216,24 @@ void restrict_to(Restriction* self, const SparseMatrix& matrix, const Input& sta
 
 nb::tuple fill(Restriction& self, Index first, Index last, const Input& residual,
                const Input& example_weights, const Input& features, const Input& classes,
-               const Input& needed, const Input& thresholds, double movement) {
+               const Input& centre, const Input& average, const Input& thresholds,
+               double movement) {
   const Index count = size_of(features);
   require_span(first, last, self.classes());
   require(!self.is_filled(first, last), "a class is filled already");
   const Screening screening{indices_in(features, count, self.X.columns),
                             indices_in(classes, count, self.classes()),
-                            data<bool>(needed, count),
+                            data(centre, count),
+                            data(average, count),
                             count,
                             data(thresholds, self.X.columns),
                             movement};
   const double *masses = data(residual, self.starts.back()),
                *weights = data(example_weights, self.X.rows);
   Unknowns found = run([&] { return self.fill(first, last, masses, weights, screening); });
-  return nb::make_tuple(to_numpy(found.features), to_numpy(found.classes), to_numpy(found.origins),
-                        to_numpy(found.correlation), to_numpy(found.squares),
-                        to_numpy(found.counts));
+  return nb::make_tuple(to_numpy(found.features), to_numpy(found.classes), to_numpy(found.centre),
+                        to_numpy(found.average), to_numpy(found.correlation),
+                        to_numpy(found.squares), to_numpy(found.counts));
 }
 
 void scale(Restriction& self, Index first, Index last, const Input& units) {

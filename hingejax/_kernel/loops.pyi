@@ -203,19 +203,20 @@ class Restriction:
         example_weights: _Floats,
         features: _Indices,
         classes: _Indices,
-        needed: NDArray[np.bool_],
+        centre: _Floats,
+        average: _Floats,
         thresholds: _Floats,
         movement: float,
         /,
-    ) -> tuple[_Indices, _Indices, _Indices, _Floats, _Floats, _Floats]:
+    ) -> tuple[_Indices, _Indices, _Floats, _Floats, _Floats, _Floats, _Floats]:
         """Fills the rows of the classes from `first` to `last`.
 
-        `features` and `classes` name the previous weights, in order of class. Unless `needed`, a
-        weight is left out if moving each residual by `movement` would not bring its correlation to
-        its feature's threshold.
+        The four arrays from `features` on are the previous weights, in order of class. One whose
+        centre is zero is left out, if moving each residual by `movement` would not bring its
+        correlation to its feature's threshold.
 
-        Returns each new column's feature, class, place among the previous weights or -1,
-        correlation, and the two moments of `add_moments` over the pairs.
+        Returns the same four for the new columns, their correlation, and the two moments of
+        `add_moments` over the pairs.
         """
 
     def scale(self, first: int, last: int, units: _Floats, /) -> None:

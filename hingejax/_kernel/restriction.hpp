@@ -32,16 +32,15 @@ auto large_array(Index count) {
 // What is known of each weight. They come in order of class.
 struct Unknowns {
   std::vector<std::int32_t> features, classes;
-  std::vector<std::int32_t> origins;  // the place among the previous weights, or -1
-  std::vector<double> correlation, squares, counts;
+  std::vector<double> centre, average, correlation, squares, counts;
 };
 
-// What decides which weights there are. Those of the previous ones that are `needed` stay. Another
-// is left out if its correlation is under its feature's threshold by more than the residuals could
-// change it by moving `movement` each.
+// What decides which weights there are. The previous ones stay, unless their centre is zero.
+// Another is left out if its correlation is under its feature's threshold by more than the
+// residuals could change it by moving `movement` each.
 struct Screening {
   const std::int32_t *features, *classes;
-  const bool* needed;
+  const double *centre, *average;
   Index count;
   const double* thresholds;
   double movement;
@@ -60,7 +59,8 @@ class Restriction {
     for (Index i = 0; i < X.rows; ++i)
       for (Index at = starts[i]; at < starts[i + 1]; ++at) {
         members[pairs.list[at]].push_back({i, at});
-        extents[at] = {entries, 0, pairs.list[at], 0}, entries += X.row(i).size;
+        extents[at] = {entries, static_cast<std::int32_t>(X.row(i).size), pairs.list[at], 0},
+        entries += X.row(i).size;
       }
     indices = large_array<std::int32_t>(entries), values = large_array<double>(entries);
   }
@@ -69,53 +69,49 @@ class Restriction {
   Unknowns fill(Index first, Index last, const double* residual, const double* example_weights,
                 const Screening& screening) {
     Unknowns unknowns;
-    const auto table = large_array<Column>(X.columns);
-    std::fill_n(table.get(), X.columns, Column{});
-    std::vector<std::int32_t> touched(X.columns + 1), places(X.columns, -1);
+    std::vector<Column> columns(X.columns + 1);  // of one class, in the order that they are met
+    std::vector<std::int32_t> met(X.columns, -1), kept(X.columns);  // places among them
     Index old = std::lower_bound(screening.classes, screening.classes + screening.count, first) -
                 screening.classes;
     for (Index k = first; k < last; ++k) {
-      Index count = 0;
-      const auto touch = [&](std::int32_t j) -> Column& {  // without a branch to mispredict
-        touched[count] = j, count += !std::exchange(table[j].is_touched, true);
-        return table[j];
+      std::int32_t count = 0;
+      const auto meet = [&](std::int32_t j) {  // without a branch to mispredict
+        const std::int32_t is_new = met[j] < 0, place = met[j] + is_new * (count + 1);
+        columns[count].feature = j, count += is_new;
+        return met[j] = place;
       };
-      each_row(k, [&](Member pair, const SparseRow& x, Member ahead) {
-        X.row(ahead.example).prefetch_rows(table.get()), prefetch(residual + ahead.at),
-            prefetch(example_weights + ahead.example);
+      each_pair(k, [&](Member pair, Member ahead) {
+        const SparseRow x = X.row(pair.example);
+        X.row(ahead.example).prefetch(), row(ahead.at).prefetch();
+        prefetch(residual + ahead.at), prefetch(example_weights + ahead.example);
         const double weight = example_weights[pair.example], mass = weight * residual[pair.at];
-        for (Index e = 0; e < x.size; ++e) {
-          Column& column = touch(x.indices[e]);
-          column.correlation += mass * x.values[e];
-          column.squares += weight * x.values[e] * x.values[e], column.count += weight;
+        for (Index e = 0, to = extents[pair.at].first; e < x.size; ++e, ++to) {
+          const double value = values[to] = x.values[e];
+          Column& column = columns[indices[to] = meet(x.indices[e])];
+          column.correlation += mass * value;
+          column.squares += weight * value * value, column.count += weight;
         }
       });
       for (; old < screening.count && screening.classes[old] <= k; ++old)
-        if (screening.needed[old])
-          touch(screening.features[old]).origin = static_cast<std::int32_t>(old);
+        if (screening.centre[old] != 0)
+          columns[meet(screening.features[old])].origin = static_cast<std::int32_t>(old);
 
       widths[k] = 0;
-      for (const std::int32_t j : std::span(touched).first(count)) {
-        const Column column = std::exchange(table[j], {});
+      for (Index at = 0; at < count; ++at) {
+        const Column column = std::exchange(columns[at], {});
         const double reach =
             std::abs(column.correlation) + screening.movement * std::sqrt(column.squares);
-        places[j] = column.origin < 0 && reach < screening.thresholds[j] ? -1 : widths[k]++;
-        if (places[j] < 0) continue;
-        unknowns.features.push_back(j), unknowns.classes.push_back(static_cast<std::int32_t>(k));
-        unknowns.origins.push_back(column.origin),
-            unknowns.correlation.push_back(column.correlation);
+        const bool is_out = column.origin < 0 && reach < screening.thresholds[column.feature];
+        met[column.feature] = -1, kept[at] = is_out ? -1 : widths[k]++;
+        if (is_out) continue;
+        unknowns.features.push_back(column.feature);
+        unknowns.classes.push_back(static_cast<std::int32_t>(k));
+        unknowns.centre.push_back(column.origin < 0 ? 0 : screening.centre[column.origin]);
+        unknowns.average.push_back(column.origin < 0 ? 0 : screening.average[column.origin]);
+        unknowns.correlation.push_back(column.correlation);
         unknowns.squares.push_back(column.squares), unknowns.counts.push_back(column.count);
       }
-      each_row(k, [&](Member pair, const SparseRow& x, Member ahead) {
-        row(ahead.at, X.row(ahead.example).size).prefetch();
-        Extent& extent = extents[pair.at];
-        Index end = extent.first;
-        for (Index e = 0; e < x.size; ++e) {
-          const std::int32_t place = places[x.indices[e]];
-          indices[end] = place, values[end] = x.values[e], end += place >= 0;
-        }
-        extent.size = static_cast<std::int32_t>(end - extent.first);
-      });
+      if (widths[k] < count) renumber(k, kept.data());
       members[k] = {};
     }
     return unknowns;
@@ -144,7 +140,10 @@ class Restriction {
   }
 
   // Its columns count from the first weight of the pair's class, which is at `base`.
-  SparseRow row(Index pair) const { return row(pair, extents[pair].size); }
+  SparseRow row(Index pair) const {
+    const Extent& extent = extents[pair];
+    return {indices.get() + extent.first, values.get() + extent.first, extent.size};
+  }
   Index base(Index pair) const { return bases[extents[pair].pair_class]; }
   Index classes() const { return std::ssize(widths); }
 
@@ -163,23 +162,32 @@ class Restriction {
   };
   struct Column {
     double correlation = 0, squares = 0, count = 0;
-    std::int32_t origin = -1;
-    bool is_touched = false;
+    std::int32_t feature = 0, origin = -1;  // the place among the previous weights
   };
 
-  SparseRow row(Index pair, Index size) const {
-    return {indices.get() + extents[pair].first, values.get() + extents[pair].first, size};
-  }
-
+  // Visits each pair of a class, with a later one to prefetch for.
   template <class Visit>
-  void each_row(Index k, const Visit& visit) const {
+  void each_pair(Index k, const Visit& visit) const {
     const auto& list = members[k];
     for (Index m = 0, last = std::ssize(list) - 1; m <= last; ++m) {
       const auto ahead = [&](Index by) { return list[std::min(m + by, last)]; };
-      X.prefetch_start(ahead(10).example), prefetch(&extents[ahead(10).at]),
-          X.row(ahead(5).example).prefetch();
-      visit(list[m], X.row(list[m].example), ahead(2));
+      X.prefetch_start(ahead(10).example), prefetch(&extents[ahead(10).at]);
+      visit(list[m], ahead(4));
     }
+  }
+
+  // Moves a class's entries to these places, and drops those that have none.
+  void renumber(Index k, const std::int32_t* places) {
+    each_pair(k, [&](Member pair, Member ahead) {
+      row(ahead.at).prefetch();
+      Extent& extent = extents[pair.at];
+      Index end = extent.first;
+      for (Index e = extent.first; e < extent.first + extent.size; ++e) {
+        const std::int32_t place = places[indices[e]];
+        indices[end] = place, values[end] = values[e], end += place >= 0;
+      }
+      extent.size = static_cast<std::int32_t>(end - extent.first);
+    });
   }
 
   std::vector<Index> bases;

@@ -86,7 +86,8 @@ def restriction():
 
 FILL = {
     **{"first": 0, "last": CLASSES, "residual": MASSES, "example_weights": ONES},
-    **{"features": np.int32([4, 0]), "classes": np.int32([0, 2]), "needed": np.bool_([1, 0])},
+    **{"features": np.int32([4, 0]), "classes": np.int32([0, 2])},
+    **{"centre": np.array([1.0, 0.0]), "average": np.ones(2)},
     **{"thresholds": np.zeros(FEATURES), "movement": 1.0},
 }
 
