@@ -16,7 +16,14 @@ from scipy.linalg import solve_triangular
 
 from hingejax._base.shapes import Scores, Weights
 from hingejax._cpu import elimination
-from hingejax._cpu.hessian import FLOPS, MAX_UNKNOWNS, definite_factor, others, solved
+from hingejax._cpu.hessian import (
+    FLOPS,
+    MAX_UNKNOWNS,
+    cholesky_work,
+    definite_factor,
+    others,
+    solved,
+)
 from hingejax._cpu.sides import Side, curvatures
 from hingejax._problem import memory
 from hingejax._problem.host_matrices import dense
@@ -47,21 +54,21 @@ def newton_step(problem: HostProblem, loss: Side, penalty: Side, report: Report)
     penalty's curvature along it is lost to rounding. So we eliminate that shift by hand.
     """
     if problem.num_classes == 1:
-        return refined_step(problem, loss, penalty, report)
+        return _refined_step(problem, loss, penalty, report)
     if not problem.penalty.is_elastic:  # The group penalty is least at weights whose mean is zero.
         shares = (problem.penalty.strengths > 0) / problem.num_classes
-        return refined_step(problem, loss, penalty, report, shares)
+        return _refined_step(problem, loss, penalty, report, shares)
     total, pull = row_sums(penalty.own) + 1e-300, row_sums(penalty.slope)
     shares = penalty.own / total
     rest = Side(penalty.slope - shares * pull, shares * others(penalty.own), shares * total**0.5)
     stiffness = curvatures(problem, loss) + rest.own + 1e-300
-    step = refined_step(problem, loss, rest, report, stiffness / row_sums(stiffness))
+    step = _refined_step(problem, loss, rest, report, stiffness / row_sums(stiffness))
     direction, change, slope, gain = step
     shift = row_sums(shares * direction) + pull / total
     return Step(direction - shift, change, slope, gain + np.sum(pull**2 / total))
 
 
-def refined_step(
+def _refined_step(
     problem: HostProblem, loss: Side, penalty: Side, report: Report, shares: Any = 0.0
 ) -> Step:
     """A feature's weights keep their mean by these `shares`, where rounding alone would set it."""
@@ -92,7 +99,7 @@ def _plan(problem: HostProblem) -> tuple[Callable[..., Inverse], float]:
     def work(forming: float, size: int, height: int) -> float:
         entries = ARRAYS * (height + size) * size + WEIGHT_ARRAYS * unknowns
         fits = size <= MAX_UNKNOWNS and 8 * entries < memory.limit() / 2
-        return searching + forming + size**3 / (2 * FLOPS) if fits else math.inf
+        return searching + forming + cholesky_work(size) if fits else math.inf
 
     by_weights = work(rows * unknowns * (20 + (3 * features + unknowns) / FLOPS), unknowns, rows)
     products, scores = examples**2 * features / FLOPS, examples * classes
@@ -104,7 +111,9 @@ def _plan(problem: HostProblem) -> tuple[Callable[..., Inverse], float]:
     by_entries = searching + elimination.work(problem)
     if QR_WORTH * min(by_examples, by_entries) >= by_weights:
         return _by_weights, by_weights
-    return (_by_entries, by_entries) if by_entries < by_examples else (_by_examples, by_examples)
+    if by_entries < by_examples:
+        return _by_entries, by_entries
+    return _by_examples, by_examples
 
 
 def _by_entries(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Inverse:
@@ -128,6 +137,11 @@ def _by_weights(problem: HostProblem, loss: Side, penalty: Side, report: Report)
         matrix = (bases := np.hstack(list(bases))).T @ bases
         matrix *= np.kron(np.eye(classes) - 1, np.ones((features, features)))
         np.fill_diagonal(matrix, 1)
+        if (
+            problem.penalty.is_elastic
+        ):  # No shift has curvature, and rounding must not move along one.
+            shifts = np.linalg.qr(triangles.reshape(-1, features))[0]
+            matrix += shifts @ shifts.T
         between = partial(solved, definite_factor(matrix, report.must_stop, LEAST_RIDGE))
 
     def by_class(values: Any, trans: str) -> np.ndarray:

@@ -76,7 +76,11 @@ def gram_work(problem: HostProblem, unknowns: int, sample: int | None = None) ->
         )
     else:
         forming = (sample or examples) * unknowns * (5 + unknowns / FLOPS)
-    return 1e5 + forming + unknowns**2 * (15 + unknowns / (2 * FLOPS))
+    return 1e5 + forming + cholesky_work(unknowns)
+
+
+def cholesky_work(size: int) -> float:
+    return size**2 * (15 + size / (6 * FLOPS))
 
 
 def others(values: Scores) -> Scores:

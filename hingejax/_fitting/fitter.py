@@ -30,8 +30,8 @@ from hingejax.solvers.driver import Solver, Start
 # by the interior-point method. If they are sparse, they take about so many classes' room.
 DENSE_COPIES, INTERIOR_COPIES, SPARSE_CLASSES = 6, 30, 200
 # The certificate keeps a margin for rounding within `dual_norm <= C`. If that is over this share of
-# `tol`, solvers aim so many margins within, since their own sums are rounded too.
-SLIGHT_MARGIN, AIMED_MARGINS = 0.1, 1.5
+# `tol`, solvers aim within it.
+SLIGHT_MARGIN = 0.1
 MOST_MARGIN = 0.5  # of C, past which little of the penalty would be left
 NARROWER = 0.5  # of the first margins. Any wider are not worth a second solve.
 
@@ -125,7 +125,7 @@ class Fitter:
                 run.certify(start.weights, start.residual)
             run.advance(start or Start(None, None, self.seed))
             if self.on_host and run.status == Status.PRECISION_LIMIT:
-                self._narrow_margins(run)
+                self._with_other_margins(run)
             solution = run.solution()
             return (
                 sparsest(self.problem, C, solution, limits.tol, run.deadline)
@@ -133,21 +133,30 @@ class Fitter:
                 else solution
             )
 
-    def _solver_for(self, problem: HostProblem, C: float, tol: float) -> Solver:
-        if self.on_host and SLIGHT_MARGIN * tol < rounding.margin(problem, C) < MOST_MARGIN:
-            aimed = rounding.tightened(problem, C, AIMED_MARGINS)
+    def _solver_for(self, problem: HostProblem, C: float, tol: float, margins: float = 1) -> Solver:
+        if (
+            self.on_host
+            and SLIGHT_MARGIN * tol < margins * rounding.margin(problem, C) < MOST_MARGIN
+        ):
+            aimed = rounding.tightened(problem, C, margins * rounding.AIMED_MARGINS)
             return choice.choose(aimed, str(self.method.solver))
         return self.solver
 
-    def _narrow_margins(self, run: Run) -> None:
-        """Tries again, if the residuals are far smaller than the margins allowed for."""
+    def _with_other_margins(self, run: Run) -> None:
+        """Tries again, if the residuals are far smaller or larger than the solver aimed for."""
         problem, residual = self.problem, run.record.residual
         if residual is None:  # The margins left no bound at all.
             residual = problem.residual_of(problem.scores(run.record.weights))
-        checked = CheckedDual.near(problem, residual)
+        checked, margins = (
+            CheckedDual.near(problem, residual),
+            rounding.margins_for(problem, residual, run.C),
+        )
         if rounding.margin(checked, run.C) < NARROWER * run.margin:
-            run.turn_to(checked, self._solver_for(checked, run.C, run.limits.tol))
-            run.advance(Start(run.record.weights.copy(), None, self.seed))
+            problem = checked
+        elif not margins > rounding.AIMED_MARGINS:
+            return
+        run.turn_to(problem, self._solver_for(problem, run.C, run.limits.tol, margins))
+        run.advance(Start(run.record.weights.copy(), None, self.seed))
 
     def start_at(self, weights: Any, intercept: np.ndarray, dual: Any) -> Any:
         problem, residual = self.problem, None

@@ -62,6 +62,7 @@ class Run:
         self.last_guess, self.work, self.exhausted = math.inf, 0.0, False
         # In JAX, to work it out here would take longer to compile than most fits run.
         self.margin = rounding.margin(problem, C) if isinstance(problem, HostProblem) else 0.0
+        self.has_turned = False
         self.last_progress = 0, math.inf  # the iterations then, and the objective less the bound
         every = CERTIFY_WATCHED if limits.is_watched else CERTIFY_EVERY
         self.wait = every * certificate_work(problem)  # the most work between two certificates
@@ -100,14 +101,18 @@ class Run:
 
     def turn_to(self, problem: HostProblem, solver: Solver) -> None:
         """Another solver, and another certificate. If they fail too, the first margin is why."""
-        self.problem, self.solver = problem, solver
+        self.problem, self.solver, self.has_turned = problem, solver, True
+        self.margin = rounding.margin(problem, self.C)
         self.record, self.exhausted = self.record._replace(idle_rounds=0), False
         self.last_guess, self.last_progress = math.inf, (self.record.iterations, math.inf)
 
     @property
     def status(self) -> Status:
         best, tol = self.record, self.limits.tol
-        stalled = Status.PRECISION_LIMIT if best.gap > tol < self._rounding() else Status.STALLED
+        is_rounding = best.gap > tol and (
+            self.has_turned or self._rounding() + self._storing() > tol
+        )
+        stalled = Status.PRECISION_LIMIT if is_rounding else Status.STALLED
         otherwise = Status.TIME_LIMIT if self.out_of_time else stalled
         return Status(best.status(self.problem, tol, self.max_iter, otherwise))
 
@@ -162,7 +167,15 @@ class Run:
         if not isinstance(self.problem, HostProblem) or best.residual is None:
             return self.margin
         of_scores = rounding.of_scores(self.problem, best.residual, best.weights)
-        return self.margin + of_scores / max(best.objective, best.floor)
+        margins = rounding.AIMED_MARGINS * rounding.margins_for(self.problem, best.residual, self.C)
+        return margins * self.margin + of_scores / max(best.objective, best.floor)
+
+    def _storing(self) -> float:
+        """The gap that storing the dual may cost. It is the worst case, and so ends no fit."""
+        if not isinstance(self.problem, HostProblem):
+            return 0.0
+        scale = max(self.record.objective, self.record.floor)
+        return rounding.of_storing(self.problem, self.C) / scale
 
     def _refuse_faults(self) -> None:
         if faults.are_possible(self.problem) and (best := self.record).residual is not None:

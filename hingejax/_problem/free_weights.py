@@ -65,8 +65,8 @@ class FreeFeatures(NamedTuple):
         return (abs(self.correlation(self.columns, residual)) <= ROUNDING * sizes).all()
 
     def without_traces(self, residual: Scores) -> Scores:
-        """Rows that free features separate must have none, which a solver only nears."""
-        sizes = row_sums(abs(residual))
+        """A row or a rival that free features separate must have none, which solvers only near."""
+        sizes = abs(residual)
         is_kept = self.is_met(residual) | (sizes > TRACE * self.devices.largest(sizes.max()))
         return residual * is_kept
 

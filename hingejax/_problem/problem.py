@@ -189,7 +189,7 @@ class Problem(summaries.Shown):
             residual = self.mapped(self._as_stored, residual)
         correlation = self.correlation(residual)
         # Shrinking the residual meets the penalty's constraint.
-        shrink = rounding.shrinkage(self, correlation, C)
+        shrink = rounding.shrinkage(self, residual, correlation, C)
         # The last term keeps a NaN, which a conjugate might take for a correlation that is small.
         cost = C * self.of_penalty(
             lambda r, G: r.conjugate(G * (shrink / C)) + 0 * G.sum(), correlation
@@ -247,7 +247,9 @@ class Problem(summaries.Shown):
         for free in forms:
             if has_domain and self.loss.structure.room:
                 residual = free.projected(self.loss, residual, self.labels)
-                residual = given.without_traces(residual) if free is given else residual
+                residual = (
+                    self.feasible(given.without_traces(residual)) if free is given else residual
+                )
             else:
                 # A dual value is concave, and not negative at zero, so it shrinks no faster.
                 factors = free.factors(residual)

@@ -7,6 +7,7 @@ import numpy as np
 
 from hingejax._base.shapes import PerFeature, Scalar, Scores, Weights
 from hingejax._problem.regularizer import Regularizer
+from hingejax.losses.binary import BINARY
 
 if TYPE_CHECKING:
     from hingejax._problem.problem import Problem
@@ -15,6 +16,10 @@ OF_SUM = 1e-15  # as a share of the root of its terms' squares: some ten deviati
 # With more terms than this, a running sum's own rounding is the larger, and grows as their root.
 MANY_TERMS = 200
 SQUARED_HINGE_SIZE = 3  # of its residual, which is 2 at the empty model and has no bound
+AIMED_MARGINS = 1.5  # that solvers aim within, since their own sums are rounded too
+# Of C, up to which a margin grows with a regression's residual. Any more would cost large labels
+# their proof, though the bound is then off by only the rounding of `G` times the weights.
+MOST_GROWN = 1e-4
 LEAST_MARGIN = 1e-12  # of C, for sums that are as large as C itself
 
 P = TypeVar("P", bound="Problem")
@@ -53,10 +58,30 @@ def tightened(problem: P, C: Any, margins: float = 1.0) -> P:
     return replace(problem, penalty=penalty.with_strengths(room * penalty.strengths))
 
 
-def shrinkage(problem: "Problem", correlation: Weights, C: Any) -> Scalar:
+def margins_for(problem: "Problem", residual: Scores, C: Any) -> Scalar:
+    """How many it needs. A regression's residual may be larger than one margin allows for."""
+    xp, loss, weights = problem.xp, problem.loss, problem.example_weights
+    if loss.per_class or loss.structure.labels == BINARY or not problem.penalty.is_norm:
+        return 1.0
+    squares = problem.features.total(problem.column_squares(residual, weights)).max()
+    size = xp.sqrt(squares / problem.features.total(weights.sum()))
+    return xp.maximum(xp.minimum(size, MOST_GROWN / margin(problem, C)), 1)
+
+
+def shrinkage(problem: "Problem", residual: Scores, correlation: Weights, C: Any) -> Scalar:
     """The factor that brings a correlation within a norm's constraint, by all its margins."""
-    norm = tightened(problem, C).of_penalty(Regularizer.dual_norm, correlation, np.max)
+    margins = margins_for(problem, residual, C)
+    norm = tightened(problem, C, margins).of_penalty(Regularizer.dual_norm, correlation, np.max)
     return (margin(problem, C) < 1) * C / problem.xp.maximum(C, norm)
+
+
+def of_storing(problem: "Problem", C: Any) -> Scalar:
+    """What the bound may lose to an L2 term, since `Y - R` drops the residual's last digits."""
+    if not (problem.loss.regression and problem.penalty.is_elastic) or problem.penalty.is_norm:
+        return 0.0
+    curvature, error = C * problem.penalty.curvature, np.spacing(abs(problem.labels).max())
+    squares = problem.moments[0] * problem.example_weights.max() * error**2
+    return np.where(curvature > 0, squares / (2 * curvature), 0).sum()
 
 
 def of_scores(problem: "Problem", residual: Scores, weights: Weights | None) -> Scalar:
