@@ -21,7 +21,7 @@ from hingejax._cpu import kinks
 from hingejax._cpu.barrier_step import newton_step, step_work
 from hingejax._cpu.bisection import flat_length
 from hingejax._cpu.reductions import with_zeros
-from hingejax._cpu.sides import Side, curvatures
+from hingejax._cpu.sides import CLEARING, Side, curvatures
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.host_problem import HostProblem
 from hingejax.solvers.driver import Proposal, Report, Solver, Start
@@ -38,7 +38,6 @@ LEAST_MU, LAST_CLEARING = 1e-6, 1e-3
 FIRST_MENDING = 10
 TYPICAL_STEPS = 40
 FLAT_ENOUGH = 0.1  # of the first slope along a line
-CLEARING = 1e16  # times its column's own curvature, which holds a weight at zero
 
 
 class State(NamedTuple):

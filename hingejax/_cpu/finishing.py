@@ -16,14 +16,20 @@ import scipy.sparse
 from hingejax._base.shapes import FEW_COLUMNS, Array, Scalar, Scores, Weights
 from hingejax._cpu import elimination
 from hingejax._cpu.hessian import MAX_UNKNOWNS, Support, cholesky, gram, gram_work, solved
-from hingejax._cpu.sides import Side, curvatures
+from hingejax._cpu.sides import CLEARING, Side, curvatures
 from hingejax._cpu.vertex import first_of_kind
 from hingejax._problem import memory
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.host_problem import HostProblem
 from hingejax.losses import Loss
 from hingejax.solvers.driver import Proposal, Report, Start, built
-from hingejax.solvers.interior_point import REFINED_SOLVES, InteriorPointSolver, State, System
+from hingejax.solvers.interior_point import (
+    REFINED_SOLVES,
+    InteriorPointSolver,
+    Point,
+    State,
+    System,
+)
 
 ITERATIONS = 22  # that a solve takes, typically
 SOLVES = 2  # that it takes to find the live weights
@@ -61,6 +67,7 @@ class _System(System):
         return np.asfortranarray(scores) if self.classes < FEW_COLUMNS else scores
 
     def factorized(self, a: Scores, diagonal: Array, ridge: Scalar) -> Callable[[Array], Array]:
+        self._last = a, diagonal, ridge
         if self.problem.num_classes == 1:
             a = a[:, :1] * a[:, 1:] / self.class_sum(a)
         if _is_eliminated(self.problem, len(diagonal)):
@@ -69,6 +76,17 @@ class _System(System):
         matrix.flat[:: len(matrix) + 1] += diagonal
         factor = cholesky(self.definite(matrix, self.support.features, ridge), self.must_stop)
         return (lambda vector: vector * np.nan) if factor is None else partial(solved, factor)
+
+    def mended_weights(self, point: Point, allowed: float) -> Weights:
+        """If its zeros cost over this share of the objective, the other weights make up for it."""
+        problem, cleared = self.problem, self.sparse_weights(point)
+        plain, is_held = self.weights(point.weights), self.unknowns(cleared) == 0
+        if problem.primal(cleared, self.C) <= (1 + allowed) * problem.primal(plain, self.C):
+            return cleared
+        a, diagonal, ridge = self._last
+        stiffness = is_held * CLEARING * (diagonal + a.max() * self.unknowns(problem.moments[0]))
+        change = self.factorized(a, diagonal + stiffness, ridge)(-stiffness * point.weights)
+        return self.weights(np.where(is_held, 0, point.weights + change))
 
     def _eliminated(self, a: Scores, own: Weights, ridge: Scalar) -> Callable[[Array], Array]:
         loss = Side.of_loss(0 * a, self.problem.example_weights[:, None] * a)
@@ -130,6 +148,8 @@ class InteriorPoint(InteriorPointSolver):
                 grown = _System(problem, report.C, _or_all(problem, wanted | live))
                 now, gap, exhausted = Progress(grown, grown.start()), 0.0, False
         weights, residual = partial(system.sparse_weights, point), partial(system.residual, point)
+        if 0 < gap <= report.tol:
+            weights = partial(system.mended_weights, point, report.tol)
         return now, Proposal(weights, residual, 1, gap, _work(problem, unknowns), exhausted)
 
     def expected_work(self, problem: HostProblem, start: Start) -> float:

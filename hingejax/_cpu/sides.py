@@ -9,6 +9,8 @@ from hingejax._cpu.hessian import others
 from hingejax._problem.host_problem import HostProblem
 from hingejax.losses.multiclass import row_sums
 
+CLEARING = 1e16  # times its column's own curvature, which holds a weight at zero
+
 
 class Side(NamedTuple):
     """A row's Hessian has `own` on its diagonal, and `-cross[k] * cross[l]` elsewhere."""

@@ -17,6 +17,7 @@ from hingejax.solvers.driver import Proposal, Report, Solver, Start, built
 
 FIRST_REVIEW = 3e7  # work; before this, looking for a better method would cost more than it saved
 REVIEW_GROWTH = 1.2  # A method that keeps its turn is reviewed when its work has grown by this.
+LEVEL = 2  # Methods whose work left is within this factor will both get more turns.
 HORIZON_RANGE = 6  # the most work that a method is thought to have left, over the least
 
 
@@ -90,18 +91,22 @@ class Succession(Solver):
             return turns, proposal
 
         start = Start(cache(partial(built, proposal.weights)), None, turns.seed)
-        left = [
-            turns.attempts[index].work_left
-            if index in turns.attempts
-            else other.expected_work(problem, start)
-            for index, other in enumerate(self.methods)
-        ]
+        left = self._works_left(problem, turns, start)
         index = left.index(min(left))
         turns.next_review = REVIEW_GROWTH * most if index == turns.index else 0.0
         if index not in turns.attempts:
             turns.start = Start(built(start.weights), built(proposal.residual), turns.seed)
         turns.index = index
         return turns, proposal._replace(exhausted=min(left) == math.inf)
+
+    def _works_left(self, problem: Problem, turns: Turns, start: Start) -> list[float]:
+        """Methods that are level will go on taking turns, so a new one has their sum to beat."""
+        begun = {index: attempt.work_left for index, attempt in turns.attempts.items()}
+        level = sum(left <= LEVEL * min(begun.values()) for left in begun.values())
+        return [
+            begun[index] if index in begun else method.expected_work(problem, start) / level
+            for index, method in enumerate(self.methods)
+        ]
 
 
 def _work_left(history: list[tuple[float, float]], tol: float) -> float:
