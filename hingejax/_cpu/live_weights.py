@@ -139,8 +139,9 @@ class LiveWeights(Iterate):
         return sweeper.listed(matrix, loss, self.labels, *self.lists, *part)
 
     def weights(self, values: Weights) -> Weights:
-        nonzero, shape = np.flatnonzero(values != 0), self.problem.weights_shape
+        shape = self.problem.weights_shape
         if shape[1] == 1:  # which products take faster as a dense array
             return np.bincount(self.kept, values[:, 0], shape[0]).astype(float)[:, None]
+        nonzero = np.flatnonzero(values != 0)
         places = np.unravel_index(self._places(nonzero), shape)
         return scipy.sparse.csr_array((values.ravel()[nonzero], np.array(places, np.int32)), shape)

@@ -136,10 +136,11 @@ def _line_search(model: Expansion, loss: Derivatives, target: Weights) -> _Step:
         return _Step(length, 0.0 if abs(fall) <= rounding else fall, weights, there)
 
     step = step_of(1.0)
-    # Stretched, squared hinge loss could leave every example without curvature, and then crawl.
-    if step.fall > AMPLE_FALL * promised > 0 and problem.loss.in_kernel != "squared_hinge":
+    if step.fall > AMPLE_FALL * promised > 0:
         for _ in range(MOST_STRETCHES):
-            if not (longer := step_of(STRETCH * step.length)).fall > step.fall:
+            longer = step_of(STRETCH * step.length)
+            # On a flat part of the loss an example has no curvature. Without any, steps crawl.
+            if not (longer.fall > step.fall and longer.loss.second.all()):
                 break
             step = longer
         return step

@@ -29,6 +29,7 @@ from hingejax.solvers.driver import (
 CERTIFY_WATCHED = 1  # in place of CERTIFY_EVERY, if someone is watching the weights
 # A fit gives up within so many margins, once it has idled for half its iterations and so many more.
 NEAR_MARGIN, LEAST_WAIT = 3.0, 100
+LEAST_WORK = 3e8  # before it does, so that a small problem's surest method has had its turn
 PROGRESS_SECONDS = 0.2  # within a round, between calls of `progress`
 
 
@@ -62,7 +63,7 @@ class Run:
         self.last_guess, self.work, self.exhausted = math.inf, 0.0, False
         # In JAX, to work it out here would take longer to compile than most fits run.
         self.margin = rounding.margin(problem, C) if isinstance(problem, HostProblem) else 0.0
-        self.has_turned = False
+        self.has_turned, self.all_work = False, 0.0  # whether it is a second attempt, and its work
         self.last_progress = 0, math.inf  # the iterations then, and the objective less the bound
         every = CERTIFY_WATCHED if limits.is_watched else CERTIFY_EVERY
         self.wait = every * certificate_work(problem)  # the most work between two certificates
@@ -102,7 +103,7 @@ class Run:
     def turn_to(self, problem: HostProblem, solver: Solver) -> None:
         """Another solver, and another certificate. If they fail too, the first margin is why."""
         self.problem, self.solver, self.has_turned = problem, solver, True
-        self.margin = rounding.margin(problem, self.C)
+        self.margin, self.all_work = rounding.margin(problem, self.C), 0.0
         self.record, self.exhausted = self.record._replace(idle_rounds=0), False
         self.last_guess, self.last_progress = math.inf, (self.record.iterations, math.inf)
 
@@ -120,7 +121,7 @@ class Run:
         iterations = self.record.iterations + int(proposal.iterations)
         self.record = self.record._replace(iterations=iterations)
         self.work, self.exhausted = self.work + float(proposal.work), bool(proposal.exhausted)
-        guess = float(proposal.gap)
+        guess, self.all_work = float(proposal.gap), self.all_work + float(proposal.work)
         hopeful = guess <= min(self.limits.tol, 0.8 * self.last_guess)
         if hopeful or proposal.has_bound or self.work > self.wait or not self.unfinished:
             self.certify(
@@ -156,7 +157,7 @@ class Run:
         if best.objective - best.bound < distance - self.limits.tol * best.objective:
             self.last_progress = best.iterations, best.objective - best.bound
             return False
-        if best.iterations <= 2 * iterations + LEAST_WAIT:
+        if best.iterations <= 2 * iterations + LEAST_WAIT or self.all_work < LEAST_WORK:
             return False
         allowed = self._rounding()
         return self.limits.tol < allowed and best.gap <= NEAR_MARGIN * allowed

@@ -1,14 +1,19 @@
 """The barrier method finds the same optimum as the others, and ends problems that they cannot."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse
 
 import hingejax
 from experiments.benchmark import campaign
-from hingejax._cpu import barrier_step, choice
+from hingejax._cpu import barrier, barrier_step, choice, kinks
+from hingejax._cpu.succession import Succession
+from hingejax.losses.binary import SquaredHinge
 from hingejax.solvers import Proposal, Solver
-from tests.core_cases import DATA
+from tests.core_cases import DATA, host_problem
 
 pytestmark = pytest.mark.kernel
 X, Y = DATA["unscaled"]
@@ -61,16 +66,17 @@ def test_on_wide_data_it_factorizes_by_examples(loss, classes, penalty, form, mo
     assert alone.nonzero <= usual.nonzero + 2
 
 
-@pytest.mark.parametrize("seed", [20198, 20676, 23151])
+@pytest.mark.parametrize("seed", [20198, 20676, 23151, 28861])
 def test_offsets_do_not_hide_the_penalty_on_a_shift_of_all_the_classes(seed):
     found = campaign.attempt(drawn := campaign.draw(seed))
     assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
 
 
-def test_its_traces_on_rows_that_a_free_feature_separates_do_not_spoil_the_proof(monkeypatch):
+@pytest.mark.parametrize("seed", [25092, 26118], ids=["rows", "rivals"])
+def test_its_traces_on_what_a_free_feature_separates_do_not_spoil_the_proof(seed, monkeypatch):
     monkeypatch.setattr(choice, "_automatic", lambda problem: [])
     monkeypatch.setattr(campaign, "SMALL_SECONDS", np.inf)
-    found = campaign.attempt(drawn := campaign.draw(25092))
+    found = campaign.attempt(drawn := campaign.draw(seed))
     assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
 
 
@@ -128,3 +134,72 @@ def test_an_awkward_problem_ends_in_a_proof(seed, monkeypatch):
     monkeypatch.setattr(campaign, "LARGE_SECONDS", np.inf)
     found = campaign.attempt(drawn := campaign.draw(seed))
     assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
+
+
+@pytest.mark.parametrize("penalty", ["l1", "elastic_net"])
+@pytest.mark.parametrize(("loss", "classes"), [("hinge", 3), ("hinge", 1), ("squared_hinge", 1)])
+def test_foreseeing_the_present_slopes_gives_their_derivatives(loss, classes, penalty):
+    problem = host_problem(X, Y % max(classes, 2), loss="hinge", penalty=penalty)
+    if classes == 1:
+        binary = problem.loss.binary if loss == "hinge" else SquaredHinge()
+        problem = replace(problem, loss=binary, num_classes=1)
+    random, mu, C, small = np.random.default_rng(0), 0.05, 0.7, 1e-6
+    scores, weights = (random.normal(size=(size, classes)) for size in X.shape)
+    residual = -kinks.of_loss(problem, scores, mu).slope
+    pull = kinks.of_penalty(problem, weights, C, mu).slope - C * problem.penalty.curvature * weights
+    for side, point, foreseen in [
+        (partial(kinks.of_loss, problem, mu=mu), scores, residual),
+        (partial(kinks.of_penalty, problem, C=C, mu=mu), weights, pull),
+    ]:
+        move = small * random.normal(size=point.shape)
+        change = (side(point + move).slope - side(point - move).slope) / 2
+        found = side(point, foreseen=foreseen).response(move)
+        np.testing.assert_allclose(found, change, rtol=1e-4, atol=1e-6 * small)
+
+
+def wide_and_separable():
+    random = np.random.default_rng(0)
+    wide = scipy.sparse.random_array((300, 2000), density=0.01, rng=random)
+    return partial(hingejax.fit, wide, random.integers(2, size=300), C=1e-5, tol=1e-6)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_foreseen_duals_and_a_warm_start_each_spare_it_steps(loss, monkeypatch):
+    fit = partial(wide_and_separable(), loss=loss)
+    rough = fit(tol=0.5)
+    monkeypatch.setattr(choice, "_automatic", lambda problem: [])
+    warm, cold = fit(warm_start=rough), fit()
+    monkeypatch.setattr(kinks, "_product", lambda dual, foreseen: dual**2)
+    primal = fit(warm_start=rough)
+    assert warm.converged and 1.2 * warm.iterations < min(cold.iterations, primal.iterations)
+
+
+def test_a_warm_start_may_shift_a_groups_weights(monkeypatch):
+    fit = partial(hingejax.fit, X, Y, loss="log", penalty="group", C=3, tol=1e-8)
+    best = fit()
+    monkeypatch.setattr(choice, "_automatic", lambda problem: [])
+    assert fit(warm_start=replace(best, weights=best.weights + 0.01)).converged
+
+
+def test_it_begins_no_later_for_there_being_more_methods_that_get_nowhere(monkeypatch):
+    def work_before(count):
+        spent = []
+
+        class Stuck(Solver):
+            def init(self, problem, C, start):
+                return np.zeros(problem.weights_shape)
+
+            def step(self, problem, weights, report):
+                spent.append(1e7)
+                return weights, Proposal(weights, None, 1, 0.5, work=1e7, has_bound=False)
+
+            def expected_work(self, problem, start):
+                return 1.0
+
+        solver = Succession([*(Stuck() for _ in range(count)), barrier.Barrier()])
+        monkeypatch.setattr(choice, "choose", lambda problem, name: solver)
+        assert hingejax.fit(np.eye(3), [0, 1, 2], loss="log", penalty="l2").converged
+        return sum(spent)
+
+    monkeypatch.setattr(barrier.Barrier, "expected_work", lambda *_: 2e9)
+    assert 6e8 < work_before(3) < 1.3 * work_before(1)

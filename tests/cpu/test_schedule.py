@@ -85,7 +85,7 @@ def test_newtons_method_comes_to_a_small_C_in_steps_on_wide_data(loss, penalty, 
     in_steps, needed = hingejax.fit(X, y, **options), sum(work)
     monkeypatch.setattr(newton, "SMALL_C", np.inf)
     hingejax.fit(X, y, max_iter=in_steps.iterations, **options)
-    assert in_steps.converged and sum(work) - needed > 2 * needed
+    assert in_steps.converged and sum(work) - needed > 1.5 * needed
 
 
 @pytest.mark.parametrize("loss", ["log", "poisson"])

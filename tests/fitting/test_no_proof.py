@@ -83,9 +83,34 @@ def test_a_large_features_margin_for_rounding_is_not_charged_to_the_others(loss,
     assert judge.bound(X, y, loss, penalty, C, solution.dual) >= (1 - 1e-6) * solution.objective
 
 
-def test_the_margin_allows_for_the_rounding_of_a_long_sum():
-    found = campaign.attempt(drawn := campaign.draw(24832))
+@pytest.mark.parametrize("seed", [24832, 28764], ids=["long", "of large residuals"])
+def test_the_margin_allows_for_the_rounding_of_a_sum(seed):
+    found = campaign.attempt(drawn := campaign.draw(seed))
     assert found["status"] == Status.CONVERGED and found["gap"] <= drawn.tol
+
+
+@pytest.mark.parametrize("backend", ["jax", "kernel"])
+def test_a_lasso_with_large_residuals_is_feasible_however_its_sums_are_ordered(backend):
+    random, C = np.random.default_rng(0), 0.01
+    X, y = 1e4 * random.normal(size=(150, 10)), 300 * random.normal(size=150)
+    solution = hingejax.fit(X, y, loss="gaussian", C=C, tol=1e-6, backend=backend)
+    terms = X * (y[:, None] - solution.dual)
+    sums = [random.permutation(terms).cumsum(axis=0)[-1] for _ in range(20)]
+    assert solution.converged and 0.999 * C < abs(np.array(sums)).max() <= C
+
+
+def test_a_solver_aims_again_where_large_residuals_widen_the_margin():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(200, 6))
+    y = 300 * (X.sum(axis=1) + random.normal(size=200))
+    scales = np.array([1e7, 1e-3, 1e-3, 1e-3, 1e-3, 1e-3])
+    assert hingejax.fit(X * scales, y, loss="gaussian", C=1, tol=1e-6).converged
+
+
+def test_a_stall_that_comes_of_the_stored_duals_digits_says_so():
+    X, y, options = campaign.generate(drawn := campaign.draw(26262))
+    with pytest.warns(hingejax.ConvergenceWarning, match="rounding"):
+        assert not hingejax.fit(X, y, C=drawn.C, tol=drawn.tol, **options).converged
 
 
 def test_a_lasso_with_large_labels_and_a_large_feature_is_proven():

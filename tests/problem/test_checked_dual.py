@@ -41,7 +41,7 @@ def test_the_check_keeps_the_stored_dual_feasible_with_no_margin_for_it(
     assert fitted(seed, classes, loss=loss)[1] <= C
 
 
-@pytest.mark.parametrize("seed", [10411, 11675, 11895])
+@pytest.mark.parametrize("seed", [10411, 11675, 11895, 26981, 28631])
 def test_a_drawn_problem_near_the_limit_of_float64_ends_in_a_proof(seed, monkeypatch):
     monkeypatch.setattr(campaign, "SMALL_SECONDS", np.inf)
     found = campaign.attempt(drawn := campaign.draw(seed))
