@@ -125,7 +125,7 @@ class Fitter:
                 run.certify(start.weights, start.residual)
             run.advance(start or Start(None, None, self.seed))
             if self.on_host and run.status == Status.PRECISION_LIMIT:
-                self._with_other_margins(run)
+                self._narrow_margins(run)
             solution = run.solution()
             return (
                 sparsest(self.problem, C, solution, limits.tol, run.deadline)
@@ -133,30 +133,21 @@ class Fitter:
                 else solution
             )
 
-    def _solver_for(self, problem: HostProblem, C: float, tol: float, margins: float = 1) -> Solver:
-        if (
-            self.on_host
-            and SLIGHT_MARGIN * tol < margins * rounding.margin(problem, C) < MOST_MARGIN
-        ):
-            aimed = rounding.tightened(problem, C, margins * rounding.AIMED_MARGINS)
+    def _solver_for(self, problem: HostProblem, C: float, tol: float) -> Solver:
+        if self.on_host and SLIGHT_MARGIN * tol < rounding.margin(problem, C) < MOST_MARGIN:
+            aimed = rounding.tightened(problem, C, rounding.AIMED_MARGINS)
             return choice.choose(aimed, str(self.method.solver))
         return self.solver
 
-    def _with_other_margins(self, run: Run) -> None:
-        """Tries again, if the residuals are far smaller or larger than the solver aimed for."""
+    def _narrow_margins(self, run: Run) -> None:
+        """Tries again, if the residuals are far smaller than the margins allowed for."""
         problem, residual = self.problem, run.record.residual
         if residual is None:  # The margins left no bound at all.
             residual = problem.residual_of(problem.scores(run.record.weights))
-        checked, margins = (
-            CheckedDual.near(problem, residual),
-            rounding.margins_for(problem, residual, run.C),
-        )
+        checked = CheckedDual.near(problem, residual)
         if rounding.margin(checked, run.C) < NARROWER * run.margin:
-            problem = checked
-        elif not margins > rounding.AIMED_MARGINS:
-            return
-        run.turn_to(problem, self._solver_for(problem, run.C, run.limits.tol, margins))
-        run.advance(Start(run.record.weights.copy(), None, self.seed))
+            run.turn_to(checked, self._solver_for(checked, run.C, run.limits.tol))
+            run.advance(Start(run.record.weights.copy(), None, self.seed))
 
     def start_at(self, weights: Any, intercept: np.ndarray, dual: Any) -> Any:
         problem, residual = self.problem, None

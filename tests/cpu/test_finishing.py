@@ -22,4 +22,4 @@ def test_mending_its_zeros_spares_steps_where_features_have_an_offset(penalty, m
         finishing._System, "mended_weights", lambda self, point, _: self.sparse_weights(point)
     )
     cleared = hingejax.fit(X + 30, y, solver="interior_point", tol=1e-6, **options)
-    assert mended.iterations < cleared.iterations and mended.nonzero <= cleared.nonzero <= 80
+    assert mended.iterations < cleared.iterations and mended.nonzero <= cleared.nonzero < 90

@@ -99,11 +99,11 @@ def test_a_lasso_with_large_residuals_is_feasible_however_its_sums_are_ordered(b
     assert solution.converged and 0.999 * C < abs(np.array(sums)).max() <= C
 
 
-def test_a_solver_aims_again_where_large_residuals_widen_the_margin():
+def test_the_wider_margin_of_large_residuals_still_leaves_a_proof():
     random = np.random.default_rng(0)
     X = random.normal(size=(200, 6))
     y = 300 * (X.sum(axis=1) + random.normal(size=200))
-    scales = np.array([1e7, 1e-3, 1e-3, 1e-3, 1e-3, 1e-3])
+    scales = np.array([1e7, *[1e-4] * 5])
     assert hingejax.fit(X * scales, y, loss="gaussian", C=1, tol=1e-6).converged
 
 
