@@ -24,6 +24,7 @@ from hingejax._cpu.reductions import with_zeros
 from hingejax._cpu.sides import CLEARING, Side, curvatures
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.host_problem import HostProblem
+from hingejax.losses.multiclass import row_sums
 from hingejax.solvers.driver import Proposal, Report, Solver, Start
 
 FALL = 10.0  # of `mu`, from one minimum to the next
@@ -64,6 +65,7 @@ class Barrier(Solver):
     def step(self, problem: HostProblem, state: State, report: Report) -> tuple[State, Proposal]:
         """To the minimum at this `mu`."""
         C, mu, count, steps = report.C, state.mu, kinks.count(problem), 0
+        last = state.weights
         while True:
             before, steps = state.weights, steps + 1
             state, gain = _stepped(problem, state, report)
@@ -74,7 +76,7 @@ class Barrier(Solver):
                 break
         exhausted = not gap > LEAST_MU * report.tol
         # The residual that the step foresees balances the penalty, however the scores were rounded.
-        proposed = partial(_proposed, problem, state, gap, report), state.residual
+        proposed = partial(_proposed, problem, state, last, gap, report), state.residual
         state = state._replace(scores=problem.scores(state.weights), mu=mu / FALL)
         return state, Proposal(*proposed, steps, gap, steps * step_work(problem), exhausted)
 
@@ -115,31 +117,44 @@ def _searched(
     return moved(flat_length(slope, -FLAT_ENOUGH * first) if first < 0 else 0.0)
 
 
-def _proposed(problem: HostProblem, state: State, gap: float, report: Report) -> Weights:
-    """With zeros, unless they still cost too much when `mu` is more than small enough."""
-    cleared = _cleared(problem, state, gap, report)
-    if gap > LAST_CLEARING * report.tol:
-        return cleared
-    return with_zeros(problem, cleared, state.weights, report.C, report.tol / 2)
+def _proposed(
+    problem: HostProblem, state: State, last: Weights, gap: float, report: Report
+) -> Weights:
+    """With zeros, unless they still cost too much when `mu` is more than small enough.
 
-
-def _cleared(problem: HostProblem, state: State, gap: float, report: Report) -> Weights:
-    """The barrier leaves no zeros. This clears the weights that it holds, and mends the rest."""
-    weights, C, mu = state.weights, report.C, state.mu
-    loss, penalty = (
-        kinks.of_loss(problem, state.scores, mu),
-        kinks.of_penalty(problem, weights, C, mu),
-    )
-    shares = problem.penalty.share_of_threshold(
-        penalty.slope / C - problem.penalty.curvature * weights
-    )
-    # A weight that is needed has a share that misses 1 by about `mu`, and not by its root.
-    is_held = 1 - shares > math.sqrt(gap / kinks.count(problem))
-    is_held &= problem.by_feature(problem.penalty.strengths)[:, None] > 0
-    if problem.penalty.smooth or not is_held.any():
-        return weights
+    `last` is the minimum before this one.
+    """
+    weights, is_held = state.weights, _is_held(problem, state, gap, report.C)
     if gap > FIRST_MENDING * report.tol:
         return np.where(is_held, 0, weights)
+    if gap > LAST_CLEARING * report.tol:
+        return _cleared(problem, state, is_held, report)
+    # A large feature's weight can be needed, and yet cost less than `mu`. It does not fall with it.
+    sizes = abs if problem.penalty.is_elastic else lambda rows: row_sums(abs(rows))
+    is_held &= sizes(weights) * math.sqrt(FALL) <= sizes(last)
+    cleared = _cleared(problem, state, is_held, report)
+    return with_zeros(problem, cleared, weights, report.C, report.tol / 2)
+
+
+def _is_held(problem: HostProblem, state: State, gap: float, C: float) -> np.ndarray:
+    """The barrier leaves no zeros. These are the weights that only it keeps from being so."""
+    penalty, weights = problem.penalty, state.weights
+    slope = kinks.of_penalty(problem, weights, C, state.mu).slope
+    shares = penalty.share_of_threshold(slope / C - penalty.curvature * weights)
+    # A weight that is needed has a share that misses 1 by about `mu`, and not by its root.
+    is_held = (1 - shares > math.sqrt(gap / kinks.count(problem))) & (not penalty.smooth)
+    return is_held & (problem.by_feature(penalty.strengths)[:, None] > 0)
+
+
+def _cleared(problem: HostProblem, state: State, is_held: np.ndarray, report: Report) -> Weights:
+    """With those weights at zero, and the rest making up for them."""
+    weights, scores, mu, *_ = state
+    if not is_held.any():
+        return weights
+    loss, penalty = (
+        kinks.of_loss(problem, scores, mu),
+        kinks.of_penalty(problem, weights, report.C, mu),
+    )
     stiffness = is_held * CLEARING * (penalty.own + curvatures(problem, loss))
     pulled = Side(stiffness * weights, penalty.own + stiffness, penalty.cross)
     direction = newton_step(problem, loss._replace(slope=0 * loss.slope), pulled, report)[0]

@@ -41,6 +41,7 @@ REFINING_GAP = 1e-2  # of the objective: the complementarity from which solves a
 PROGRESS, MOST_IDLE = 0.99, 10
 # Of the tolerance: the gap at which we look for more live weights, and that at which a solve ends.
 GROWING_GAP, LEAST_GAP = 0.5, 1e-6
+MENDING_GAP = 1e-2  # of the tolerance. Mended sooner, a fit ends before it has found all its zeros.
 NEAR = 0.9  # of its threshold. A weight whose correlation reaches this is live.
 # How many are live, as a multiple of those known and a number more: as expected, and at most.
 LIKELY_GROWTH, LIKELY_EXTRA = 1.5, 100
@@ -68,6 +69,9 @@ class _System(System):
 
     def factorized(self, a: Scores, diagonal: Array, ridge: Scalar) -> Callable[[Array], Array]:
         self._last = a, diagonal, ridge
+        return self._inverse(a, diagonal, ridge)
+
+    def _inverse(self, a: Scores, diagonal: Array, ridge: Scalar) -> Callable[[Array], Array]:
         if self.problem.num_classes == 1:
             a = a[:, :1] * a[:, 1:] / self.class_sum(a)
         if _is_eliminated(self.problem, len(diagonal)):
@@ -81,12 +85,15 @@ class _System(System):
         """If its zeros cost over this share of the objective, the other weights make up for it."""
         problem, cleared = self.problem, self.sparse_weights(point)
         plain, is_held = self.weights(point.weights), self.unknowns(cleared) == 0
-        if problem.primal(cleared, self.C) <= (1 + allowed) * problem.primal(plain, self.C):
+        if (cost := problem.primal(cleared, self.C)) <= (1 + allowed) * problem.primal(
+            plain, self.C
+        ):
             return cleared
         a, diagonal, ridge = self._last
         stiffness = is_held * CLEARING * (diagonal + a.max() * self.unknowns(problem.moments[0]))
-        change = self.factorized(a, diagonal + stiffness, ridge)(-stiffness * point.weights)
-        return self.weights(np.where(is_held, 0, point.weights + change))
+        change = self._inverse(a, diagonal + stiffness, ridge)(-stiffness * point.weights)
+        mended = self.weights(np.where(is_held, 0, point.weights + change))
+        return mended if problem.primal(mended, self.C) < cost else cleared
 
     def _eliminated(self, a: Scores, own: Weights, ridge: Scalar) -> Callable[[Array], Array]:
         loss = Side.of_loss(0 * a, self.problem.example_weights[:, None] * a)
@@ -148,7 +155,7 @@ class InteriorPoint(InteriorPointSolver):
                 grown = _System(problem, report.C, _or_all(problem, wanted | live))
                 now, gap, exhausted = Progress(grown, grown.start()), 0.0, False
         weights, residual = partial(system.sparse_weights, point), partial(system.residual, point)
-        if 0 < gap <= report.tol:
+        if 0 < gap <= MENDING_GAP * report.tol:
             weights = partial(system.mended_weights, point, report.tol)
         return now, Proposal(weights, residual, 1, gap, _work(problem, unknowns), exhausted)
 

@@ -63,7 +63,7 @@ class Run:
         self.last_guess, self.work, self.exhausted = math.inf, 0.0, False
         # In JAX, to work it out here would take longer to compile than most fits run.
         self.margin = rounding.margin(problem, C) if isinstance(problem, HostProblem) else 0.0
-        self.has_turned, self.all_work = False, 0.0  # whether it is a second attempt, and its work
+        self.has_turned, self.all_work = False, 0.0  # to a second attempt; the present one's work
         self.last_progress = 0, math.inf  # the iterations then, and the objective less the bound
         every = CERTIFY_WATCHED if limits.is_watched else CERTIFY_EVERY
         self.wait = every * certificate_work(problem)  # the most work between two certificates
@@ -101,7 +101,7 @@ class Run:
         self.names |= dict.fromkeys(self.solver.names(state))
 
     def turn_to(self, problem: HostProblem, solver: Solver) -> None:
-        """Another solver, and another certificate. If they fail too, the first margin is why."""
+        """Another solver, and another certificate. If they fail too, rounding is still why."""
         self.problem, self.solver, self.has_turned = problem, solver, True
         self.margin, self.all_work = rounding.margin(problem, self.C), 0.0
         self.record, self.exhausted = self.record._replace(idle_rounds=0), False

@@ -203,3 +203,13 @@ def test_it_begins_no_later_for_there_being_more_methods_that_get_nowhere(monkey
 
     monkeypatch.setattr(barrier.Barrier, "expected_work", lambda *_: 2e9)
     assert 6e8 < work_before(3) < 1.3 * work_before(1)
+
+
+@pytest.mark.parametrize("seed", [32, 38])
+def test_a_large_features_small_weight_does_not_cost_the_others_their_zeros(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    wide = random.normal(size=(20, 40))
+    y = 1e3 * (wide[:, :3].sum(axis=1) + random.normal(size=20))
+    monkeypatch.setattr(choice, "_automatic", lambda problem: [])
+    solution = hingejax.fit(wide * 10 ** random.uniform(0, 4, 40), y, loss="huber", C=0.01)
+    assert solution.converged and solution.nonzero < 30

@@ -3,23 +3,24 @@
 import numpy as np
 import pytest
 
-import hingejax
 from hingejax._cpu import finishing
-from tests.numpy_certificate import Objective
+from tests.core_cases import host_problem
 
 pytestmark = pytest.mark.kernel
 
 
 @pytest.mark.parametrize("penalty", ["l1", "elastic_net"])
-def test_mending_its_zeros_spares_steps_where_features_have_an_offset(penalty, monkeypatch):
-    random = np.random.default_rng(0)
+def test_the_other_weights_make_up_for_zeros_that_an_offset_makes_costly(penalty):
+    random, C = np.random.default_rng(0), 1e-3
     X = random.normal(size=(400, 20))
     y = (X @ random.normal(size=(20, 5)) + 3 * random.gumbel(size=(400, 5))).argmax(axis=1)
-    options = {"loss": "hinge", "penalty": penalty, "C": 1e-3, "fit_intercept": True}
-    mended = hingejax.fit(X + 30, y, solver="interior_point", tol=1e-6, **options)
-    Objective(X + 30, y, **options).assert_solved(mended, 1e-6)
-    monkeypatch.setattr(
-        finishing._System, "mended_weights", lambda self, point, _: self.sparse_weights(point)
-    )
-    cleared = hingejax.fit(X + 30, y, solver="interior_point", tol=1e-6, **options)
-    assert mended.iterations < cleared.iterations and mended.nonzero <= cleared.nonzero < 90
+    problem = host_problem(X + 30, y, loss="hinge", penalty=penalty, fit_intercept=True)
+    system = finishing._System(problem, C, np.ones(problem.weights_shape, bool))
+    state, system.must_stop = system.start(), lambda: False
+    with np.errstate(all="ignore"):
+        while state.complementarity > 1e-4:
+            state = system.step(state)
+        cleared, mended = system.sparse_weights(state.point), system.mended_weights(state.point, 0)
+    plain = problem.primal(system.weights(state.point.weights), C)
+    assert np.array_equal(mended == 0, cleared == 0) and (mended == 0).sum() > 10
+    assert 100 * (problem.primal(mended, C) - plain) < problem.primal(cleared, C) - plain
