@@ -84,11 +84,21 @@ class Barrier(Solver):
         return TYPICAL_STEPS * step_work(problem) if problem.penalty.is_separable else math.inf
 
 
+def _sides(
+    problem: HostProblem,
+    state: State,
+    C: float,
+    residual: Scores | None = None,
+    pull: Weights | None = None,
+) -> tuple[Side, Side]:
+    loss = kinks.of_loss(problem, state.scores, state.mu, residual)
+    return loss, kinks.of_penalty(problem, state.weights, C, state.mu, pull)
+
+
 def _stepped(problem: HostProblem, state: State, report: Report) -> tuple[State, float]:
     """After one Newton step; and twice what that promised to gain."""
     C, counts = report.C, problem.example_weights[:, None]
-    loss = kinks.of_loss(problem, state.scores, state.mu, state.residual)
-    penalty = kinks.of_penalty(problem, state.weights, C, state.mu, state.pull)
+    loss, penalty = _sides(problem, state, C, state.residual, state.pull)
     direction, change, slope, gain = newton_step(problem, loss, penalty, report)
     pull = penalty.slope + penalty.response(direction)
     pull -= C * problem.penalty.curvature * (state.weights + direction)
@@ -106,11 +116,7 @@ def _searched(
         return state._replace(weights=weights, scores=scores)
 
     def slope(length: float) -> float:
-        weights, scores, mu, *_ = moved(length)
-        loss, penalty = (
-            kinks.of_loss(problem, scores, mu),
-            kinks.of_penalty(problem, weights, C, mu),
-        )
+        loss, penalty = _sides(problem, moved(length), C)
         return np.vdot(loss.slope, change) + np.vdot(penalty.slope, direction)
 
     first = slope(0)
@@ -148,13 +154,10 @@ def _is_held(problem: HostProblem, state: State, gap: float, C: float) -> np.nda
 
 def _cleared(problem: HostProblem, state: State, is_held: np.ndarray, report: Report) -> Weights:
     """With those weights at zero, and the rest making up for them."""
-    weights, scores, mu, *_ = state
+    weights = state.weights
     if not is_held.any():
         return weights
-    loss, penalty = (
-        kinks.of_loss(problem, scores, mu),
-        kinks.of_penalty(problem, weights, report.C, mu),
-    )
+    loss, penalty = _sides(problem, state, report.C)
     stiffness = is_held * CLEARING * (penalty.own + curvatures(problem, loss))
     pulled = Side(stiffness * weights, penalty.own + stiffness, penalty.cross)
     direction = newton_step(problem, loss._replace(slope=0 * loss.slope), pulled, report)[0]

@@ -137,9 +137,8 @@ def _by_weights(problem: HostProblem, loss: Side, penalty: Side, report: Report)
         matrix = (bases := np.hstack(list(bases))).T @ bases
         matrix *= np.kron(np.eye(classes) - 1, np.ones((features, features)))
         np.fill_diagonal(matrix, 1)
-        if (
-            problem.penalty.is_elastic
-        ):  # No shift has curvature, and rounding must not move along one.
+        # No shift has curvature, and rounding must not move along one.
+        if problem.penalty.is_elastic:
             shifts = np.linalg.qr(triangles.reshape(-1, features))[0]
             matrix += shifts @ shifts.T
         between = partial(solved, definite_factor(matrix, report.must_stop, LEAST_RIDGE))

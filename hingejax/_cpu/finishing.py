@@ -85,9 +85,8 @@ class _System(System):
         """If its zeros cost over this share of the objective, the other weights make up for it."""
         problem, cleared = self.problem, self.sparse_weights(point)
         plain, is_held = self.weights(point.weights), self.unknowns(cleared) == 0
-        if (cost := problem.primal(cleared, self.C)) <= (1 + allowed) * problem.primal(
-            plain, self.C
-        ):
+        cost = problem.primal(cleared, self.C)
+        if cost <= (1 + allowed) * problem.primal(plain, self.C):
             return cleared
         a, diagonal, ridge = self._last
         stiffness = is_held * CLEARING * (diagonal + a.max() * self.unknowns(problem.moments[0]))

@@ -26,7 +26,7 @@ LEAST_FORESEEN = 0.15  # of the present dual. With much less, steps overshoot.
 # the barrier can push it away for ever, as it would the intercept of a class without examples.
 FREE_REACH = 1e4
 
-Derivatives = tuple[Scores, Scores]  # the residual, and `a` of the Hessian as in `gram`
+Rounded = tuple[Scores, Scores]  # the residual, and `a` of the Hessian as in `gram`
 
 
 def count(problem: HostProblem) -> int:
@@ -53,7 +53,7 @@ def _product(dual: np.ndarray, foreseen: np.ndarray) -> np.ndarray:
 
 def _rounded_hinge(
     problem: HostProblem, scores: Scores, mu: np.ndarray, foreseen: Scores | None
-) -> Derivatives:
+) -> Rounded:
     """`min_t t - mu sum_k log(t - line_k)`."""
     labels, is_binary = problem.labels.astype(int), problem.num_classes == 1
     heights = lines(scores * [0, 1] if is_binary else scores, labels)
@@ -75,7 +75,7 @@ def _rounded_hinge(
 
 def _rounded_square(
     problem: HostProblem, scores: Scores, mu: np.ndarray, foreseen: Scores | None
-) -> Derivatives:
+) -> Rounded:
     """`min_t t^2 - mu log(t - shortfall)`, for squared hinge loss, whose slope has a kink."""
     signs = 2.0 * problem.labels[:, None] - 1
     shortfall = 1 - margins(scores, problem.labels)[:, None]
@@ -87,7 +87,7 @@ def _rounded_square(
 
 def _rounded_huber(
     problem: HostProblem, scores: Scores, mu: np.ndarray, foreseen: Scores | None
-) -> Derivatives:
+) -> Rounded:
     """Its residual is `(|e + delta| - |e - delta|) / 2` at the error `e`. We round both."""
     assert problem.loss.band
     errors, delta = problem.labels[:, None] - scores, problem.loss.band.highest
@@ -104,7 +104,7 @@ def _rounded_huber(
 
 def _rounded_hinges(
     problem: HostProblem, scores: Scores, mu: np.ndarray, foreseen: Scores | None
-) -> Derivatives:
+) -> Rounded:
     """For each side of a regression's loss, `min_t t - mu log(t) - mu log(t - line)`."""
     assert problem.loss.band
     lowest, highest, epsilon, _ = problem.loss.band
