@@ -84,11 +84,11 @@ class DualAscent(Solver):
         state = state._replace(in_play=state.in_play & (count > 0))
         batches, sizes = _batches(problem, state, C)
         sweeps = Round(problem, schedule.present_C(now, report), now, state.in_play, batches, sizes)
-        point, curvature = sweeps.run(state.point, count, state.seed)
+        point, curvatures = sweeps.run(state.point, count, state.seed)
         state = lax.cond(
             is_cooling,
             lambda: _after_cooling(problem, state, point, count, report),
-            lambda: _after_round(problem, state, point, sizes.scale, curvature, count, report),
+            lambda: _after_round(problem, state, point, sizes.scale, curvatures, count, report),
         )
         now, has_bound = state.schedule, is_cooling & (state.schedule.cooling == 0)
         state = state._replace(seed=state.seed + 1)
@@ -120,7 +120,7 @@ def _after_round(
     state: State,
     point: Point,
     scale: Weights,
-    curvature: Scalar,
+    curvatures: Array,
     count: Any,
     report: Report,
 ) -> State:
@@ -143,6 +143,7 @@ def _after_round(
     # A penalty above the best objective is overshoot, and not the weights' size.
     overshoot = jnp.maximum(value / report.objective, 1) ** (2 if penalty.is_norm else 1)
     size = now.omega * jnp.sum(scale * point.centre**2) / overshoot
+    curvature = jnp.divide(*problem.features.total(curvatures))
     dual_size = curvature * problem.total(row_sums(point.residual**2)[:, 0])
     now = schedule.balanced(problem, now, dual_size, size)
     now = schedule.after_round(problem, now, found, report)

@@ -66,8 +66,8 @@ class Round(NamedTuple):
     batches: Batches
     sizes: Sizes
 
-    def run(self, point: Point, count: Any, seed: Any) -> tuple[Point, Scalar]:
-        """The point after so many sweeps, and the mean curvature that shortened their steps."""
+    def run(self, point: Point, count: Any, seed: Any) -> tuple[Point, Array]:
+        """The point after so many sweeps; and this device's curvatures, summed, and their count."""
         problem, _, now, in_play, batches, _ = self
         steps = self._steps(point)
         counts, in_play = map(batches.by_batch, (problem.example_weights[:, None], in_play))
@@ -93,8 +93,9 @@ class Round(NamedTuple):
         last = lax.fori_loop(0, count, one, (weights, first))[1].mapped(batches.widen)
         residual = point.residual.at[batches.rows].set(last.residual, mode="drop")
         held = counts * in_play
-        sums = problem.features.total((jnp.sum(held * examples.curvature), jnp.sum(held)))
-        return last._replace(residual=residual), jnp.divide(*sums)
+        # Their sum over devices would not wait for the loop, and XLA may mix up sums that overlap.
+        sums = jnp.array([jnp.sum(held * examples.curvature), jnp.sum(held)])
+        return last._replace(residual=residual), sums
 
     def _steps(self, point: Point) -> Steps:
         problem, C, now, _, batches, (squares, scale, sharers) = self

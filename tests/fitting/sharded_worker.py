@@ -4,6 +4,7 @@ JAX fixes its devices when it starts, so these cannot run inside pytest. A scena
 the test then checks, as lines of JSON.
 """
 
+import itertools
 import json
 import re
 import sys
@@ -73,14 +74,31 @@ def solve_cases(cases, rows, mesh):
     return problem
 
 
-def collectives(problem):
-    """Of the compiled program: each one's kind, the loops around it, and its arrays' shapes."""
-    solve = jax.jit(partial(hingejax.solve, solver="dual_ascent"))
+def collectives(program):
+    """Each one's kind, the loops around it, and its arrays' shapes."""
     pattern = r'= (.*?) (all-[a-z-]+|collective-[a-z]+|reduce-scatter)\(.*op_name="([^"]*)'
     return [
         (kind, name.count("while"), re.findall(r"\[([\d,]+)\]", shapes))
-        for shapes, kind, name in re.findall(pattern, solve.lower(problem).compile().as_text())
+        for shapes, kind, name in re.findall(pattern, program)
     ]
+
+
+def overlaps(program):
+    """Sums that need not wait for an earlier loop of sums. XLA orders only their beginnings."""
+    summing, found = set(), []
+    for function, body in re.findall(
+        r"^(?:ENTRY )?(%\S+) [^\n]*\{\n(.*?)^\}", program, re.M | re.S
+    ):
+        needs, loops = {}, set()
+        for line in body.splitlines():
+            name, *uses = re.findall(r"%[\w.-]+", line)
+            needs[name] = set(uses).union(*(needs.get(use, ()) for use in uses))
+            if (calls := summing & set(uses)) or " all-reduce(" in line:
+                found += [(loop, name) for loop in loops - needs[name]]
+                summing.add(function)
+                loops |= {name} if calls else set()
+    assert len(summing) > 2
+    return found
 
 
 def devices():
@@ -90,7 +108,11 @@ def devices():
     def size(C):
         return (hingejax.solve(problem, C, tol=1e-12, solver="interior_point").weights ** 2).sum()
 
-    say(collectives=collectives(problem_of(slice(None), "hinge", "l1", "sparse", mesh)))
+    solve = jax.jit(partial(hingejax.solve, solver="dual_ascent"))
+    program = (
+        solve.lower(problem_of(slice(None), "hinge", "l1", "sparse", mesh)).compile().as_text()
+    )
+    say(collectives=collectives(program), overlaps=overlaps(program))
     say(gradient=jax.grad(size)(C), difference=(size(C + 1e-4) - size(C - 1e-4)) / 2e-4)
 
 
@@ -103,9 +125,10 @@ def processes():
         except ValueError as error:
             say(error=str(error))
     problem = solve_cases(CASES["processes"], ROWS[me], mesh)
-    say(ready=True)
-    while True:  # until the test kills one of us
+    for turn in itertools.count():  # until the test kills one of us
         hingejax.solve(problem, C, tol=TOL, solver="interior_point").gap.block_until_ready()
+        if turn == 2:
+            say(ready=True)
 
 
 def join(port, process_id):

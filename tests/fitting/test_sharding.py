@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -76,7 +77,9 @@ def test_three_devices_certify_every_objective_and_differentiate(tmp_path):
             result = next_result()
             assert_certified(case, [result])
             assert result["dual_rows"] == [34, 34, 34]
-        assert_one_sum_for_each_sweep(next_result()["collectives"])
+        program = next_result()
+        assert_one_sum_for_each_sweep(program["collectives"])
+        assert program["overlaps"] == []
         slopes = next_result()
         assert slopes["gradient"] == pytest.approx(slopes["difference"], rel=1e-5)
 
@@ -97,9 +100,11 @@ def test_two_processes_solve_together_and_end_together(tmp_path):
             assert [result["dual_rows"] for result in results] == [[32, 32], [32, 32]]
 
         assert first() == second() == {"ready": True}
+        assert survivor.poll() is None
         victim.kill()
         assert survivor.wait(timeout=6 * HEARTBEAT_SECONDS) != 0
-    assert "most likely indicates that another task died" in (tmp_path / "0").read_text()
+    # Gloo may be the first to end it, if the survivor's devices fail in different sums.
+    assert re.search("another task died|gloo::EnforceNotMet", (tmp_path / "0").read_text())
 
 
 @pytest.mark.usefixtures("float64")
