@@ -36,8 +36,6 @@ METHODS: dict[str, Solver] = {
 }
 NAMES = ("auto", *{**METHODS, **in_jax.METHODS})
 BACKENDS = ("auto", "jax", "kernel")
-TALL = 4  # examples for each weight, above which least squares is compressed
-MOST_COMPRESSED = 500  # features. With more, their products cost more than one fit saves.
 MOST_TOGETHER = 400  # sweeps of one class against the rest, for all classes at once
 L1_SWEEPS, L2_SWEEPS = 400, 30  # that a hinge fit takes, typically
 NEWTON_STEPS = 10  # likewise
@@ -100,10 +98,7 @@ def _automatic(problem: HostProblem) -> list[Any]:
     if loss.band:  # Newton's method is far quicker, unless few errors lie within Huber's bend.
         return [Reduced(Newton(), reductions.centred), sweeps[0]]
 
-    examples, is_dense = problem.scores_shape[0], isinstance(problem.features, HostDense)
-    is_lasso = penalty.l1 is not None
-    is_tall = is_dense and TALL * unknowns < examples and unknowns <= MOST_COMPRESSED
-    if is_lasso and is_tall and loss.in_kernel == "gaussian":
+    if penalty.l1 is not None and loss.in_kernel == "gaussian" and reductions.is_tall(problem):
         # Squaring the data loses half their digits, so the whole problem stays in reserve.
         methods = [Reduced(Newton(), reductions.compressed), Newton()]
         return [Reduced(Succession(methods), reductions.centred)]

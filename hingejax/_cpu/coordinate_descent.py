@@ -7,7 +7,6 @@ Source: Friedman, Hastie and Tibshirani's glmnet (2010); the extrapolation is Be
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -107,18 +106,11 @@ class DataDescent(Descent):
         self.history: list[tuple[np.ndarray, np.ndarray]] = []
 
     def accelerate(self, passes: int) -> None:
-        """Anderson's extrapolation: the mixture of the last iterates whose moves cancel best."""
         self.history.append((self.weights.copy(), self.responses.copy()))
         if len(self.history) <= EXTRAPOLATE_EVERY:
             return
-        iterates, responses = zip(*self.history, strict=True)
-        self.history, moves = [], np.diff(iterates, axis=0) * np.sqrt(np.maximum(self.diagonal, 0))
-        mixture = solved(
-            definite_factor(moves @ moves.T, self.report.must_stop), np.ones(len(moves))
-        )
-        mixture /= mixture.sum()
-        weights = mixture @ iterates[1:]
-        mixed: Any = sum(share * part for share, part in zip(mixture, responses[1:], strict=True))
+        weights, mixed = extrapolated(self.history, np.maximum(self.diagonal, 0))
+        self.history = []
         if self.value(weights, self._quadratic(mixed)) < self.value(
             self.weights, self._quadratic(self.responses)
         ):
@@ -129,6 +121,16 @@ class DataDescent(Descent):
         if self.classes == 1:
             return squares.sum()
         return self.example_weights @ (squares.sum(axis=0) - responses[self.classes] ** 2)
+
+
+def extrapolated(history: list[tuple[np.ndarray, np.ndarray]], diagonal: np.ndarray) -> tuple:
+    """Anderson's mixture of some weights, whose moves cancel best; and of what goes with them."""
+    iterates, responses = zip(*history, strict=True)
+    moves = np.diff(iterates, axis=0) * np.sqrt(diagonal)
+    mixture = solved(definite_factor(moves @ moves.T, lambda: False), np.ones(len(moves)))
+    mixture /= mixture.sum()
+    mixed = sum(share * part for share, part in zip(mixture, responses[1:], strict=True))
+    return mixture @ iterates[1:], mixed
 
 
 class MatrixDescent(Descent):

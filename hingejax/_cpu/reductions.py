@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+from scipy.linalg import lapack
 
 from hingejax._base.shapes import Scores, Weights
 from hingejax._cpu.hessian import ENOUGH_ROWS, PART_ENTRIES
 from hingejax._problem import threads
 from hingejax._problem.free_weights import CONSTANT
-from hingejax._problem.host_matrices import HostMatrix, dense, sparse
+from hingejax._problem.host_matrices import HostDense, HostMatrix, dense, sparse
 from hingejax._problem.host_problem import HostProblem
 from hingejax.solvers.driver import Proposal, Report, Solver, Start, built
 
@@ -28,6 +29,8 @@ SMALL_MEANS = 0.5  # We centre if the means' shares of their columns' squares su
 # is centred too. One-hot columns beside a raw year otherwise take ten to fifty times as long.
 FULL_MEAN = 0.75
 CONSTANT_RANGE = 8 * CONSTANT  # of a column's mean: a range spans some eight times the spread
+TALL = 4  # examples for each weight, above which least squares is compressed
+MOST_COMPRESSED = 500  # features. With more, their products cost more than one fit saves.
 
 
 def _same(values: Any) -> Any:
@@ -152,22 +155,30 @@ def _less(X: Any, means: np.ndarray) -> Any:
     return X - columns @ places + sparse(_less(dense(columns), means[full])) @ places
 
 
+def is_tall(problem: HostProblem) -> bool:
+    examples, features = problem.features.shape
+    is_dense = isinstance(problem.features, HostDense)
+    return is_dense and TALL * features < examples and features <= MOST_COMPRESSED
+
+
 def compressed(problem: HostProblem) -> Reduction:
     """Least squares depends on its data only through `[X y]^T [X y]`, whose root has few rows."""
     X, y, roots = problem.features.values, problem.labels, np.sqrt(problem.example_weights)
 
     def part(rows: slice) -> np.ndarray:
-        block = np.column_stack([X[rows], y[rows]]) * roots[rows, None]
+        block = np.empty((rows.stop - rows.start, X.shape[1] + 1))
+        np.multiply(X[rows], roots[rows, None], out=block[:, :-1])
+        block[:, -1] = y[rows] * roots[rows]
         return block.T @ block
 
     spans = threads.spans(len(X), max(PART_ENTRIES / X.shape[1], ENOUGH_ROWS))
     products: Any = sum(threads.each(part, spans))
     norms = np.sqrt(products.diagonal())
-    variances, axes = np.linalg.eigh(np.nan_to_num(products / norms / norms[:, None]))
-    root = np.sqrt(np.maximum(variances, 0))[:, None] * axes.T * norms
+    factor, order, rank, _ = lapack.dpstrf(np.nan_to_num(products / norms / norms[:, None]))
+    root = np.triu(factor)[: max(rank, 1), order.argsort()] * norms
     few = HostProblem(
         HostMatrix.of(root[:, :-1]),
-        root[:, -1],
+        root[:, -1].copy(),
         np.ones(len(root)),
         problem.loss,
         problem.penalty,

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.sparse
 
+from hingejax._fitting import lasso
 from hingejax._fitting.fitter import Fitter
 from hingejax._fitting.run import Limits
 from hingejax._problem import threads
@@ -70,16 +71,22 @@ def side_by_side(fitter: Fitter, job: Callable[[Any, Limits], T], parts: Sequenc
 
 def follow(fitter: Fitter, Cs: np.ndarray, keep: Keeper, alone: bool = True) -> None:
     """Fits each of `Cs`. A path that has others beside it is one run."""
+    order, done = np.argsort(-Cs, kind="stable"), list[tuple[float, Solution]]()
+    for solution, seconds in lasso.solutions(fitter, Cs[order]):
+        keep(order[0], solution, seconds)
+        order, done = order[1:], [*done[-1:], (Cs[order[0]], solution)]
+    if not len(order):
+        return
     # Each run costs a cold start, and can use another core: 2 for 12 values, and 4 for 50.
-    count = round(math.sqrt(len(Cs) / 3)) if alone and at_once(fitter) > 1 else 1
+    count = round(math.sqrt(len(order) / 3)) if alone and at_once(fitter) > 1 else 1
     # Runs of about equal work. Under a norm, the last fit takes some four times the first's.
-    work = np.geomspace(1, 4 if fitter.problem.penalty.is_norm else 1, len(Cs))
+    work = np.geomspace(1, 4 if fitter.problem.penalty.is_norm else 1, len(order))
     middles = work.cumsum() - work / 2
     cuts = np.searchsorted(middles, np.arange(1, count) * work.sum() / count)
-    runs = np.split(np.argsort(-Cs, kind="stable"), cuts)
+    runs = np.split(order, cuts)
 
     def fit_run(run: np.ndarray, limits: Limits) -> None:
-        recent = list[tuple[float, Solution]]()
+        recent = done if run is runs[0] else []
         for index in run:
             C, began = float(Cs[index]), time.monotonic()
             start = fitter.start_at(*_predicted(fitter.problem, recent, C)) if recent else None

@@ -169,11 +169,11 @@ class HostSparse(HostMatrix):
         return HostSparse(scipy.sparse.csr_array(parts, shape=(self.shape[0], len(kept))))
 
     @cached_property
-    def _transposed(self) -> scipy.sparse.csr_array:
+    def transposed(self) -> scipy.sparse.csr_array:
         return self.values.T.tocsr()
 
     def columns(self, chosen: np.ndarray) -> HostMatrix:
-        return HostSparse(self._transposed[chosen])
+        return HostSparse(self.transposed[chosen])
 
 
 def dense(array: Any) -> np.ndarray:
@@ -184,8 +184,8 @@ def sparse(block: np.ndarray) -> scipy.sparse.csr_array:
     """As `csr_array(block)`, in a fifth of the time."""
     places = np.flatnonzero(block != 0)
     rows, columns = np.divmod(places, block.shape[1])
-    starts = np.searchsorted(rows, np.arange(len(block) + 1))
-    parts = block[rows, columns], columns.astype(np.int32), starts.astype(np.int32)
+    starts = np.bincount(rows + 1, minlength=len(block) + 1).cumsum(dtype=np.int32)
+    parts = block[rows, columns], columns.astype(np.int32), starts
     return scipy.sparse.csr_array(parts, shape=block.shape)
 
 
