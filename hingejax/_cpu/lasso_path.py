@@ -69,7 +69,7 @@ def propose(
         point, steps = descent.solve(last.toward(C, older), most_steps)
         if point is None:
             return
-        older, last = last if index else point, point
+        older, last = (last if index else point), point
         yield centring.weights_out(point.weights[:, None]), steps
 
 
@@ -133,7 +133,7 @@ class _Descent:
         """The weights that may move, in order. So an intercept is last, and ends a pass exact."""
         is_live = weights != 0
         is_live[self.free] = True
-        near = np.flatnonzero((shares > NEAR * C) > is_live)
+        near = np.flatnonzero((shares > NEAR * C) & ~is_live)
         if len(near) > (most := max(int(np.count_nonzero(is_live)), FEWEST_CANDIDATES)):
             near = near[np.argpartition(-shares[near], most)[:most]]
         is_live[near] = True

@@ -74,7 +74,8 @@ def follow(fitter: Fitter, Cs: np.ndarray, keep: Keeper, alone: bool = True) -> 
     order, done = np.argsort(-Cs, kind="stable"), list[tuple[float, Solution]]()
     for solution, seconds in lasso.solutions(fitter, Cs[order]):
         keep(order[0], solution, seconds)
-        order, done = order[1:], [*done[-1:], (Cs[order[0]], solution)]
+        done = [*done[-1:], (Cs[order[0]], solution)]
+        order = order[1:]
     if not len(order):
         return
     # Each run costs a cold start, and can use another core: 2 for 12 values, and 4 for 50.

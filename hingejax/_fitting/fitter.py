@@ -4,7 +4,7 @@ import functools
 import math
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
@@ -23,7 +23,7 @@ from hingejax._problem.checked_dual import CheckedDual
 from hingejax._problem.host_matrices import HostSparse, dense
 from hingejax._problem.host_problem import HostProblem
 from hingejax._problem.problem import Problem
-from hingejax._problem.solution import Solution, Status, with_fields
+from hingejax._problem.solution import Progress, Solution, Status, with_fields
 from hingejax.solvers.driver import Solver, Start
 
 # Copies of the weights and the dual, that a fit on the host holds: if they are dense, and if it is
@@ -169,10 +169,17 @@ def _limits(method: Method) -> Limits:
         math.inf
         if time_limit in (None, math.inf)
         else checks.number("time_limit", time_limit, zero=True),
-        progress,
+        progress and functools.partial(_show, progress),
         shows_weights=shows_weights,
         is_watched=shows_weights or checks.flag("history", method.history),
     )
+
+
+def _show(listener: Callable[[Progress], None], progress: Progress) -> None:
+    """The weights may be the solution's own, so the listener must not change them."""
+    weights = progress.weights.view()
+    weights.flags.writeable = False
+    listener(progress._replace(weights=weights))
 
 
 def _copies(problem: HostProblem, solver: Any) -> float:

@@ -1,7 +1,7 @@
 """A lasso path's fits, proposed one after another and certified together.
 
 The weights for many values of C are the columns of one matrix, so one pass over the rows serves
-them all. Each column's certificate is the one that `Problem.dual` would give it.
+them all. Each column is certified as by `Problem.dual`, with the widest of their margins.
 """
 
 import time
@@ -31,7 +31,7 @@ def solutions(fitter: Fitter, Cs: np.ndarray) -> Iterator[tuple[Solution, float]
     problem, limits, began = fitter.problem, fitter.limits, time.monotonic()
     if len(Cs) < FEWEST or not _suits(fitter):
         return
-    Cs = Cs[rounding.margin(problem, Cs) <= SLIGHT_MARGIN * limits.tol]
+    Cs = Cs[rounding.margin(problem, Cs) <= SLIGHT_MARGIN * limits.tol]  # which drops only the last
     floors = problem.floors(problem.empty_model()[1])
     for batch, columns, steps in _batches(problem, Cs, limits):
         objectives, bounds, duals = _certified(problem, batch, columns.T)
@@ -94,7 +94,7 @@ def _certified(problem: HostProblem, Cs: np.ndarray, weights: Weights) -> tuple[
             lambda r, G: r.conjugate_terms(G / Cs).sum(axis=0), correlation
         )
         costs += problem.has_intercept * correlation[-1] * weights[-1]
-    costs += rounding.of_scores(problem, residual, weights)
+    costs += rounding.of_each_column(problem, residual, weights)
     bounds = problem.total_of(partial(_by_column, loss.dual_value), residual) - costs
     duals = np.empty(residual.shape[::-1])
     blocks = threads.spans(len(labels), BLOCK_ENTRIES / len(Cs))

@@ -102,7 +102,7 @@ def _by_class(problem: HostProblem, C: float, found: Solution) -> tuple[np.ndarr
         lambda S, y: by_class(S, y, binary.value), problem.scores(weights)
     )
     bounds = problem.total_of(lambda R, y: by_class(R, y, binary.dual_value), residual)
-    bounds = bounds - rounding.of_scores(problem, residual, weights)
+    bounds = bounds - rounding.of_each_column(problem, residual, weights)
     if not penalty.is_norm:
         bounds = bounds - C * penalty.conjugate_terms(problem.correlation(residual) / C).sum(axis=0)
     return objectives + C * penalty.terms(weights).sum(axis=0), bounds

@@ -46,7 +46,7 @@ def fit_path(given: _Arguments) -> Path:
     """`fit` for many values of C.
 
     The fits go in runs of neighbouring C, each starting from the last, and the runs share the
-    threads. The limits apply to each C.
+    threads. The limits apply to each C. The fits of a lasso path may reach `progress` together.
 
     >>> path = hingejax.fit_path(np.eye(3), [0, 1, 2], loss="log", penalty="l1", Cs=[1, 0.25])
     >>> path.nonzeros.tolist()

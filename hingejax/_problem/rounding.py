@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from hingejax._base.shapes import PerFeature, Scalar, Scores, Weights
+from hingejax._base.shapes import Array, PerFeature, Scalar, Scores, Weights
 from hingejax._problem.regularizer import Regularizer
 from hingejax.losses.binary import BINARY
 
@@ -86,8 +86,15 @@ def of_storing(problem: "Problem", C: Any) -> Scalar:
 
 def of_scores(problem: "Problem", residual: Scores, weights: Weights | None) -> Scalar:
     """How far it can move the gap, where free weights let the features have large offsets."""
-    if weights is None or not problem.has_free_weights:
+    if weights is None:
         return 0.0
+    return problem.xp.sqrt((of_each_column(problem, residual, weights) ** 2).sum())
+
+
+def of_each_column(problem: "Problem", residual: Scores, weights: Weights) -> Array:
+    """`of_scores`, where each column is a problem of its own."""
+    if not problem.has_free_weights:
+        return problem.xp.zeros(weights.shape[1])
     scores = problem.column_squares(weights, problem.moments[0][:, 0])
     residuals = problem.features.total(problem.column_squares(residual, problem.example_weights))
-    return np.finfo(float).eps * problem.xp.sqrt(scores @ residuals)
+    return np.finfo(float).eps * problem.xp.sqrt(scores * residuals)

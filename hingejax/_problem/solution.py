@@ -152,7 +152,7 @@ def with_fields(solution: Solution, **changes: Any) -> Solution:
 
 
 class Progress(NamedTuple):
-    """The best point certified so far, as the `progress` callback sees it."""
+    """The best point certified so far, as `progress` sees it. The weights are read-only."""
 
     C: float
     iterations: int

@@ -173,6 +173,13 @@ def test_progress_never_worsens_and_ends_at_the_solution():
     assert (seen[-1].objective, seen[-1].gap) == (solution.objective, solution.gap)
 
 
+@pytest.mark.parametrize("loss", ["log", "squared_hinge", "gaussian"])
+def test_progress_cannot_change_the_solution(loss):
+    seen, (X, y) = [], DATA["standardized"]
+    hingejax.fit_path(X, y, loss=loss, Cs=[32, 16, 8, 4, 2], progress=seen.append)
+    assert seen and not any(progress.weights.flags.writeable for progress in seen)
+
+
 @every_objective
 def test_a_warm_start_from_the_optimum_needs_no_iteration(loss, penalty):
     (X, y), optimum = DATA["large"], fitted("large", loss, penalty)

@@ -121,3 +121,10 @@ def test_progress_sees_each_fit_and_changes_none():
 @pytest.mark.parametrize("option", [{"history": True}, {"solver": "newton"}, {"sparsest": True}])
 def test_what_it_cannot_do_is_left_to_single_fits(option):
     assert "coordinate_descent" not in solvers(fitted(**option))
+
+
+def test_a_fit_pays_for_its_own_rounding_alone():
+    (X, y, Cs), options = data("tall"), {"loss": "gaussian", "fit_intercept": True}
+    few, many = (hingejax.fit_path(X + 1e10, y, Cs=[Cs[8]] * n, **options) for n in (6, 200))
+    assert solvers(many)[0] == "coordinate_descent"
+    assert many.gaps[0] == pytest.approx(few.gaps[0], rel=0.05)
