@@ -18,6 +18,7 @@ from hingejax._cpu.hessian import gram_work
 from hingejax._cpu.iterate import OF_AMOUNTS
 from hingejax._cpu.live_weights import LiveWeights
 from hingejax._cpu.newton import Newton
+from hingejax._cpu.newton_by_class import NewtonByClass
 from hingejax._cpu.reductions import Reduced
 from hingejax._cpu.rotation import MOST_DENSIFIED, rotated, rotation_work
 from hingejax._cpu.screening import Screened, merged
@@ -88,7 +89,9 @@ def _automatic(problem: HostProblem) -> list[Any]:
     finish = [finishing] if elastic and InteriorPoint.takes(loss) else []
     sweeps = _conditioned(problem, sweep_work)
     if loss.each_class:  # the other methods take one class at a time
-        return sweeps
+        by_class = Reduced(NewtonByClass(), reductions.centred)
+        is_quicker = by_class.expected_work(problem, _COLD) < ROUNDS_WORK + L2_SWEEPS * sweep_work
+        return [by_class] if is_quicker else [*sweeps, by_class]
     if not loss.smooth:
         by_sweeps = ROUNDS_WORK + (L1_SWEEPS if penalty.is_norm else L2_SWEEPS) * sweep_work
         if finish and finish[0].expected_work(problem, _COLD) < by_sweeps:

@@ -1,8 +1,8 @@
 """Each class against the rest: binary problems that share their features, and nothing else.
 
 Their objectives add up. The gap is the worst class's, so no rare class hides behind a common one.
-Under a smooth loss, one sweep serves all the classes at once. Where that is too large or proves
-slow, each class has a fit of its own.
+Under a smooth loss, one sweep or Newton step serves all the classes at once. Where that is too
+large or proves slow, each class has a fit of its own.
 """
 
 import sys

@@ -185,6 +185,27 @@ def test_shared_sweeps_reach_the_optimum_of_separate_fits(loss, penalty, layout,
 
 
 @pytest.mark.kernel
+@pytest.mark.parametrize("layout", [scipy.sparse.csr_array, np.asarray])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+@pytest.mark.parametrize("loss", ["squared_hinge", "log"])
+@pytest.mark.parametrize("seed", range(3))
+def test_shared_newton_steps_finish_every_class(seed, loss, fit_intercept, layout, monkeypatch):
+    """With raw scales, an empty column, and a class that can be separated."""
+    random = np.random.default_rng(seed)
+    X = (random.normal(size=(200, 12)) + seed) * (random.random((200, 12)) < 0.4)
+    y = np.where(X[:, 1] > 1, 3, np.argmax(X[:, 2:5] + random.gumbel(size=(200, 3)), axis=1))
+    X, weights = X * np.append(0, np.geomspace(0.1, 100, 11)), random.choice([0, 1, 5], 200)
+    options = {"loss": loss, "penalty": "l2", "multi_class": "ovr", "fit_intercept": fit_intercept}
+    monkeypatch.delattr(one_vs_rest.OneVsRestFitter, "_fit_apart")
+    path = hingejax.fit_path(
+        layout(X), y, Cs=[100, 1, 0.01], sample_weight=weights, tol=1e-7, **options
+    )
+    for C, solution in zip(path.Cs, path, strict=True):
+        assert_proved(solution, X, np.eye(4)[y], loss, "l2", C, weights)
+        assert solution.converged and solution.solver == "newton" and solution.iterations < 30
+
+
+@pytest.mark.kernel
 def test_separate_fits_go_on_from_shared_sweeps_that_fall_short(monkeypatch):
     monkeypatch.setattr(choice, "MOST_TOGETHER", 6)
     monkeypatch.setattr(one_vs_rest, "PROGRESS_SECONDS", 0)
