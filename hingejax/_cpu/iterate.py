@@ -16,8 +16,11 @@ from hingejax.losses import binary
 from hingejax.solvers.driver import Start
 from hingejax.solvers.schedule import FEWEST_SWEEPS
 
-# An example rests if its gap, or under hinge loss its step's gain, is this share of the mean.
-NEGLIGIBLE_GAP, NEGLIGIBLE_GAIN = 0.1, 0.02
+# Of the mean. Under hinge loss, an example rests if its step's gain is under this share.
+NEGLIGIBLE_GAIN = 0.02
+# Likewise for a smooth loss's gap and gain. The gap alone would overlook those that should give up
+# mass, which on nearly separable data stalls the fit.
+NEGLIGIBLE_GAP, SMOOTH_GAIN = 0.1, 1.0
 OF_AMOUNTS = "gaussian", "poisson"
 
 
@@ -47,7 +50,7 @@ class Iterate:
         self.entries_per_score = problem.features.entries / problem.scores_shape[0]
         self.work_per_score = 30 + self.entries_per_score * self._work_per_entry
         self.rests = np.zeros((len(self.labels), 2), np.uint8)
-        self.measures = np.zeros((len(self.labels), 2))  # see `Examples` in sweep.hpp
+        self.measures = np.zeros((len(self.labels), 3))  # see `Examples` in sweep.hpp
         self.least_mean_gap = math.inf
         self._start_weights(start)
         self._start_residual(start)
@@ -121,14 +124,14 @@ class Iterate:
         shared = self.problem.example_weights, slopes, self.residual, self.rests, self.measures
         return [loops.Sweeper(*shared, weights, len(copies)) for weights in copies]
 
-    def negligible(self) -> float:
-        gaps = self.measures[:, 1]
-        mean = gaps.sum() / max(np.count_nonzero(gaps != 0), 1)
+    def negligible(self) -> tuple[float, float]:
+        """A gap and a gain."""
         if not self.problem.loss.smooth:
-            return NEGLIGIBLE_GAIN * mean
+            return math.inf, NEGLIGIBLE_GAIN * _mean(self.measures[:, 2])
+        gap, gain = map(_mean, self.measures.T[1:])
         # A few examples that return from a rest must not raise the bar.
-        self.least_mean_gap = min(self.least_mean_gap, mean or math.inf)
-        return mean and NEGLIGIBLE_GAP * self.least_mean_gap
+        self.least_mean_gap = min(self.least_mean_gap, gap or math.inf)
+        return gap and NEGLIGIBLE_GAP * self.least_mean_gap, SMOOTH_GAIN * gain
 
     def sweep(self, sweeper: Any, slope: float, *part: int) -> int:
         matrix, loss = self.swept.in_kernel, self.problem.loss.in_kernel
@@ -148,10 +151,10 @@ class Iterate:
     def dual_loss(self) -> float:
         return float(self.problem.dual_loss(self.residual))
 
-    def mean_square(self, residual: Scores) -> float:
-        """Of an example's residual, among the examples that `counts` counts."""
+    def mean_square(self, residual: Scores, power: int = 1) -> float:
+        """Of an example's residual, among those that `counts` counts, by a power of the weights."""
         weights = self.problem.example_weights
-        return float(weights @ np.einsum("ik,ik->i", residual, residual) / weights.sum())
+        return float(weights**power @ np.einsum("ik,ik->i", residual, residual) / weights.sum())
 
     def margins(self, weights: Weights, seed: int, keeps_all: bool = False) -> np.ndarray:
         """Each example's lead over its best rival."""
@@ -165,3 +168,8 @@ class Iterate:
 
 def own_copy(array: Any, shape: tuple[int, int]) -> np.ndarray:
     return np.zeros(shape) if array is None else np.array(dense(array), order="C")
+
+
+def _mean(measures: np.ndarray) -> float:
+    """Of those that are not zero."""
+    return measures.sum() / max(np.count_nonzero(measures != 0), 1)

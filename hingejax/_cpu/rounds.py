@@ -69,7 +69,7 @@ def _advance(state: State, overhead: float, report: Report) -> tuple[State, int,
     terms = value - np.vdot(iterate.correlation, iterate.centre)  # its part of the Lagrangian
     now, best = _balanced(iterate, now, C), None
     if problem.loss.smooth:  # What the sweeps met on their way spares a pass over the data.
-        loss, loss_gap = (column.sum() for column in iterate.measures.T)
+        loss, loss_gap = (column.sum() for column in iterate.measures.T[:2])
         objective, dual_loss = loss + value, loss + value - loss_gap - terms
     else:
         dual_loss = iterate.dual_loss()
@@ -114,7 +114,7 @@ def _cool(state: State, report: Report) -> tuple[State, int, float]:
 def _balanced(iterate: Iterate, now: Schedule, C: float) -> Schedule:
     curvature = iterate.by_row(C * iterate.penalty.curvature)
     unit = iterate.squares[:, 0] @ (1 / (now.omega * iterate.scale + curvature))
-    dual_size = unit * iterate.mean_square(iterate.residual)
+    dual_size = unit * iterate.mean_square(iterate.residual, power=2)
     size = now.omega * _size(iterate.centre, iterate.scale)
     return schedule.balanced(iterate.problem, now, dual_size, size)
 

@@ -75,7 +75,7 @@ class Sweeps:
         if iterate.problem.loss.smooth or self.count % GAINS_EVERY == 1:
             negligible = iterate.negligible()
             for sweeper in self.sweepers:
-                sweeper.negligible = negligible
+                sweeper.negligible_gap, sweeper.negligible_gain = negligible
         self.seed += 1  # deals the parts anew: dual ascent is far slower in a repeating order
         for first in range(0, self.parts, len(self.copies)):
             scored = threads.each(self._sweep_part, range(first, first + len(self.copies)))

@@ -23,7 +23,7 @@ struct Sweeper {
   Input example_weights, slopes;
   Output residual, rests, measures, weights;
   int copies;
-  double negligible = 0;
+  double negligible_gap = 0, negligible_gain = 0;
 
   template <class Loss, class Layout>
   Index operator()(const Loss& loss, Layout layout, Index count, Index slots, Index classes,
@@ -33,8 +33,9 @@ struct Sweeper {
     const Examples examples{data(example_weights, count),
                             data(residual, slots),
                             data<std::uint8_t>(rests, 2 * count),
-                            data(measures, 2 * count),
-                            negligible,
+                            data(measures, 3 * count),
+                            negligible_gap,
+                            negligible_gain,
                             copies,
                             count,
                             classes};
@@ -252,7 +253,8 @@ void bind_sweeps(nb::module_& module) {
   module.def("choose_pairs", choose).def("first_sweep", sweep_first);
   nb::class_<Sweeper>(module, "Sweeper")
       .def(nb::init<Input, Input, Output, Output, Output, Output, int>())
-      .def_rw("negligible", &Sweeper::negligible)
+      .def_rw("negligible_gap", &Sweeper::negligible_gap)
+      .def_rw("negligible_gain", &Sweeper::negligible_gain)
       .def("all_classes", sweep_all<DenseMatrix>)
       .def("all_classes", sweep_all<SparseMatrix>)
       .def("listed", sweep_listed)

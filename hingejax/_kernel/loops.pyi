@@ -79,13 +79,16 @@ class Sweeper:
     """Sweeps that update `residual`, and with it `weights += slopes * X.T @ (weighted change)`.
 
     `slopes` has a number for each row of `weights`. `rests` has two bytes for each example, which
-    count the sweeps that it sits out. Under log loss, `measures` receives each example's weighted
-    loss and gap. Each method visits one of the `parts` into which `seed` deals the examples, in a
-    random order, and returns how many scores it computed. Threads may take different parts, each
-    with its own of several `copies` of the weights, which then move so many times as far.
+    count the sweeps that it sits out. `measures` receives each example's weighted loss and gap, if
+    the loss is smooth, and its step's gain. Each method visits one of the `parts` into which `seed`
+    deals the examples, in a random order, and returns how many scores it computed. Threads may take
+    different parts, each with its own of several `copies` of the weights, which then move so many
+    times as far.
     """
 
-    negligible: float  # under log loss, an example with a smaller gap takes no step, and rests
+    # An example that exceeds neither rests.
+    negligible_gap: float
+    negligible_gain: float
 
     def __init__(
         self,

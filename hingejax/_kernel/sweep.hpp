@@ -119,11 +119,11 @@ struct RegressionLayout : VectorLayout<Matrix> {
 struct Examples {
   const double* weights;
   double* residual;
-  // An example with a negligible gap sits out more and more sweeps: LIBLINEAR's shrinking, but with
-  // no end to detect. Two bytes each: the length of its rest, and what is left of that.
+  // An example whose gap and gain are negligible sits out more and more sweeps: LIBLINEAR's
+  // shrinking, but with no end to detect. Two bytes each: the length of its rest, and what is left.
   std::uint8_t* rests;
-  double* measures;  // two each, from its last visit: its loss, and its gap or its step's gain
-  double negligible;
+  double* measures;  // three each, from its last visit: its loss, its gap and its step's gain
+  double negligible_gap, negligible_gain;
   int copies;  // of the weights, whose mean is taken: each must move so many times as far
   Index count, most_classes;
 };
@@ -187,18 +187,18 @@ Index sweep(const Loss& loss, Layout& layout, const Examples& examples, Index pa
     layout.curvatures(i, curvatures);
     for (Index k = 0; k < size; ++k) curvatures[k] = pull * curvatures[k] + least_curvature<Loss>;
     const double curvature = curvatures[0];
-    Measures measured = loss.step({size, layout.own(i), scores, curvatures, residual}, next);
+    const Measures measured = loss.step({size, layout.own(i), scores, curvatures, residual}, next);
 
     double moved = 0;
     for (Index k = 0; k < size; ++k) {
       scores[k] = pull * (next[k] - residual[k]);
       moved += scores[k] * (next[k] - residual[k]);
     }
-    measured.gap = Loss::is_smooth ? weight * measured.gap : curvature * moved / examples.copies;
-    examples.measures[2 * i] = weight * measured.loss, examples.measures[2 * i + 1] = measured.gap;
-    const bool matters = measured.gap > examples.negligible;
-    if (Loss::is_smooth ? matters : moved > 0)
-      std::copy_n(next, size, residual), layout.add(i, scores);
+    const double gap = weight * measured.gap, gain = curvature * moved / examples.copies;
+    double* measures = examples.measures + 3 * i;
+    measures[0] = weight * measured.loss, measures[1] = gap, measures[2] = gain;
+    if (moved > 0) std::copy_n(next, size, residual), layout.add(i, scores);
+    const bool matters = gap > examples.negligible_gap || gain > examples.negligible_gain;
     std::uint8_t* rest = examples.rests + 2 * i;
     rest[0] = rest[1] =
         matters ? 0 : static_cast<std::uint8_t>(std::min(rest[0] + 1, longest_rest));

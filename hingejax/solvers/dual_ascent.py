@@ -144,7 +144,8 @@ def _after_round(
     overshoot = jnp.maximum(value / report.objective, 1) ** (2 if penalty.is_norm else 1)
     size = now.omega * jnp.sum(scale * point.centre**2) / overshoot
     curvature = jnp.divide(*problem.features.total(curvatures))
-    dual_size = curvature * problem.total(row_sums(point.residual**2)[:, 0])
+    squares = problem.example_weights * row_sums(point.residual**2)[:, 0]
+    dual_size = curvature * problem.total(squares)
     now = schedule.balanced(problem, now, dual_size, size)
     now = schedule.after_round(problem, now, found, report)
 

@@ -142,7 +142,10 @@ def present_C(now: Schedule, report: Report) -> Any:
 
 
 def balanced(problem: Problem, now: Schedule, dual_size: Any, size: Any) -> Schedule:
-    """Moves `omega` toward where the dual and the weights have the same size."""
+    """Moves `omega` toward where the dual and the weights have the same size.
+
+    The dual is each residual times its example's weight, so that weight counts twice in its size.
+    """
     xp = namespace(now.omega, dual_size)
     bias = 1.0 if problem.loss.smooth or problem.penalty.is_norm else L2_HINGE_DAMPING
     factor = now.extra_damping * xp.sqrt(xp.divide(bias * dual_size, size))

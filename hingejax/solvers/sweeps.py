@@ -71,11 +71,13 @@ class Round(NamedTuple):
         problem, _, now, in_play, batches, _ = self
         steps = self._steps(point)
         counts, in_play = map(batches.by_batch, (problem.example_weights[:, None], in_play))
+        # Any split of the weights gives a bound. An even one lets the light examples move too.
+        roots = jnp.sqrt(counts)
         examples = Examples(
             batches.by_batch(problem.targets),
             counts,
             None if problem.offset is None else batches.by_batch(problem.offset),
-            jnp.where(in_play, batches.overlap(counts * in_play, steps.slopes), -1),
+            jnp.where(in_play, roots * batches.overlap(roots * in_play, steps.slopes), -1),
         )
 
         def one(index: Array, carry: tuple[Weights, Point]) -> tuple[Weights, Point]:
@@ -94,7 +96,7 @@ class Round(NamedTuple):
         residual = point.residual.at[batches.rows].set(last.residual, mode="drop")
         held = counts * in_play
         # Their sum over devices would not wait for the loop, and XLA may mix up sums that overlap.
-        sums = jnp.array([jnp.sum(held * examples.curvature), jnp.sum(held)])
+        sums = jnp.array([jnp.sum(held * examples.curvature), jnp.sum(held * roots)])
         return last._replace(residual=residual), sums
 
     def _steps(self, point: Point) -> Steps:

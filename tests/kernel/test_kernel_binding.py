@@ -53,7 +53,7 @@ def sweep(method, rows, columns, slots, **arguments):
         "slopes": np.ones(rows),
         "residual": output(slots),
         "rests": output(EXAMPLES, 2, dtype=np.uint8),
-        "measures": output(EXAMPLES, 2),
+        "measures": output(EXAMPLES, 3),
         "weights": output(rows, columns),
         "copies": 1,
     }

@@ -138,7 +138,7 @@ def test_a_sweep_keeps_listed_weights_in_step(classes):
     lists = np.append(0, is_listed.sum(axis=1).cumsum()), np.int32(is_listed.nonzero()[1])
     slopes = random.lognormal(size=(9, classes)) * is_listed
     residual, column = np.zeros((40, classes)), np.zeros((is_listed.sum(), 1))
-    rests, measures = np.zeros((40, 2), np.uint8), np.zeros((40, 2))
+    rests, measures = np.zeros((40, 2), np.uint8), np.zeros((40, 3))
     sweeper = loops.Sweeper(shares, slopes[is_listed], residual, rests, measures, column, 1)
     for seed in range(300):
         sweeper.listed(sparse(X), "log", labels, *lists, 0, 1, seed)
@@ -155,7 +155,7 @@ def test_the_parts_of_a_sweep_visit_each_example_once(examples, parts):
     X, labels = loops.Dense(np.ones((examples, 1))), np.zeros(examples, np.int32)
     visits = np.zeros(examples)
     for part in range(parts):
-        rests, measures = np.zeros((examples, 2), np.uint8), np.zeros((examples, 2))
+        rests, measures = np.zeros((examples, 2), np.uint8), np.zeros((examples, 3))
         held = np.zeros(examples), rests, measures, np.zeros((1, 1))
         sweeper = loops.Sweeper(np.ones(examples), np.full(1, 1e-6), *held, 1)
         scored = sweeper.all_classes(X, "log", labels, part, parts, 5)
