@@ -170,15 +170,24 @@ def large(kind):
 @every_objective
 @pytest.mark.parametrize("kind", ["sparse", "dense", "tall"])
 def test_the_number_of_threads_changes_no_bit(monkeypatch, kind, loss, penalty):
-    seen, each = set(), threads.each
+    has_help, caller, each = threading.Event(), threading.get_ident(), threads.each
 
     def watched(function, parts):
-        return each(lambda part: seen.add(threading.get_ident()) or function(part), parts)
+        is_shared = len(parts) > 1 and threads.at_hand() > 1
+
+        def one(part):
+            if threading.get_ident() != caller:
+                has_help.set()
+            # On a busy machine the caller might otherwise take every part itself.
+            assert not is_shared or has_help.wait(60)
+            return function(part)
+
+        return each(one, parts)
 
     monkeypatch.setattr(threads, "each", watched)
     options = {"loss": loss, "penalty": penalty, "C": 1, "max_iter": 12, "seed": 3}
     alone, *others = (hingejax.fit(*large(kind), **options, n_jobs=count) for count in (1, 2, 5))
-    assert len(seen) > 1 and alone.nonzero
+    assert has_help.is_set() and alone.nonzero
     for other in others:
         np.testing.assert_array_equal(other.weights, alone.weights)
         np.testing.assert_array_equal(other.dual, alone.dual)
