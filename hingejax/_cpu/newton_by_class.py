@@ -17,7 +17,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from hingejax._cpu.expansion import product_work
-from hingejax._cpu.hessian import FLOPS, LEAST_RIDGE, cholesky_work
+from hingejax._cpu.hessian import FLOPS, RIDGE_GROWTH, RIDGES, cholesky_work
 from hingejax._kernel import loops
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.host_problem import HostProblem
@@ -27,6 +27,8 @@ STEPS = 8  # that a class takes, typically
 CURVED_SHARE = 0.25  # of the examples, that typically have curvature under squared hinge
 # Of one class's step. With more, Python's share is slight, and a fit of its own has the threads.
 MOST_WORK = 1e6
+MOST_SCORES = 5e5  # With more, sweeps are quicker, and hold a quarter as many arrays of them.
+FIRST_RIDGE = 1e-15  # of the diagonal. More would swamp the spread of features with a large offset.
 SLOPE_LEFT, MOST_TRIES = 0.1, 30  # A line search ends at this share of its first slope, or so late.
 
 
@@ -74,7 +76,8 @@ class NewtonByClass(Solver):
     def expected_work(self, problem: HostProblem, start: Start) -> float:
         each = _class_work(problem, 1 if problem.loss.in_kernel == "ovr_log" else CURVED_SHARE)
         step = 2 * product_work(problem) + problem.num_classes * each
-        return STEPS * step if problem.penalty.smooth and each < MOST_WORK else math.inf
+        is_small = each < MOST_WORK and math.prod(problem.scores_shape) < MOST_SCORES
+        return STEPS * step if problem.penalty.smooth and is_small else math.inf
 
 
 def _class_work(problem: HostProblem, share: float) -> float:
@@ -95,14 +98,18 @@ def _point(
 def _direction(
     problem: HostProblem, curvature: np.ndarray, shares: np.ndarray, force: np.ndarray
 ) -> np.ndarray:
-    """Zero, if rounding leaves the Hessian indefinite."""
+    """With the least ridge that makes the Hessian definite; zero, if none does."""
     (rows,) = (shares > 0).nonzero()
     scaled = dense(problem.features.values[rows])
     scaled *= np.sqrt(shares[rows, None])
     matrix = scaled.T @ scaled
-    matrix.flat[:: len(matrix) + 1] += curvature + LEAST_RIDGE * matrix.diagonal() + 1e-100
-    _, direction, has_failed = lapack.dposv(matrix.T, force, lower=True, overwrite_a=True)
-    return 0 * force if has_failed else direction
+    diagonal = matrix.diagonal() + curvature + 1e-100
+    for tries in range(RIDGES):
+        matrix.flat[:: len(matrix) + 1] = (1 + FIRST_RIDGE * RIDGE_GROWTH**tries) * diagonal
+        _, direction, has_failed = lapack.dposv(matrix.T, force, lower=True)
+        if not has_failed:
+            return direction
+    return 0 * force
 
 
 def _line_search(
@@ -115,7 +122,7 @@ def _line_search(
     """Newton's method again, on the rate of fall along each line, which is `first` at its start."""
     changes = np.ascontiguousarray(problem.features.times(directions.T).T)
     weighted, bend = changes * problem.example_weights, directions**2 @ curvature
-    low, lengths, high = np.full((len(first), 3), [0, 1, np.inf]).T
+    low, lengths, high = (np.full_like(first, length) for length in (0, 1, np.inf))
     for _ in range(MOST_TRIES):
         weights = point.weights + lengths[:, None] * directions
         found = _point(problem, point.targets, weights, point.scores + lengths[:, None] * changes)
