@@ -37,7 +37,7 @@ METHODS: dict[str, Solver] = {
 }
 NAMES = ("auto", *{**METHODS, **in_jax.METHODS})
 BACKENDS = ("auto", "jax", "kernel")
-MOST_TOGETHER = 400  # sweeps of one class against the rest, for all classes at once
+MOST_TOGETHER = 400  # iterations of one class against the rest, for all classes at once
 L1_SWEEPS, L2_SWEEPS = 400, 30  # that a hinge fit takes, typically
 NEWTON_STEPS = 10  # likewise
 FEW_SWEEPS = 3  # If a Hessian costs no more, beside NEWTON_WORK, we use no sweeps at all.
@@ -114,6 +114,9 @@ def _automatic(problem: HostProblem) -> list[Any]:
     # Sweeps take twice as long on a lasso path, and ten times with large counts.
     if penalty.constraint or loss.in_kernel in OF_AMOUNTS or _suits_coordinates(problem):
         return [newton, sweeps[0], *finish]
+    if loss.in_kernel == "squared_hinge":
+        kinked = forms.as_kinked(problem).problem
+        return [*sweeps, newton, forms.AsHardMargin(_conditioned(kinked, sweep_work)[0]), *finish]
     return [*sweeps, newton, *finish]
 
 
@@ -133,14 +136,14 @@ def _suits_coordinates(problem: HostProblem) -> bool:
     return is_lasso and isinstance(problem.features, HostDense) and has_few_weights
 
 
-def suits_sweeps_together(problem: HostProblem) -> bool:
-    """Whether the classes of one against the rest should share sweeps. All must have examples."""
+def suits_one_fit(problem: HostProblem) -> bool:
+    """Whether the classes of one against the rest should share a fit. All must have examples."""
     is_plain = problem.num_classes > 2 and not problem.unpenalized and problem.mean_targets().all()
     return bool(is_plain) and not _suits_coordinates(problem)
 
 
-def sweeps_together(problem: HostProblem, one_class: HostProblem) -> int:
-    """How many they may share: until they have cost what Newton's method would for each class."""
+def iterations_together(problem: HostProblem, one_class: HostProblem) -> int:
+    """How many they may share: until as many sweeps cost what Newton's method would for each."""
     unknowns = problem.weights_shape[0]
     by_newton = 2 * NEWTON_WORK + NEWTON_STEPS * gram_work(
         one_class, unknowns, sample_size(one_class, unknowns)

@@ -14,12 +14,14 @@ from hingejax._problem.host_problem import HostProblem
 from hingejax.losses import Loss
 from hingejax.losses.binary import BinaryHinge
 from hingejax.penalties import ElasticNet
-from hingejax.solvers.driver import Solver, Start
+from hingejax.solvers.driver import Solver, Start, built
 
 ENTRY_BYTES = 40  # that a new form of the features may take for each entry: several copies of it
 # Of a sparse matrix's entries. With so many nonzero, a fit takes 1.2 to 10 times as long as dense.
 DENSE_SHARE = 0.5
 MOST_LOG_EXPOSURE = 50  # either way. Past it, a rate's powers would near the ends of float64.
+SEPARATED_LOSS = 1e-3  # of an example on average, where the empty model's is 1
+KINK_PRICE = 10  # Sweeps for a kink are so many more, as they are for hinge loss under L1.
 
 
 def dense_if_full(problem: HostProblem) -> HostProblem:
@@ -94,12 +96,28 @@ def adapted(method: Solver, loss: Loss) -> Solver:
     """Methods that were made for hinge loss take a regression's band in a form that is like it."""
     if method.name == "interior_point" and loss.band:
         return _AsHinges(method)
-    return Reduced(method, _as_kinked) if method.name == "dual_ascent" and loss.band else method
+    return Reduced(method, as_kinked) if method.name == "dual_ascent" and loss.band else method
 
 
-def _as_kinked(problem: HostProblem) -> Reduction:
-    """Huber's bend may be so sharp that sweeps must treat it as a kink."""
+def as_kinked(problem: HostProblem) -> Reduction:
+    """A loss's bend may be so sharp that sweeps must treat it as a kink."""
     return Reduction(replace(problem, loss=problem.loss.changed(smooth=False)))
+
+
+class AsHardMargin(Reduced):
+    """Sweeps for squared hinge loss, once the examples are all but separated.
+
+    Their errors are then far smaller than the jitter of their scores, so the loss acts as a wall.
+    Without this, L1 on 4,000 sparse rows at a C of 1e-5 takes 40 times as long.
+    """
+
+    def __init__(self, solver: Solver) -> None:
+        super().__init__(solver, as_kinked)
+
+    def expected_work(self, problem: HostProblem, start: Start) -> float:
+        loss = problem.total_of(problem.loss.value, problem.scores(built(start.weights)))
+        is_separated = loss < SEPARATED_LOSS * problem.example_weights.sum()
+        return KINK_PRICE * super().expected_work(problem, start) if is_separated else math.inf
 
 
 class _AsHinges(Reduced):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hingejax._base.shapes import Weights
+from hingejax._cpu.bisection import flat_length
 from hingejax._cpu.forms import label_size
 from hingejax._cpu.iterate import Iterate, Point
 from hingejax._cpu.sweeps import Sweeps
@@ -21,6 +22,7 @@ QUICK_ROUND_WORK, QUICK_ROUND_SWEEPS = 1.2e6, 40
 COOLING_STAGES = 15  # after each, the bound is looked at
 STAGES_PER_DUAL = 5  # between two sums of the dual's loss term, which takes longer
 STALE_BOUND = 10  # times the certified gap, past which a round's own bound is not worth judging
+FLAT_ENOUGH = 0.01  # of the penalty: the slope at which the weights' multiple is good enough
 
 
 class State(NamedTuple):
@@ -146,11 +148,25 @@ def _hinge_weights(
     if iterate.problem.loss.band:
         return float(iterate.problem.primal(weights, C)), weights
     margins = iterate.margins(weights, seed, now.has_relapsed)
+    is_squared = iterate.problem.loss.in_kernel == "squared_hinge"
     if terms := penalty.along_ray(values):
-        multiple = loops.best_multiple(margins, example_weights, C * terms[0], C * terms[1])
+        best = _best_multiple_if_squared if is_squared else loops.best_multiple
+        multiple = best(margins, example_weights, C * terms[0], C * terms[1])
         weights *= multiple
-    loss = example_weights @ np.maximum(1 - multiple * margins, 0)
+    loss = example_weights @ np.maximum(1 - multiple * margins, 0) ** (1 + is_squared)
     return float(loss + C * penalty.value(multiple * values)), weights
+
+
+def _best_multiple_if_squared(
+    margins: np.ndarray, example_weights: np.ndarray, linear: float, quadratic: float
+) -> float:
+    """For squared hinge loss, and a penalty with these terms in the multiple."""
+    pulls = 2 * example_weights * margins
+
+    def slope(multiple: float) -> float:
+        return linear + 2 * quadratic * multiple - pulls @ np.maximum(1 - multiple * margins, 0)
+
+    return flat_length(slope, FLAT_ENOUGH * (linear + quadratic))
 
 
 def _weights(state: State) -> Weights:

@@ -88,7 +88,7 @@ def _suits_one_fit(problem: HostProblem, method: Method, device: Any) -> bool:
         and choice.suits(problem, "auto")
         and runs_on_host(problem, method, device)
     )
-    return fits and is_free_to and choice.suits_sweeps_together(problem)
+    return fits and is_free_to and choice.suits_one_fit(problem)
 
 
 def _by_class(problem: HostProblem, C: float, found: Solution) -> tuple[np.ndarray, np.ndarray]:
@@ -138,7 +138,8 @@ class OneVsRestFitter(Fitter):
         if _suits_one_fit(problem, method, device):
             # `sparsest` works on one class at a time.
             self._together = Fitter(problem, replace(method, sparsest=False), device)
-            self.copies, self._sweeps = DENSE_COPIES, choice.sweeps_together(problem, first.problem)
+            self._iterations = choice.iterations_together(problem, first.problem)
+            self.copies = DENSE_COPIES
 
     def _fitter(self, k: int) -> Fitter:
         return Fitter(_binary_problem(self.problem, k), self.method, self.device)
@@ -151,7 +152,7 @@ class OneVsRestFitter(Fitter):
             return self._fit_apart(C, start and _Columns(*start), began, limits, certify)
         allowed = sys.maxsize if limits.max_iter is None else limits.max_iter
         budget = limits._replace(
-            max_iter=min(allowed, self._sweeps), tol=SHARED_MARGIN * limits.tol
+            max_iter=min(allowed, self._iterations), tol=SHARED_MARGIN * limits.tol
         )
         start = start and self._together.start_at(*start)
         found = self._together._fit(C, start, began, budget, certify)

@@ -40,6 +40,9 @@ LEAST_MOMENTUM, MOST_MOMENTUM, MOMENTUM_DELAY = 0.3, 0.8, 9
 # After so many sweeps, any smooth loss gets less damping, while its jitter is within so many times
 # its drift. On tagging, six digits under L1 take a third of the sweeps with it.
 CREEP_AGE, SMOOTH_JITTER_RATIO = 20, 2.0
+# Of the objective. Under a norm, a jitter so large raises the damping past its balance. Otherwise
+# squared hinge with a heavy class takes ten to a hundred times as many sweeps.
+GROSS_JITTER = 0.05
 SWINGING_RATIO = 15  # Past this, momentum outruns the sweeps, as the short ones of a mesh let it.
 # Momentum shortens a cooling too. More would overshoot where features are near twins.
 SMOOTH_COOLING_MOMENTUM, HINGE_COOLING_MOMENTUM = 0.5, 0.4
@@ -194,12 +197,14 @@ def _steered_by_error(
         less = xp.minimum(now.most_momentum, xp.maximum(2 * momentum - 1, LEAST_MOMENTUM))
         has_arrived = drift < xp.minimum(report.tol, jitter)
         swings = (now.age > CREEP_AGE) & (jitter > SWINGING_RATIO * drift)
-        lowers = (has_arrived | swings) & (now.extra_damping == 1)  # Damping is restored first.
+        lowers = (has_arrived | swings) & (now.extra_damping >= 1)  # Damping is restored first.
         lowers |= now.has_relapsed
         now = now._replace(most_momentum=select(lowers, less, now.most_momentum))
     if problem.loss.smooth:
         damping = _redamped(now, count, jitter > SMOOTH_JITTER_RATIO * drift)
-        now = now._replace(extra_damping=select(now.age > CREEP_AGE, xp.minimum(damping, 1.0), 1.0))
+        most = select(is_norm & (jitter > GROSS_JITTER), math.inf, xp.maximum(now.extra_damping, 1))
+        damping = xp.minimum(damping, most)
+        now = now._replace(extra_damping=select(now.age > CREEP_AGE, damping, 1.0))
     error = abs(jitter + drift)
     # Without a norm, only a bound that lags far behind and has slowed is worth a cooling.
     lags = is_norm | ((now.gap > 10 * error) & (now.rate * now.sweeps < 1))

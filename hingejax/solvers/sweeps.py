@@ -67,11 +67,11 @@ class Round(NamedTuple):
     sizes: Sizes
 
     def run(self, point: Point, count: Any, seed: Any) -> tuple[Point, Array]:
-        """The point after so many sweeps; and this device's curvatures, summed, and their count."""
+        """The point after so many sweeps; and two sums whose ratio is the mean curvature."""
         problem, _, now, in_play, batches, _ = self
         steps = self._steps(point)
         counts, in_play = map(batches.by_batch, (problem.example_weights[:, None], in_play))
-        # Any split of the weights gives a bound. An even one lets the light examples move too.
+        # Any split of a weight into two factors gives a bound. Its roots let light examples move.
         roots = jnp.sqrt(counts)
         examples = Examples(
             batches.by_batch(problem.targets),

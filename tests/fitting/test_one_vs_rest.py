@@ -177,7 +177,7 @@ def test_shared_sweeps_reach_the_optimum_of_separate_fits(loss, penalty, layout,
     with monkeypatch.context() as patch:
         patch.setattr(one_vs_rest, "SHARED_BYTES", 0)
         apart = hingejax.fit_path(X, y, tol=1e-6, **options)
-    monkeypatch.setattr(choice, "sweeps_together", lambda *_: 1000)
+    monkeypatch.setattr(choice, "iterations_together", lambda *_: 1000)
     monkeypatch.delattr(one_vs_rest.OneVsRestFitter, "_fit_apart")
     for C, ours, best in zip([2, 1], hingejax.fit_path(X, y, **options), apart, strict=True):
         assert_proved(ours, X, np.eye(5)[y], loss, penalty, C, weights)
@@ -203,6 +203,14 @@ def test_shared_newton_steps_finish_every_class(seed, loss, fit_intercept, layou
     for C, solution in zip(path.Cs, path, strict=True):
         assert_proved(solution, X, np.eye(4)[y], loss, "l2", C, weights)
         assert solution.converged and solution.solver == "newton" and solution.iterations < 30
+
+
+@pytest.mark.kernel
+def test_shared_newton_steps_cope_with_a_large_offset_and_no_intercept():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(200, 10))
+    y = np.argmax(X @ random.normal(size=(10, 4)) + random.gumbel(size=(200, 4)), axis=1)
+    assert hingejax.fit(X + 1e6, y, loss="squared_hinge", penalty="l2", max_iter=20).converged
 
 
 @pytest.mark.kernel
