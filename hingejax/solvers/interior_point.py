@@ -4,11 +4,12 @@ Problem: hinge or log loss with L1, L2 or both. The optimality conditions are
 
     scores + margin * (1 - Y) - entropy * log A + s = a constant for each example
     G = curvature * W + U,   W = p - q
-    A s = p (threshold - U) = q (threshold + U) = mu,   with every factor positive
+    w A s = p (threshold - U) = q (threshold + U) = mu,   with every factor positive
 
-at `mu = 0`. Newton's method follows them as `mu` falls. It takes some tens of iterations whatever
-the scale of the features, which is why it reaches tolerances that first-order methods cannot;
-each factorizes a matrix of weights by weights, which is why it is for small problems only.
+at `mu = 0`, where `w` is an example's weight. Newton's method follows them as `mu` falls. It takes
+some tens of iterations whatever the scale of the features, which is why it reaches tolerances that
+first-order methods cannot; each factorizes a matrix of weights by weights, which is why it is for
+small problems only.
 
 Source: Mehrotra, "On the implementation of a primal-dual interior point method" (1992); for warm
 starts, Skajaa, Andersen and Ye (2013).
@@ -39,6 +40,7 @@ MAX_WEIGHTS = 10_000  # Each step factorizes a square matrix of this size.
 # its steps are short. On paths of hinge loss it spares about two steps in five.
 COLD_POWER, LEAST_COLD = 1.3, 0.003
 COLD_SPREAD = 0.2  # of the cold dual is spread over classes; the label has the rest, so G is small
+LEAST_SHARE = 1e-4  # of the mean, that an example's weight counts for. Less only adds steps.
 CENTRING_POWER = 3  # Mehrotra's: the corrector aims at this power of the share of mu that is left
 TO_BOUNDARY = 0.99  # the share of the way there that a step may go, so that factors stay positive
 FIRST_RIDGE, RIDGE_GROWTH = 1e-14, 10  # of the diagonal; it grows after each failed factorization
@@ -103,6 +105,8 @@ class System:
         self.in_play = (problem.example_weights > 0)[:, None]
         self.examples = problem.features.total(self.in_play.sum())
         self.mean_weight = problem.mean_weight
+        shares = problem.example_weights[:, None] / self.mean_weight
+        self.shares = self.xp.where(self.in_play, self.xp.maximum(shares, LEAST_SHARE), 1)
 
     def unknowns(self, values: Any) -> Array:
         return self.xp.broadcast_to(values, self.problem.weights_shape).ravel()
@@ -138,7 +142,9 @@ class System:
         room = xp.tile(xp.where(self.kinked, self.threshold, 1), (2, 1))
         dual = xp.where(self.targets, 1 - COLD_SPREAD, xp.float64(0)) + COLD_SPREAD / self.classes
         parts = self.mean_weight / (self.classes * room)
-        point = Point(xp.zeros_like(self.threshold), dual, xp.ones_like(dual), parts, room)
+        point = Point(
+            xp.zeros_like(self.threshold), dual, xp.ones_like(dual) / self.shares, parts, room
+        )
         if weights is not None and residual is not None:
             point = self._toward(point, weights, residual)
         return State(point, xp.float64(np.inf), xp.float64(FIRST_RIDGE))
@@ -166,7 +172,7 @@ class System:
 
         def mu(point: Point) -> Scalar:
             products = self.mean_weight * features.total(
-                (self.in_play * point.dual * point.slack).sum()
+                (self.in_play * self.shares * point.dual * point.slack).sum()
             )
             return (products + (self.kinked * point.parts * point.room).sum()) / pairs
 
@@ -182,7 +188,7 @@ class System:
             """The predictor aims at zero; the corrector at what the predictor showed possible."""
             change, target, _ = carry
             change = direction_to(
-                target / self.mean_weight - change.dual * change.slack,
+                target / (self.mean_weight * self.shares) - change.dual * change.slack,
                 target - change.parts * change.room,
                 select(turn == 0, 1, self.solves),  # only the step that is taken needs refining
             )

@@ -184,3 +184,17 @@ def test_a_warm_start_spares_the_interior_point_method_steps_and_a_wild_one_cost
     for solution in warm, misled:
         Objective(X, y, "hinge", "l1", 3.0).assert_solved(solution, 1e-3)
     assert warm.iterations <= 0.7 * cold.iterations and misled.iterations <= cold.iterations + 2
+
+
+@pytest.mark.parametrize("backend", ["jax", pytest.param("kernel", marks=pytest.mark.kernel)])
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_unequal_weights_cost_the_interior_point_method_few_steps(penalty, backend):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1000, 15))
+    y = np.argmax(X[:, :3] + random.gumbel(size=(1000, 3)), axis=1)
+    options = {"penalty": penalty, "solver": "interior_point", "backend": backend, "tol": 1e-8}
+    even, uneven = (
+        hingejax.fit(X, y, C=0.01, sample_weight=base ** random.random(1000), **options)
+        for base in (1, 1e-6)
+    )
+    assert uneven.converged and uneven.iterations < 1.5 * even.iterations
