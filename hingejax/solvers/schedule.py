@@ -52,6 +52,9 @@ COLDEST = 1e-5  # the most frequent features, whose `sigma` is largest, need it 
 SMOOTH_COOLING, HINGE_COOLING = (14, 0.6), (45, 0.3)
 EARLY_COOLING = 150  # more, at most, for a cooling that comes before the weights are good
 LONGEST_COOLING = 2.5  # times its planned length
+# The next cooling waits as many sweeps as the last took. After a smooth loss's near miss, better
+# weights will likely do, so it waits for as much work: a cooling's sweep costs so many others.
+NEAR_MISS_WAIT = 3
 HEATING, HOTTEST = 4, 256  # the factor on `sigma` from one round to the next, and where it ends
 JITTER_RATIO = 80  # to the drift, past which a long fit slows for good. With less it can freeze.
 
@@ -60,6 +63,7 @@ COOLING_ERROR = 0.5  # of the weights, at which a cooling starts
 COOLING_DRIFT, COOLING_JITTER = 0.8, 30  # the same, if a heating will follow
 COOLING_AIM = 0.1  # inside the constraint, so that a cooling ends on the right side of it
 COOLING_GAIN, COOLING_LOSS = 0.05, 4  # It ends with so little left to gain, or so much lost.
+NEAR_MISS = 2  # the gap that such a cooling leaves, at most
 HEATING_REACH = 1.2  # from the bound up to the Lagrangian, within which calmer weights can meet it
 UNPROVEN_GUESS = 1.1  # the least that is guessed while no bound is near
 
@@ -242,7 +246,8 @@ def after_cooling(
         | (now.cooled >= LONGEST_COOLING * now.cooling)
     )
     now = now._replace(gap=gap, guess=gap)
-    over = now._replace(cooling=0.0, cooled=0, next_cooling=now.sweeps + now.cooled)
+    wait = now.cooled * select(problem.loss.smooth & (gap < NEAR_MISS * tol), NEAR_MISS_WAIT, 1)
+    over = now._replace(cooling=0.0, cooled=0, next_cooling=now.sweeps + wait)
     if anneals(problem):
         over = _heated(over, namespace(bound).maximum(bound, report.bound), tol)
     return select(is_over, over, now)

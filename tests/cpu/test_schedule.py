@@ -1,5 +1,7 @@
 """Problems on which a method would run away, cycle or creep, but for a rule of its schedule."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import scipy.ndimage
@@ -7,6 +9,7 @@ import scipy.sparse
 
 import hingejax
 from hingejax._cpu import newton
+from hingejax.solvers import schedule
 from tests.numpy_certificate import Objective
 
 pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore:at C=")]
@@ -104,3 +107,12 @@ def test_an_estimate_far_below_the_optimum_is_not_taken_for_a_relapse():
     y = (X @ random.normal(size=(600, 55))).argmax(axis=1)
     options = {"loss": "log", "multi_class": "ovr", "num_classes": 55, "solver": "dual_ascent"}
     assert hingejax.fit(X, y, C=9.5, tol=1e-6, max_iter=150, **options).converged
+
+
+@pytest.mark.parametrize(("gap", "wait"), [(1.5e-3, 3 * 50), (1e-2, 50)])
+def test_a_cooling_that_just_missed_leaves_the_weights_longer_to_meet_its_bound(gap, wait):
+    problem = hingejax.make_problem(np.eye(2), [0, 1], loss="log", penalty="l1")
+    now = schedule.Schedule(1.0, 0, 1.0, sweeps=100, objective=1.0, cooling=20.0, cooled=50)
+    report = SimpleNamespace(tol=1e-3)
+    after = schedule.after_cooling(problem, now, 1 - gap, 1.0, 0.0, report)
+    assert not after.cooling and after.next_cooling == 100 + wait
