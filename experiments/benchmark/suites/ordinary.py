@@ -37,7 +37,7 @@ EVERYDAY = [
 ]
 _INSTANT = 0.05  # seconds
 _PATIENCE = 3.0  # seconds that a hard case may take before a peer is timed too
-_CAMPAIGN = Trial("campaign", setting=800, cap=900)
+_CAMPAIGN = Trial("campaign", setting=4_000, cap=2_000)
 
 
 def everyday(bench: Bench) -> Rows:
