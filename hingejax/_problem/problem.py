@@ -247,9 +247,7 @@ class Problem(summaries.Shown):
         for free in forms:
             if has_domain and self.loss.structure.room:
                 residual = free.projected(self.loss, residual, self.labels)
-                residual = (
-                    self.feasible(given.without_traces(residual)) if free is given else residual
-                )
+                residual = self.feasible(given.without_traces(residual))
             else:
                 # A dual value is concave, and not negative at zero, so it shrinks no faster.
                 factors = free.factors(residual)
