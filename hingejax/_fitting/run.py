@@ -57,8 +57,9 @@ class Run:
         self.shown = None, np.empty((0, 0))  # the weights last reported: as held, and dense
         self.deadline, self.names = began + limits.time_limit, dict[str, None]()
         weights, objective = self._formula("empty_model")()
+        self.empty_objective = float(objective)
         floors = map(float, self._formula("floors")(objective))
-        self.record = Record(weights, float(objective), None, 0.0, *floors)
+        self.record = Record(weights, self.empty_objective, None, 0.0, *floors)
         # The guess at the gap, and the work done since, when a proposal was last certified.
         self.last_guess, self.work, self.exhausted = math.inf, 0.0, False
         # In JAX, to work it out here would take longer to compile than most fits run.
@@ -124,18 +125,34 @@ class Run:
         guess, self.all_work = float(proposal.gap), self.all_work + float(proposal.work)
         hopeful = guess <= min(self.limits.tol, 0.8 * self.last_guess)
         if hopeful or proposal.has_bound or self.work > self.wait or not self.unfinished:
-            self.certify(
-                built(proposal.weights), proposal.residual, proposal.has_bound is not False
-            )
+            weights, objective = self._clear_of_kinks(built(proposal.weights))
+            self._certify(weights, objective, proposal.residual, proposal.has_bound is not False)
             # A guess that was tiny by chance must not put off the next certificate.
             self.last_guess = max(guess, self.limits.tol / 10) if hopeful else math.inf
             self.work = 0.0
             self.exhausted |= self._rounding_ends_it()
         self._report()
 
-    def certify(self, weights: Any, residual: Any, with_bound: bool = True) -> None:
-        objective = self._formula("primal")(weights, self.C)
-        self.record = self.record.with_weights(weights, float(objective))
+    def _objective(self, weights: Any) -> float:
+        return float(self._formula("primal")(weights, self.C))
+
+    def _clear_of_kinks(self, weights: Any) -> tuple[Any, float]:
+        """With their objective. Where that is tiny they grow a little, unless it costs more.
+
+        A margin of exactly 1 may be less in another order of summation, and its loss then tells.
+        """
+        objective, tol = self._objective(weights), self.limits.tol
+        if self.problem.loss.smooth or objective * tol > rounding.OF_KINKS * self.empty_objective:
+            return weights, objective
+        growth = rounding.KINK_ROOM * min(tol, 1)
+        cost = self._objective(grown := weights * (1 + growth))
+        return (grown, cost) if cost <= objective * (1 + 3 * growth) else (weights, objective)
+
+    def certify(self, weights: Any, residual: Any) -> None:
+        self._certify(weights, self._objective(weights), residual, True)
+
+    def _certify(self, weights: Any, objective: float, residual: Any, with_bound: bool) -> None:
+        self.record = self.record.with_weights(weights, objective)
         if self.record.residual is None or (with_bound and self.record.gap > self.limits.tol):
             given = built(residual), weights, self.C, self.record.weights
             bound, residual = self._formula("dual")(*given)

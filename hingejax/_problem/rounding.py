@@ -21,6 +21,9 @@ AIMED_MARGINS = 1.5  # that solvers aim within, since their own sums are rounded
 # their proof, though the bound is then off by only the rounding of `G` times the weights.
 MOST_GROWN = 1e-4
 LEAST_MARGIN = 1e-12  # of C, for sums that are as large as C itself
+# Of the empty model's objective: the loss that rounding can hide at kinks, where scores cancel.
+OF_KINKS = 1e-10
+KINK_ROOM = 0.01  # of `tol`, by which margins then stay clear of a kink
 
 P = TypeVar("P", bound="Problem")
 

@@ -188,3 +188,22 @@ def test_a_dual_that_had_to_shrink_far_is_feasible_as_it_is_stored(seed):
     exact = np.vectorize(Fraction)
     correlation = exact(X).T @ (np.eye(3, dtype=int)[y] - exact(solution.dual))
     assert 0.99e-2 < abs(correlation).max() <= 1e-2
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_tiny_objective_hides_no_loss_in_the_rounding_of_its_margins(seed):
+    X, y = 1e4 * np.random.default_rng(seed).normal(size=(12, 20)), np.arange(12) % 3
+    solution = hingejax.fit(X, y, penalty="l2", C=1e-5, solver="dual_ascent")
+    exact, own = np.vectorize(Fraction), np.eye(3, dtype=int)[y]
+    scores = exact(X) @ exact(solution.weights)
+    loss = ((scores + 1 - own).max(axis=1) - (scores * own).sum(axis=1)).sum()
+    assert solution.converged
+    assert float(loss) + 1e-5 * (solution.weights**2).sum() == pytest.approx(
+        solution.objective, rel=1e-6, abs=0
+    )
+
+
+def test_a_free_feature_with_one_entry_beside_an_intercept_is_proven():
+    drawn = campaign.draw(73186)
+    assert np.count_nonzero(campaign.generate(drawn)[0].toarray()[:, 0]) == 1
+    assert campaign.attempt(drawn)["gap"] <= drawn.tol
