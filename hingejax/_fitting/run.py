@@ -125,7 +125,9 @@ class Run:
         guess, self.all_work = float(proposal.gap), self.all_work + float(proposal.work)
         hopeful = guess <= min(self.limits.tol, 0.8 * self.last_guess)
         if hopeful or proposal.has_bound or self.work > self.wait or not self.unfinished:
-            weights, objective = self._clear_of_kinks(built(proposal.weights))
+            objective, tol = self._objective(weights := built(proposal.weights)), self.limits.tol
+            if rounding.may_hide_loss(self.problem, objective, self.empty_objective, tol):
+                weights, objective = rounding.off_kinks(self._objective, weights, objective, tol)
             self._certify(weights, objective, proposal.residual, proposal.has_bound is not False)
             # A guess that was tiny by chance must not put off the next certificate.
             self.last_guess = max(guess, self.limits.tol / 10) if hopeful else math.inf
@@ -135,18 +137,6 @@ class Run:
 
     def _objective(self, weights: Any) -> float:
         return float(self._formula("primal")(weights, self.C))
-
-    def _clear_of_kinks(self, weights: Any) -> tuple[Any, float]:
-        """With their objective. Where that is tiny they grow a little, unless it costs more.
-
-        A margin of exactly 1 may be less in another order of summation, and its loss then tells.
-        """
-        objective, tol = self._objective(weights), self.limits.tol
-        if self.problem.loss.smooth or objective * tol > rounding.OF_KINKS * self.empty_objective:
-            return weights, objective
-        growth = rounding.KINK_ROOM * min(tol, 1)
-        cost = self._objective(grown := weights * (1 + growth))
-        return (grown, cost) if cost <= objective * (1 + 3 * growth) else (weights, objective)
 
     def certify(self, weights: Any, residual: Any) -> None:
         self._certify(weights, self._objective(weights), residual, True)

@@ -1,10 +1,12 @@
 """What the certificate allows for rounding, so that its proof holds however the sums are done."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from hingejax._base.arrays import namespace, select
 from hingejax._base.shapes import Array, PerFeature, Scalar, Scores, Weights
 from hingejax._problem.regularizer import Regularizer
 from hingejax.losses.binary import BINARY
@@ -101,3 +103,17 @@ def of_each_column(problem: "Problem", residual: Scores, weights: Weights) -> Ar
     scores = problem.column_squares(weights, problem.moments[0][:, 0])
     residuals = problem.features.total(problem.column_squares(residual, problem.example_weights))
     return np.finfo(float).eps * problem.xp.sqrt(scores * residuals)
+
+
+def may_hide_loss(problem: "Problem", objective: Any, empty_objective: Any, tol: Any) -> Any:
+    """A margin of exactly 1 may be less in another order of summation. A tiny objective tells."""
+    return not problem.loss.smooth and objective * tol < OF_KINKS * empty_objective
+
+
+def off_kinks(
+    primal: Callable[[Weights], Any], weights: Weights, objective: Any, tol: Any
+) -> tuple[Weights, Any]:
+    """Slightly larger weights and their objective, unless that costs more than an L2 term would."""
+    growth = KINK_ROOM * namespace(tol).minimum(tol, 1)
+    cost = primal(grown := weights * (1 + growth))
+    return select(cost <= objective * (1 + 3 * growth), (grown, cost), (weights, objective))

@@ -1,12 +1,13 @@
 """The driver's loop under `jit`."""
 
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
 
 from hingejax._base.arrays import is_traced
-from hingejax._problem import faults
+from hingejax._problem import faults, rounding
 from hingejax._problem.problem import Problem
 from hingejax._problem.solution import Solution, Status
 from hingejax.solvers.driver import CERTIFY_EVERY, Record, Report, Solver, Start, certificate_work
@@ -15,9 +16,21 @@ from hingejax.solvers.driver import CERTIFY_EVERY, Record, Report, Solver, Start
 def run(
     solver: Solver, problem: Problem, C: Any, tol: Any, max_iter: Any, start: Start
 ) -> Solution:
-    def certified(record: Record, weights: Any, residual: Any) -> Record:
-        record = record.with_weights(weights, problem.primal(weights, C))
+    primal = partial(problem.primal, C=C)
+    empty, empty_objective = problem.empty_model()
+
+    def recorded(record: Record, weights: Any, objective: Any, residual: Any) -> Record:
+        record = record.with_weights(weights, objective)
         return record.with_bound(*problem.dual(residual, weights, C, record.weights))
+
+    def certified(record: Record, weights: Any, residual: Any) -> Record:
+        found = weights, primal(weights)
+        if not problem.loss.smooth:
+            is_tiny = rounding.may_hide_loss(problem, found[1], empty_objective, tol)
+            found = lax.cond(
+                is_tiny, lambda: rounding.off_kinks(primal, *found, tol), lambda: found
+            )
+        return recorded(record, *found, residual)
 
     def one_round(carry: tuple[Any, Record, Any]) -> tuple[Any, Record, Any]:
         state, record, work = carry
@@ -36,12 +49,10 @@ def run(
         record = lax.cond(can_wait, lambda record, *_: record, certified, *offered)
         return state, record, can_wait * work
 
-    weights, objective = problem.empty_model()
-    best = Record(
-        weights, objective, jnp.zeros(problem.scores_shape), 0.0, *problem.floors(objective)
-    )
+    floors = problem.floors(empty_objective)
+    best = Record(empty, empty_objective, jnp.zeros(problem.scores_shape), 0.0, *floors)
     if start.weights is not None:
-        best = certified(best, start.weights, start.residual)
+        best = recorded(best, start.weights, primal(start.weights), start.residual)
     _, best, _ = lax.while_loop(
         lambda carry: carry[1].unfinished(solver, tol, max_iter),
         one_round,

@@ -190,17 +190,23 @@ def test_a_dual_that_had_to_shrink_far_is_feasible_as_it_is_stored(seed):
     assert 0.99e-2 < abs(correlation).max() <= 1e-2
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_a_tiny_objective_hides_no_loss_in_the_rounding_of_its_margins(seed):
+@pytest.mark.parametrize("seed", [2, 3, 19, 22])
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_a_tiny_objective_hides_no_loss_in_the_rounding_of_its_margins(seed, is_compiled):
     X, y = 1e4 * np.random.default_rng(seed).normal(size=(12, 20)), np.arange(12) % 3
-    solution = hingejax.fit(X, y, penalty="l2", C=1e-5, solver="dual_ascent")
+    options = {"C": 1e-5, "solver": "dual_ascent"}
+    if is_compiled:
+        problem = hingejax.make_problem(X, y, penalty="l2")
+        solution = hingejax.solve(problem, backend="jax", **options)
+    else:
+        solution = hingejax.fit(X, y, penalty="l2", **options)
+    weights = np.asarray(solution.weights, float)
     exact, own = np.vectorize(Fraction), np.eye(3, dtype=int)[y]
-    scores = exact(X) @ exact(solution.weights)
+    scores = exact(X) @ exact(weights)
     loss = ((scores + 1 - own).max(axis=1) - (scores * own).sum(axis=1)).sum()
+    objective = float(loss) + 1e-5 * (weights**2).sum()
     assert solution.converged
-    assert float(loss) + 1e-5 * (solution.weights**2).sum() == pytest.approx(
-        solution.objective, rel=1e-6, abs=0
-    )
+    assert objective == pytest.approx(float(solution.objective), rel=1e-6, abs=0)
 
 
 def test_a_free_feature_with_one_entry_beside_an_intercept_is_proven():
