@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from hingejax._base.arrays import is_traced
+from hingejax._base.arrays import is_traced, select
 from hingejax._problem import faults, rounding
 from hingejax._problem.problem import Problem
 from hingejax._problem.solution import Solution, Status
@@ -27,9 +27,8 @@ def run(
         found = weights, primal(weights)
         if not problem.loss.smooth:
             is_tiny = rounding.may_hide_loss(problem, found[1], empty_objective, tol)
-            found = lax.cond(
-                is_tiny, lambda: rounding.off_kinks(primal, *found, tol), lambda: found
-            )
+            # Not a `cond`, whose sum over devices could overlap the bound's.
+            found = select(is_tiny, rounding.off_kinks(primal, *found, tol), found)
         return recorded(record, *found, residual)
 
     def one_round(carry: tuple[Any, Record, Any]) -> tuple[Any, Record, Any]:

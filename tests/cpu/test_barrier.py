@@ -9,7 +9,7 @@ import scipy.sparse
 
 import hingejax
 from experiments.benchmark import campaign
-from hingejax._cpu import barrier, barrier_step, choice, kinks
+from hingejax._cpu import barrier, barrier_step, choice, finishing, kinks
 from hingejax._cpu.succession import Succession
 from hingejax.losses.binary import SquaredHinge
 from hingejax.solvers import Proposal, Solver
@@ -119,7 +119,8 @@ def test_a_fit_ends_with_it_if_rounding_allows_no_proof():
 
 
 @pytest.mark.parametrize("seed", [20423, 24785])
-def test_a_free_weight_that_nothing_holds_stays_of_a_size_that_float32_can_score(seed):
+def test_a_free_weight_that_nothing_holds_stays_of_a_size_that_float32_can_score(seed, monkeypatch):
+    monkeypatch.setattr(finishing.InteriorPoint, "expected_work", lambda *_: np.inf)
     X, y, options = campaign.generate(drawn := campaign.draw(seed))
     solution = hingejax.fit(X, y, C=drawn.C, tol=drawn.tol, **options)
     assert solution.converged and "barrier" in solution.solver
