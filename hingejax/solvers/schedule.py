@@ -63,7 +63,7 @@ COOLING_ERROR = 0.5  # of the weights, at which a cooling starts
 COOLING_DRIFT, COOLING_JITTER = 0.8, 30  # the same, if a heating will follow
 COOLING_AIM = 0.1  # inside the constraint, so that a cooling ends on the right side of it
 COOLING_GAIN, COOLING_LOSS = 0.05, 4  # It ends with so little left to gain, or so much lost.
-NEAR_MISS = 2  # the gap that such a cooling leaves, at most
+NEAR_MISS = 2  # the most gap that a cooling leaves, if it has only just missed
 HEATING_REACH = 1.2  # from the bound up to the Lagrangian, within which calmer weights can meet it
 UNPROVEN_GUESS = 1.1  # the least that is guessed while no bound is near
 
