@@ -115,7 +115,7 @@ class AsHardMargin(Reduced):
         super().__init__(solver, as_kinked)
 
     def expected_work(self, problem: HostProblem, start: Start) -> float:
-        loss = problem.total_of(problem.loss.value, problem.scores(built(start.weights)))
+        loss = problem.loss_at(built(start.weights))
         is_separated = loss < SEPARATED_LOSS * problem.example_weights.sum()
         return KINK_PRICE * super().expected_work(problem, start) if is_separated else math.inf
 
