@@ -93,7 +93,7 @@ def _certified(problem: HostProblem, Cs: np.ndarray, weights: Weights) -> tuple[
         costs = Cs * problem.of_penalty(
             lambda r, G: r.conjugate_terms(G / Cs).sum(axis=0), correlation
         )
-        costs += problem.has_intercept * correlation[-1] * weights[-1]
+        costs += rounding.of_free_correlation(problem, correlation, weights)
     costs += rounding.of_each_column(problem, residual, weights)
     bounds = problem.total_of(partial(_by_column, loss.dual_value), residual) - costs
     duals = np.empty(residual.shape[::-1])

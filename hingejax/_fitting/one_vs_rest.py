@@ -104,7 +104,10 @@ def _by_class(problem: HostProblem, C: float, found: Solution) -> tuple[np.ndarr
     bounds = problem.total_of(lambda R, y: by_class(R, y, binary.dual_value), residual)
     bounds = bounds - rounding.of_each_column(problem, residual, weights)
     if not penalty.is_norm:
-        bounds = bounds - C * penalty.conjugate_terms(problem.correlation(residual) / C).sum(axis=0)
+        correlation = problem.correlation(residual)
+        bounds = bounds - C * penalty.conjugate_terms(correlation / C).sum(axis=0)
+        if problem.has_intercept:
+            bounds = bounds - rounding.of_free_correlation(problem, correlation, weights)
     return objectives + C * penalty.terms(weights).sum(axis=0), bounds
 
 

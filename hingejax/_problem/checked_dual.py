@@ -52,9 +52,8 @@ class CheckedDual(HostProblem):
 
     def _holds_as_stored(self, residual: Scores, C: Any) -> bool:
         stored = [self.mapped(self._as_stored, residual)]
-        if self.loss.structure.labels == BINARY:  # Two classes against each other mirror it.
-            labels = self.labels[:, None]
-            stored.append(1 - (labels - residual) - (1 - labels))
+        if self.loss.structure.labels == BINARY:
+            stored.append(self.mapped(self._as_mirrored, residual))
         summed = rounding.tightened(self, C, self.residual_size / self._both_sizes)
         return all(
             summed.of_penalty(Regularizer.dual_norm, self.correlation(each), np.max) <= C

@@ -20,6 +20,7 @@ from hingejax._problem import envelopes, free_weights, rounding
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.regularizer import Regularizer
 from hingejax.losses import Loss
+from hingejax.losses.binary import BINARY
 
 # The gap's denominator is at least these shares of the empty model's objective: where a constraint
 # or free features let the optimum be zero, and where a regression can fit its labels exactly.
@@ -186,7 +187,8 @@ class Problem(summaries.Shown):
         # residual in a band does not grow with the labels, and large ones would leave it none.
         is_rounded = loss.in_kernel and loss.regression and not (loss.band or penalty.is_norm)
         if is_rounded:
-            residual = self.mapped(self._as_stored, residual)
+            is_binary = loss.structure.labels == BINARY
+            residual = self.mapped(self._as_mirrored if is_binary else self._as_stored, residual)
         correlation = self.correlation(residual)
         # Shrinking the residual meets the penalty's constraint.
         shrink = rounding.shrinkage(self, residual, correlation, C)
@@ -195,11 +197,8 @@ class Problem(summaries.Shown):
             lambda r, G: r.conjugate(G * (shrink / C)) + 0 * G.sum(), correlation
         )
         if self.unpenalized or (is_rounded and self.has_intercept):
-            # Rounding left free weights some correlation. Its price is their size, which can be
-            # vast. A regression's has a sign, since it mends a like error in the loss's term.
-            free = dense(weights if best is None else best) * (penalty.strengths == 0)
-            price = shrink * xp.vdot(dense(correlation), free)
-            cost += price if is_rounded else abs(price)
+            given = dense(correlation), dense(weights if best is None else best), bool(is_rounded)
+            cost += shrink * rounding.of_free_correlation(self, *given).sum()
         residual *= shrink
         cost += rounding.of_scores(self, residual, best)
         bound = self.loss_term(residual, None if values is None else shrink * values) - cost
@@ -213,6 +212,11 @@ class Problem(summaries.Shown):
     def _as_stored(self, residual: Scores, labels: Labels) -> Scores:
         targets = self.loss.targets(labels, self.num_classes)
         return targets - (targets - residual)
+
+    def _as_mirrored(self, residual: Scores, labels: Labels) -> Scores:
+        """Of two classes against each other, the first stores 1 less the second's dual."""
+        targets = self.loss.targets(labels, self.num_classes)
+        return 1 - (targets - residual) - (1 - targets)
 
     def loss_term(self, residual: Scores, values: PerExample | None = None) -> Scalar:
         term = self.dual_loss(residual) if values is None else self.total(values)

@@ -105,6 +105,20 @@ def of_each_column(problem: "Problem", residual: Scores, weights: Weights) -> Ar
     return np.finfo(float).eps * problem.xp.sqrt(scores * residuals)
 
 
+def of_free_correlation(
+    problem: "Problem", correlation: Weights, weights: Weights, is_stored: bool = True
+) -> Array:
+    """For each column: the price of what rounding left, which is the free weights' size.
+
+    That of a stored residual has a sign, since it mends a like error in the loss's term. It earns
+    no more than centring the labels does, for a check of the dual does not know the weights.
+    """
+    price = (correlation * weights * (problem.penalty.strengths == 0)).sum(axis=0)
+    if not is_stored:
+        return abs(price)
+    return problem.xp.maximum(price, correlation[-1] * problem.best_constant())
+
+
 def may_hide_loss(problem: "Problem", objective: Any, empty_objective: Any, tol: Any) -> Any:
     """A margin of exactly 1 may be less in another order of summation. A tiny objective tells."""
     return not problem.loss.smooth and objective * tol < OF_KINKS * empty_objective

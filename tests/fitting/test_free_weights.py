@@ -145,6 +145,24 @@ def test_vast_free_weights_do_not_lift_the_bound_over_the_objective(seed):
     assert hingejax.fit(X, y, C=problem.C, tol=problem.tol, **options).converged
 
 
+@pytest.mark.filterwarnings("ignore::hingejax.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("seed", "loss", "penalty", "offset", "C"),
+    [
+        (35, "logistic", "elastic_net", 1e4, 1e-6),
+        (82, "gaussian", "l2", 10**6.5, 1e-4),
+        (66, "squared_hinge", "l2", 10**5.5, 1e-5),
+        (321, "squared_hinge", "elastic_net", 1e7, 1e-5),
+        (675, "squared_hinge", "elastic_net", 10**5.5, 1e-6),
+    ],
+)
+def test_beside_a_vast_intercept_the_stored_dual_proves_the_gap(seed, loss, penalty, offset, C):
+    changes = {"loss": loss, "penalty": penalty, "offset": offset, "C": C, "tol": 1e-6}
+    changes |= {"call": "fit", "classes": 2, "intercept": True, "class_decades": 0}
+    found = campaign.attempt(campaign.draw(seed)._replace(**changes))
+    assert found["gap"] <= 1e-6 or found["status"] == hingejax.Status.PRECISION_LIMIT
+
+
 def test_an_outlier_does_not_hide_a_free_features_other_rows():
     X, y = drawn("logistic", 0)
     options = {"loss": "logistic", "feature_strengths": ~FREE, "fit_intercept": True}
