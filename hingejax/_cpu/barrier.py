@@ -18,7 +18,7 @@ import numpy as np
 
 from hingejax._base.shapes import Scores, Weights
 from hingejax._cpu import kinks
-from hingejax._cpu.barrier_step import newton_step, step_work
+from hingejax._cpu.barrier_step import Plan, newton_step, plan_for
 from hingejax._cpu.bisection import flat_length
 from hingejax._cpu.reductions import with_zeros
 from hingejax._cpu.sides import CLEARING, Side, curvatures
@@ -37,6 +37,9 @@ MOST_STEPS, MOST_LATE_STEPS = 50, 15
 LEAST_MU, LAST_CLEARING = 1e-6, 1e-3
 # Of the same: the most at which clearing gets a step. With one at each, a fit takes a third longer.
 FIRST_MENDING = 10
+# Of the same: if no proof has come by then, the steps are taken to lack digits. Without that, a
+# wide lasso with an offset of 1e4 and no intercept never ends in one.
+PROOF_IS_DUE = 1e-2
 TYPICAL_STEPS = 40
 FLAT_ENOUGH = 0.1  # of the first slope along a line
 
@@ -45,6 +48,7 @@ class State(NamedTuple):
     weights: Weights
     scores: Scores  # carried along toward each minimum, since new products with `X` would jitter
     mu: float
+    plan: Plan
     # As the last step foresaw them: the residual, and the slope of the penalty's norm.
     residual: Scores | None = None
     pull: Weights | None = None
@@ -60,7 +64,8 @@ class Barrier(Solver):
             weights, objective = dense(start.weights), value
         if problem.num_classes > 1 and not problem.penalty.is_elastic:  # as `newton_step` assumes
             weights = weights - weights.mean(axis=1, keepdims=True)
-        return State(weights, problem.scores(weights), objective / kinks.count(problem))
+        mu = objective / kinks.count(problem)
+        return State(weights, problem.scores(weights), mu, plan_for(problem))
 
     def step(self, problem: HostProblem, state: State, report: Report) -> tuple[State, Proposal]:
         """To the minimum at this `mu`."""
@@ -77,11 +82,12 @@ class Barrier(Solver):
         exhausted = not gap > LEAST_MU * report.tol
         # The residual that the step foresees balances the penalty, however the scores were rounded.
         proposed = partial(_proposed, problem, state, last, gap, report), state.residual
-        state = state._replace(scores=problem.scores(state.weights), mu=mu / FALL)
-        return state, Proposal(*proposed, steps, gap, steps * step_work(problem), exhausted)
+        work, plan = steps * state.plan.work, plan_for(problem, gap < PROOF_IS_DUE * report.tol)
+        state = state._replace(scores=problem.scores(state.weights), mu=mu / FALL, plan=plan)
+        return state, Proposal(*proposed, steps, gap, work, exhausted)
 
     def expected_work(self, problem: HostProblem, start: Start) -> float:
-        return TYPICAL_STEPS * step_work(problem) if problem.penalty.is_separable else math.inf
+        return TYPICAL_STEPS * plan_for(problem).work if problem.penalty.is_separable else math.inf
 
 
 def _sides(
@@ -99,7 +105,7 @@ def _stepped(problem: HostProblem, state: State, report: Report) -> tuple[State,
     """After one Newton step; and twice what that promised to gain."""
     C, counts = report.C, problem.example_weights[:, None]
     loss, penalty = _sides(problem, state, C, state.residual, state.pull)
-    direction, change, slope, gain = newton_step(problem, loss, penalty, report)
+    direction, change, slope, gain = newton_step(problem, state.plan, loss, penalty, report)
     pull = penalty.slope + penalty.response(direction)
     pull -= C * problem.penalty.curvature * (state.weights + direction)
     state = state._replace(residual=-slope / np.where(counts > 0, counts, 1), pull=pull)
@@ -160,5 +166,5 @@ def _cleared(problem: HostProblem, state: State, is_held: np.ndarray, report: Re
     loss, penalty = _sides(problem, state, report.C)
     stiffness = is_held * CLEARING * (penalty.own + curvatures(problem, loss))
     pulled = Side(stiffness * weights, penalty.own + stiffness, penalty.cross)
-    direction = newton_step(problem, loss._replace(slope=0 * loss.slope), pulled, report)[0]
-    return np.where(is_held, 0, weights + direction)
+    step = newton_step(problem, state.plan, loss._replace(slope=0 * loss.slope), pulled, report)
+    return np.where(is_held, 0, weights + step.direction)

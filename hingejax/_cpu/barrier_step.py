@@ -37,7 +37,8 @@ REFINEMENTS = 3
 FREE_RIDGE, RIDGE_BY_EXAMPLES = 1e-20, 1e-13
 LEAST_RIDGE = 1e-15  # of a Cholesky factorization
 ARRAYS, WEIGHT_ARRAYS = 4, 20  # that a step holds: as large as its matrix, and as the weights
-QR_WORTH = 4  # times the work of the other ways, since it keeps more digits
+# Times the work of the other ways, since it keeps more digits: at first, and once they fail.
+QR_WORTH, LAST_QR_WORTH = 4, 30
 
 Inverse = Callable[[Weights], Weights]
 
@@ -49,30 +50,36 @@ class Step(NamedTuple):
     gain: float  # twice what it would gain
 
 
-def newton_step(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Step:
+class Plan(NamedTuple):
+    factorize: Callable[[HostProblem, Side, Side, Report], Inverse]
+    work: float  # of a step and its line search. It is infinite if that would not fit in memory.
+
+
+def newton_step(
+    problem: HostProblem, plan: Plan, loss: Side, penalty: Side, report: Report
+) -> Step:
     """The loss ignores a shift of a feature's weights in all classes, and beside large features a
     penalty's curvature along it is lost to rounding. So we eliminate that shift by hand.
     """
+    refined = partial(_refined_step, problem, plan, loss, report)
     if problem.num_classes == 1:
-        return _refined_step(problem, loss, penalty, report)
+        return refined(penalty)
     if not problem.penalty.is_elastic:  # The group penalty is least at weights whose mean is zero.
-        shares = (problem.penalty.strengths > 0) / problem.num_classes
-        return _refined_step(problem, loss, penalty, report, shares)
+        return refined(penalty, (problem.penalty.strengths > 0) / problem.num_classes)
     total, pull = row_sums(penalty.own) + 1e-300, row_sums(penalty.slope)
     shares = penalty.own / total
     rest = Side(penalty.slope - shares * pull, shares * others(penalty.own), shares * total**0.5)
     stiffness = curvatures(problem, loss) + rest.own + 1e-300
-    step = _refined_step(problem, loss, rest, report, stiffness / row_sums(stiffness))
-    direction, change, slope, gain = step
+    direction, change, slope, gain = refined(rest, stiffness / row_sums(stiffness))
     shift = row_sums(shares * direction) + pull / total
     return Step(direction - shift, change, slope, gain + np.sum(pull**2 / total))
 
 
 def _refined_step(
-    problem: HostProblem, loss: Side, penalty: Side, report: Report, shares: Any = 0.0
+    problem: HostProblem, plan: Plan, loss: Side, report: Report, penalty: Side, shares: Any = 0.0
 ) -> Step:
     """A feature's weights keep their mean by these `shares`, where rounding alone would set it."""
-    X, solve = problem.features.values, _plan(problem)[0](problem, loss, penalty, report)
+    X, solve = problem.features.values, plan.factorize(problem, loss, penalty, report)
     direction, change, slope = 0 * penalty.slope, 0 * loss.slope, loss.slope
     for _ in range(REFINEMENTS):
         force = X.T @ slope + penalty.slope + penalty.response(direction)
@@ -84,13 +91,7 @@ def _refined_step(
     return Step(direction, change, slope, gain)
 
 
-def step_work(problem: HostProblem) -> float:
-    """With its line search. It is infinite if the step would not fit in memory."""
-    return _plan(problem)[1]
-
-
-def _plan(problem: HostProblem) -> tuple[Callable[..., Inverse], float]:
-    """The way to factorize, and a step's work with it."""
+def plan_for(problem: HostProblem, needs_digits: bool = False) -> Plan:
     X, (examples, features) = problem.features.values, problem.features.shape
     classes = problem.num_classes
     rows, unknowns = examples + features, features * classes
@@ -109,15 +110,11 @@ def _plan(problem: HostProblem) -> tuple[Callable[..., Inverse], float]:
     forming = classes * (products + 5 * scores**2) + scores * (10 * scores + tied * scores / FLOPS)
     by_examples = work(forming, scores, tied)
     by_entries = searching + elimination.work(problem)
-    if QR_WORTH * min(by_examples, by_entries) >= by_weights:
-        return _by_weights, by_weights
+    if (LAST_QR_WORTH if needs_digits else QR_WORTH) * min(by_examples, by_entries) >= by_weights:
+        return Plan(_by_weights, by_weights)
     if by_entries < by_examples:
-        return _by_entries, by_entries
-    return _by_examples, by_examples
-
-
-def _by_entries(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Inverse:
-    return elimination.inverse(problem, loss, penalty)
+        return Plan(lambda *given: elimination.inverse(*given[:3]), by_entries)
+    return Plan(_by_examples, by_examples)
 
 
 def _by_weights(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Inverse:

@@ -66,6 +66,11 @@ def test_on_wide_data_it_factorizes_by_examples(loss, classes, penalty, form, mo
     assert alone.nonzero <= usual.nonzero + 2
 
 
+def test_steps_by_examples_that_lack_the_digits_for_a_proof_give_way_to_steps_by_weights():
+    found = campaign.attempt(drawn := campaign.draw(73592))
+    assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
+
+
 @pytest.mark.parametrize("seed", [20198, 20676, 23151, 28861])
 def test_offsets_do_not_hide_the_penalty_on_a_shift_of_all_the_classes(seed):
     found = campaign.attempt(drawn := campaign.draw(seed))
