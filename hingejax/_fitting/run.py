@@ -111,9 +111,7 @@ class Run:
     @property
     def status(self) -> Status:
         best, tol = self.record, self.limits.tol
-        is_rounding = best.gap > tol and (
-            self.has_turned or self._rounding() + self._storing() > tol
-        )
+        is_rounding = best.gap > tol and (self.has_turned or self._rounding() > tol)
         stalled = Status.PRECISION_LIMIT if is_rounding else Status.STALLED
         otherwise = Status.TIME_LIMIT if self.out_of_time else stalled
         return Status(best.status(self.problem, tol, self.max_iter, otherwise))
@@ -171,19 +169,14 @@ class Run:
 
     def _rounding(self) -> float:
         """The gap that the certificate's allowances may cost."""
-        best = self.record
-        if not isinstance(self.problem, HostProblem) or best.residual is None:
+        problem, best, margins = self.problem, self.record, 1.0
+        if not isinstance(problem, HostProblem):
             return self.margin
-        of_scores = rounding.of_scores(self.problem, best.residual, best.weights)
-        margins = rounding.AIMED_MARGINS * rounding.margins_for(self.problem, best.residual, self.C)
-        return margins * self.margin + of_scores / max(best.objective, best.floor)
-
-    def _storing(self) -> float:
-        """The gap that storing the dual may cost. It is the worst case, and so ends no fit."""
-        if not isinstance(self.problem, HostProblem):
-            return 0.0
-        scale = max(self.record.objective, self.record.floor)
-        return rounding.of_storing(self.problem, self.C) / scale
+        lost = rounding.of_storing(problem, best.residual, best.weights, self.C)
+        if best.residual is not None:
+            lost += rounding.of_scores(problem, best.residual, best.weights)
+            margins = rounding.AIMED_MARGINS * rounding.margins_for(problem, best.residual, self.C)
+        return margins * self.margin + lost / max(best.objective, best.floor)
 
     def _refuse_faults(self) -> None:
         if faults.are_possible(self.problem) and (best := self.record).residual is not None:

@@ -183,12 +183,9 @@ class Problem(summaries.Shown):
             residual = self.feasible(residual)
         before = residual, values
         residual, values, is_valid = self._without_free_correlation(residual, values)
-        # The returned dual, `Y - R`, drops digits that large features and a small C magnify. A
-        # residual in a band does not grow with the labels, and large ones would leave it none.
-        is_rounded = loss.in_kernel and loss.regression and not (loss.band or penalty.is_norm)
-        if is_rounded:
-            is_binary = loss.structure.labels == BINARY
-            residual = self.mapped(self._as_mirrored if is_binary else self._as_stored, residual)
+        # The returned dual, `Y - R`, drops digits that large features and a small C magnify.
+        if is_rounded := loss.in_kernel and loss.regression and not penalty.is_norm:
+            residual = self.mapped(self._as_returned, residual)
         correlation = self.correlation(residual)
         # Shrinking the residual meets the penalty's constraint.
         shrink = rounding.shrinkage(self, residual, correlation, C)
@@ -208,6 +205,16 @@ class Problem(summaries.Shown):
         other = self.loss_term(*before) - self._stationary_cost(before[0], weights, C)
         other -= rounding.of_scores(self, before[0], best)
         return xp.where(other > bound, other, bound), xp.where(other > bound, before[0], residual)
+
+    def _as_returned(self, residual: Scores, labels: Labels) -> Scores:
+        if self.loss.structure.labels == BINARY:
+            return self._as_mirrored(residual, labels)
+        stored = self._as_stored(residual, labels)
+        if not (band := self.loss.band):
+            return stored
+        # A residual in a band does not grow with the labels, and large ones would leave it none.
+        is_kept = abs(stored - residual) <= rounding.OF_BAND * (band.highest - band.lowest)
+        return self.loss.feasible(self.xp.where(is_kept, stored, residual), labels)
 
     def _as_stored(self, residual: Scores, labels: Labels) -> Scores:
         targets = self.loss.targets(labels, self.num_classes)

@@ -26,6 +26,7 @@ LEAST_MARGIN = 1e-12  # of C, for sums that are as large as C itself
 # Of the empty model's objective: the loss that rounding can hide at kinks, where scores cancel.
 OF_KINKS = 1e-10
 KINK_ROOM = 0.01  # of `tol`, by which margins then stay clear of a kink
+OF_BAND = 1e-12  # of its width: the most that storing may move a residual, and be counted
 
 P = TypeVar("P", bound="Problem")
 
@@ -80,12 +81,17 @@ def shrinkage(problem: "Problem", residual: Scores, correlation: Weights, C: Any
     return (margin(problem, C) < 1) * C / problem.xp.maximum(C, norm)
 
 
-def of_storing(problem: "Problem", C: Any) -> Scalar:
-    """What the bound may lose to an L2 term, since `Y - R` drops the residual's last digits."""
+def of_storing(problem: "Problem", residual: Scores | None, weights: Weights, C: Any) -> Scalar:
+    """What an L2 term is likely to take from the bound, as `Y - R` drops a residual's digits."""
     if not (problem.loss.regression and problem.penalty.is_elastic) or problem.penalty.is_norm:
         return 0.0
-    curvature, error = C * problem.penalty.curvature, np.spacing(abs(problem.labels).max())
-    squares = problem.moments[0] * problem.example_weights.max() * error**2
+    is_binary, curvature = problem.loss.structure.labels == BINARY, C * problem.penalty.curvature
+    steps = np.spacing(0.5 if is_binary else abs(problem.targets))
+    # The stored residual lacks those that were lost whole, which the weights' own may show.
+    sizes = abs(problem.residual_of(problem.scores(weights)))
+    sizes = sizes if residual is None else sizes + abs(residual)
+    variances = np.minimum(sizes**2, steps**2 / 12).sum(axis=1)
+    squares, _ = problem.features.column_moments(problem.example_weights**2 * variances)
     return np.where(curvature > 0, squares / (2 * curvature), 0).sum()
 
 

@@ -107,10 +107,13 @@ def test_the_wider_margin_of_large_residuals_still_leaves_a_proof():
     assert hingejax.fit(X * scales, y, loss="gaussian", C=1, tol=1e-6).converged
 
 
-def test_a_stall_that_comes_of_the_stored_duals_digits_says_so():
-    X, y, options = campaign.generate(drawn := campaign.draw(26262))
+@pytest.mark.parametrize("seed", [26262, 46040, 84957], ids=["gaussian", "logistic", "in a band"])
+def test_a_stall_that_comes_of_the_stored_duals_digits_ends_soon_and_says_so(seed):
+    X, y, options = campaign.generate(drawn := campaign.draw(seed))
     with pytest.warns(hingejax.ConvergenceWarning, match="rounding"):
-        assert not hingejax.fit(X, y, C=drawn.C, tol=drawn.tol, **options).converged
+        solution = hingejax.fit(X, y, C=drawn.C, tol=drawn.tol, **options)
+    assert solution.status == Status.PRECISION_LIMIT and solution.iterations < 20_000
+    assert solution.gap >= 0.9 * campaign._gap(drawn, X, y, options, solution)
 
 
 def test_a_lasso_with_large_labels_and_a_large_feature_is_proven():
