@@ -5,13 +5,13 @@ Under a smooth loss, one sweep or Newton step serves all the classes at once. Wh
 large or proves slow, each class has a fit of its own.
 """
 
+import math
 import sys
-import threading
 import time
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,11 @@ import scipy.sparse
 from hingejax._cpu import choice
 from hingejax._fitting import checks, separation
 from hingejax._fitting.arguments import Method
-from hingejax._fitting.continuation import SHARED_BYTES, side_by_side
+from hingejax._fitting.continuation import SHARED_BYTES, at_once, side_by_side
 from hingejax._fitting.fitter import DENSE_COPIES, SPARSE_CLASSES, Fitter, runs_on_host
-from hingejax._fitting.run import PROGRESS_SECONDS, Limits, complement
-from hingejax._problem import memory, rounding
+from hingejax._fitting.run import Limits, complement
+from hingejax._fitting.tally import Tally
+from hingejax._problem import memory, rounding, threads
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.host_problem import HostProblem
 from hingejax._problem.solution import (
@@ -38,6 +39,9 @@ from hingejax.losses.binary import by_class
 
 # Of `tol`, that the sum is fitted to. Few classes are then left that need a fit of their own.
 SHARED_MARGIN = 0.5
+# Of the time limit. Until then no class is cut short, so that a quick fit does not depend on the
+# clock. The classes that are left share the rest, or the last of them would get no weights at all.
+UNSHARED_TIME = 0.3
 
 
 def fitter_for(problem: HostProblem, method: Method, device: Any = None) -> Fitter:
@@ -187,35 +191,40 @@ class OneVsRestFitter(Fitter):
         so_far: Solution | None = None,
         done: dict[int, Solution] | None = None,
     ) -> Solution:
-        first = self._fitter(self.classes[0])
+        first, parts = self._fitter(self.classes[0]), dict[int, Solution]()
         first.limits = limits
-        tally = _Tally(self, limits.progress, began, so_far) if limits.progress else None
+        tally = Tally(self, limits.progress, began, so_far) if limits.progress else None
 
         def fit_class(k: int, limits: Limits) -> Solution:
             if tally:
-                limits = limits._replace(progress=lambda progress: tally.update(k, progress))
-            if (found := (done or {}).get(k)) is None:
-                fitter = first if k == self.classes[0] else self._fitter(k)
-                if _intercept_suffices(fitter.problem):
-                    limits = limits._replace(max_iter=0)
-                found = fitter._fit(
-                    C, start and fitter.start_at(*start.of(k)), began, limits, certify
-                )
-            elif tally:
-                tally.update(
-                    k,
-                    Progress(
-                        C,
-                        0,
-                        found.objective,
-                        found.gap,
-                        0.0,
-                        found.weights[: None if limits.shows_weights else 0],
-                    ),
-                )
-            return with_fields(found, weights=_entries(found.weights), dual=_entries(found.dual))
+                limits = limits._replace(progress=partial(tally.update, k))
+            fitter = first if k == self.classes[0] else self._fitter(k)
+            own, spent = start and start.of(k), 0
+            if k in parts:
+                own, spent = self._resumed(parts[k]), parts[k].iterations
+            if limits.max_iter is not None:
+                limits = limits._replace(max_iter=limits.max_iter - spent)
+            if _intercept_suffices(fitter.problem):
+                limits = limits._replace(max_iter=0)
+            turns = math.ceil((len(waiting) - waiting.index(k)) / at_a_time)
+            limits = limits._replace(time_limit=_share(limits.time_limit, began, turns))
+            own = own and fitter.start_at(*own)
+            found = fitter._fit(C, own, began, limits, certify or k in parts)
+            return _compact(with_fields(found, iterations=spent + found.iterations))
 
-        solution = self._joined(side_by_side(first, fit_class, self.classes), limits.tol)
+        for k, found in (done or {}).items():
+            parts[k] = _compact(found)
+            if tally:
+                weights = found.weights[: None if limits.shows_weights else 0]
+                tally.update(k, Progress(C, 0, found.objective, found.gap, 0.0, weights))
+        waiting = [k for k in self.classes if k not in parts]
+        at_a_time = min(at_once(first), threads.at_hand())
+        while waiting:
+            parts |= zip(waiting, side_by_side(first, fit_class, waiting), strict=True)
+            has_time = time.monotonic() < began + limits.time_limit
+            waiting = [k for k in waiting if has_time and parts[k].status == Status.TIME_LIMIT]
+
+        solution = self._joined([parts[k] for k in self.classes], limits.tol)
         if so_far:
             solution = with_fields(solution, iterations=so_far.iterations + solution.iterations)
         if tally:
@@ -223,6 +232,12 @@ class OneVsRestFitter(Fitter):
             weights = solution.sparse_weights[: None if self.limits.shows_weights else 0]
             tally.report(C, *numbers, weights.toarray())
         return solution
+
+    def _resumed(self, part: Solution) -> tuple:
+        """A start for a class, from its compact solution."""
+        examples, features = self.problem.features.shape
+        weights = _stacked([part.weights], features - self.problem.has_intercept)
+        return dense(weights), part.intercept, dense(_stacked([part.dual], examples))
 
     @cached_property
     def empty_objectives(self) -> np.ndarray:
@@ -240,6 +255,10 @@ class OneVsRestFitter(Fitter):
         """The objective of the whole, and the worst class's gap."""
         return float(objectives.sum() * (1 + _is_mirrored(self.problem))), float(gaps.max())
 
+    def whole(self, values: np.ndarray) -> np.ndarray:
+        """A new array for all the classes, from one for those that are solved."""
+        return np.hstack([0 - values, values] if _is_mirrored(self.problem) else [values])
+
     def _joined(self, parts: list[Solution], tol: float) -> Solution:
         objective, gap = self.totals(*np.array([(p.objective, p.gap) for p in parts]).T)
         furthest = max(parts, key=lambda part: part.gap)
@@ -249,7 +268,7 @@ class OneVsRestFitter(Fitter):
         intercept = np.concatenate([part.intercept for part in parts])
         dual = _stacked([part.dual for part in parts], examples)
         if _is_mirrored(self.problem):
-            weights, intercept = _mirrored(dense(weights)), _mirrored(intercept)
+            weights, intercept = self.whole(dense(weights)), self.whole(intercept)
             dual = np.hstack([1 - dense(dual), dense(dual)])
         iterations = max(part.iterations for part in parts)
         return Solution(
@@ -257,47 +276,15 @@ class OneVsRestFitter(Fitter):
         )
 
 
+def _share(time_limit: float, began: float, turns: int) -> float:
+    """A class's own limit, if so many turns are left, with its own."""
+    spent = time.monotonic() - began
+    return min(max(UNSHARED_TIME * time_limit, spent + (time_limit - spent) / turns), time_limit)
+
+
 def _intercept_suffices(problem: HostProblem) -> bool:
     """For a class that no example has, or all do. Log loss has no optimum then, to search for."""
     return problem.has_intercept and not np.ptp(problem.labels[problem.example_weights > 0])
-
-
-class _Tally:
-    """Adds up the classes' progress. A class that has yet to begin has the empty model."""
-
-    def __init__(
-        self, fitter: OneVsRestFitter, listener: Any, began: float, so_far: Solution | None
-    ) -> None:
-        self._fitter, self._listener, self._began, self._so_far = fitter, listener, began, so_far
-        problem, count = fitter.problem, len(fitter.classes)
-        self._objectives, self._gaps = fitter.empty_objectives.copy(), np.ones(count)
-        features = problem.weights_shape[0] - problem.has_intercept
-        self._weights = np.zeros((features if fitter.limits.shows_weights else 0, count))
-        self._iterations, self._due, self._lock = 0, 0.0, threading.Lock()
-
-    def update(self, k: int, now: Progress) -> None:
-        with self._lock:
-            index, weights = self._fitter.classes.index(k), now.weights
-            self._objectives[index], self._gaps[index] = now.objective, now.gap
-            if weights.size:
-                self._weights[:, [index]] = weights
-            self._iterations = max(self._iterations, now.iterations)
-            if time.monotonic() >= self._due:
-                self.report(now.C, *self._best())
-
-    def _best(self) -> tuple[int, float, float, np.ndarray]:
-        objective, gap = self._fitter.totals(self._objectives, self._gaps)
-        iterations = self._iterations + (self._so_far.iterations if self._so_far else 0)
-        if self._so_far and self._so_far.gap < gap:
-            weights = self._so_far.weights[: len(self._weights)]
-            return iterations, self._so_far.objective, self._so_far.gap, weights
-        whole = _mirrored if _is_mirrored(self._fitter.problem) else np.copy
-        return iterations, objective, gap, whole(self._weights)
-
-    def report(self, C: float, iterations: int, objective: float, gap: float, weights: Any) -> None:
-        seconds = time.monotonic() - self._began
-        self._listener(Progress(C, iterations, objective, gap, seconds, weights))
-        self._due = time.monotonic() + PROGRESS_SECONDS
 
 
 def _names(parts: Sequence[Solution]) -> tuple[str, str]:
@@ -306,13 +293,13 @@ def _names(parts: Sequence[Solution]) -> tuple[str, str]:
     return ", ".join(names), max(part.backend for part in parts)
 
 
-def _mirrored(values: np.ndarray) -> np.ndarray:
-    return np.hstack([0 - values, values])
-
-
 def _column(matrix: Any, k: int) -> np.ndarray:
     """Of a dense or a CSC array."""
     return np.array(dense(matrix[:, k : k + 1]))
+
+
+def _compact(part: Solution) -> Solution:
+    return with_fields(part, weights=_entries(part.weights), dual=_entries(part.dual))
 
 
 def _entries(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

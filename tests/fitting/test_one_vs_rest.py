@@ -10,9 +10,12 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 
 import hingejax
+from hingejax import Status
 from hingejax._cpu import choice
-from hingejax._fitting import continuation, one_vs_rest
+from hingejax._fitting import continuation, one_vs_rest, tally
+from hingejax._fitting.fitter import Fitter
 from hingejax._fitting.input import as_host_problem
+from hingejax._problem.solution import with_fields
 from hingejax.estimators import SparseLinearClassifier, SparseLinearClassifierCV
 from tests.core_cases import DATA, indicators
 
@@ -155,7 +158,7 @@ def test_a_limit_leaves_a_true_gap_and_a_warm_start_needs_no_iteration():
 
 
 def test_progress_is_that_of_the_whole_model(monkeypatch):
-    monkeypatch.setattr("hingejax._fitting.one_vs_rest.PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(tally, "PROGRESS_SECONDS", 0)
     seen = []
     solution = hingejax.fit(X, y, loss="squared_hinge", progress=seen.append)
     for now in seen:
@@ -216,7 +219,7 @@ def test_shared_newton_steps_cope_with_a_large_offset_and_no_intercept():
 @pytest.mark.kernel
 def test_separate_fits_go_on_from_shared_sweeps_that_fall_short(monkeypatch):
     monkeypatch.setattr(choice, "MOST_TOGETHER", 6)
-    monkeypatch.setattr(one_vs_rest, "PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(tally, "PROGRESS_SECONDS", 0)
     seen, options = [], {"loss": "squared_hinge", "tol": 1e-9}
     solution = hingejax.fit(X, y, progress=seen.append, **options)
     assert_proved(solution, X, np.eye(3)[y], "squared_hinge", "l1", 1)
@@ -277,3 +280,26 @@ def test_a_rare_class_does_not_hide_behind_the_common_ones(loss, penalty):
         assert (
             1 - hingejax.fit(problem, C=0.1, tol=1e-7).objective / value <= whole.gap + 1e-6 <= 1e-2
         )
+
+
+@pytest.mark.parametrize("slow", [[0], [0, 1, 2]], ids=["one is slow", "all are"])
+def test_a_slow_class_leaves_the_others_some_of_the_time_limit(slow, monkeypatch):
+    """A class takes a second, or if it is slow as long as it may, by a clock of the test's own."""
+    now, given, fit = [0.0], [], Fitter._fit
+
+    def timed(fitter, C, start, began, limits, certify):
+        k = y[fitter.problem.labels.argmax()]
+        given.append((k, limits.time_limit - now[0], start is not None))
+        found = fit(fitter, C, start, began, limits._replace(time_limit=np.inf), certify)
+        now[0] = limits.time_limit if k in slow else now[0] + 1
+        return with_fields(found, gap=0.5, status=Status.TIME_LIMIT) if k in slow else found
+
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+    monkeypatch.setattr(Fitter, "_fit", timed)
+    with pytest.warns(hingejax.ConvergenceWarning):
+        solution = hingejax.fit(X, y, loss="hinge", multi_class="ovr", time_limit=90)
+    assert solution.status == Status.TIME_LIMIT and now == [90]
+    if len(slow) == 1:  # It comes back for what the others left.
+        assert given == [(0, 30, False), (1, 30, False), (2, 59, False), (0, 58, True)]
+    else:
+        assert given == [(0, 30, False), (1, 30, False), (2, 30, False)]
