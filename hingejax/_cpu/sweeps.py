@@ -25,9 +25,6 @@ SHARED_EXAMPLES = 100_000
 # On dense data they cost a smooth loss few more sweeps, so with so many products a tenth of that
 # will do. Without this, log loss on 50,000 rows in 10 classes takes 1.4 to 1.8 times as long.
 SHARED_PRODUCTS = 1e7
-# Under a norm, they add to a smooth loss's jitter, which keeps its damping high. That tells below
-# this `tol`: on a treebank, log + L1 to 1e-6 would take 1.4 times as long.
-SHARED_TOL = 1e-4
 PART_WEIGHTS = 2**17  # of a proximal step: worth a thread
 
 
@@ -52,7 +49,7 @@ class Sweeps:
             squares = iterate.squares[:, 0]
             self.damping = method.hastened(self.damping, is_free, squares, self.curvature)
         self.slopes = np.empty_like(self.damping)
-        self.copies = [np.empty_like(point.centre) for _ in range(_copies(iterate, report.tol))]
+        self.copies = [np.empty_like(point.centre) for _ in range(_copies(iterate))]
         self.sweepers, self.began = iterate.sweepers(self.slopes, self.copies), self.copies[0]
         work = iterate.residual.size * (iterate.entries_per_score + 10)
         self.parts = len(self.copies) * (1 + int(work / PART_WORK))
@@ -126,11 +123,10 @@ class Sweeps:
         return penalty.prox_near(centre + step * correlation, self.C * step, centre)
 
 
-def _copies(iterate: Iterate, tol: float) -> int:
+def _copies(iterate: Iterate) -> int:
     """Fits that can run side by side have a better use for the cores."""
     problem = iterate.problem
-    is_delicate = problem.loss.smooth and iterate.penalty.is_norm and tol < SHARED_TOL
     is_dense = isinstance(problem.features, HostDense)
     products = is_dense * problem.loss.smooth * problem.features.entries * problem.num_classes
     is_large = len(iterate.labels) >= SHARED_EXAMPLES / (10 if products >= SHARED_PRODUCTS else 1)
-    return 2 if is_large and not is_delicate and not threads.is_within_part() else 1
+    return 2 if is_large and not threads.is_within_part() else 1

@@ -43,13 +43,16 @@ CREEP_AGE, SMOOTH_JITTER_RATIO = 20, 2.0
 # Of the objective. Under a norm, a jitter so large raises the damping past its balance. Otherwise
 # squared hinge with a heavy class takes ten to a hundred times as many sweeps.
 GROSS_JITTER = 0.05
-SWINGING_RATIO = 15  # Past this, momentum outruns the sweeps, as the short ones of a mesh let it.
+SWINGING_RATIO = 5  # Past this, momentum outruns the sweeps, and less damping is the better help.
+# The extra damping grows, or falls, as this power of the fit's age. With hinge loss's, six digits
+# of log + L1 on a treebank take 1.3 times as long.
+SMOOTH_REDAMPING, HINGE_REDAMPING = 6.0, 3.0
 # Momentum shortens a cooling too. More would overshoot where features are near twins.
 SMOOTH_COOLING_MOMENTUM, HINGE_COOLING_MOMENTUM = 0.5, 0.4
 
 COLDEST = 1e-5  # the most frequent features, whose `sigma` is largest, need it this low
 # Sweeps in a cooling: at least so many, and at least this share of those so far.
-SMOOTH_COOLING, HINGE_COOLING = (14, 0.6), (45, 0.3)
+SMOOTH_COOLING, HINGE_COOLING = (14, 0.3), (45, 0.3)
 EARLY_COOLING = 150  # more, at most, for a cooling that comes before the weights are good
 LONGEST_COOLING = 2.5  # times its planned length
 # The next cooling waits as many sweeps as the last took. After a smooth loss's near miss, better
@@ -201,11 +204,10 @@ def _steered_by_error(
         less = xp.minimum(now.most_momentum, xp.maximum(2 * momentum - 1, LEAST_MOMENTUM))
         has_arrived = drift < xp.minimum(report.tol, jitter)
         swings = (now.age > CREEP_AGE) & (jitter > SWINGING_RATIO * drift)
-        lowers = (has_arrived | swings) & (now.extra_damping >= 1)  # Damping is restored first.
-        lowers |= now.has_relapsed
+        lowers = (has_arrived & (now.extra_damping >= 1)) | swings | now.has_relapsed
         now = now._replace(most_momentum=select(lowers, less, now.most_momentum))
     if problem.loss.smooth:
-        damping = _redamped(now, count, jitter > SMOOTH_JITTER_RATIO * drift)
+        damping = _redamped(now, count, jitter > SMOOTH_JITTER_RATIO * drift, SMOOTH_REDAMPING)
         most = select(is_norm & (jitter > GROSS_JITTER), math.inf, xp.maximum(now.extra_damping, 1))
         damping = xp.minimum(damping, most)
         now = now._replace(extra_damping=select(now.age > CREEP_AGE, damping, 1.0))
@@ -219,16 +221,15 @@ def _steered_by_drift(
     problem: Problem, now: Schedule, count: Any, drift: Any, report: Report
 ) -> tuple[Schedule, Any, Any]:
     xp, jitter, is_hot = namespace(drift), _jitter(now), now.temperature > 1
-    damping = _redamped(now, count, jitter > JITTER_RATIO * drift)
+    damping = _redamped(now, count, jitter > JITTER_RATIO * drift, HINGE_REDAMPING)
     damped = now._replace(extra_damping=xp.maximum(damping, 1.0))
     is_near = (drift <= COOLING_DRIFT * report.tol) & (abs(jitter) < COOLING_JITTER * report.tol)
     now = select(is_hot, _heated(now, report.bound, report.tol), damped)
     return now, abs(jitter) + drift, is_near & xp.logical_not(is_hot)
 
 
-def _redamped(now: Schedule, count: Any, grows: Any) -> Any:
-    """The extra damping grows, or falls, as the cube of the fit's age."""
-    return now.extra_damping * (1 + count / now.age) ** select(grows, 3.0, -3.0)
+def _redamped(now: Schedule, count: Any, grows: Any, power: float) -> Any:
+    return now.extra_damping * (1 + count / now.age) ** select(grows, power, -power)
 
 
 def after_cooling(

@@ -67,8 +67,8 @@ def test_fits_that_can_run_side_by_side_keep_to_one_copy(n_jobs, copies, monkeyp
     assert copies == {1}
 
 
-@pytest.mark.parametrize(("penalty", "expected"), [("l1", 1), ("l2", 2)])
-def test_many_digits_of_log_loss_under_a_norm_keep_to_one_copy(penalty, expected, copies):
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_two_copies_reach_many_digits_of_log_loss(penalty, copies):
     options = {"loss": "log", "penalty": penalty, "tol": 1e-6, "solver": "dual_ascent"}
     assert hingejax.fit(*indicators(600, 150, 5), **options).converged
-    assert copies == {expected}
+    assert copies == {2}
