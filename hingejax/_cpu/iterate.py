@@ -151,10 +151,10 @@ class Iterate:
     def dual_loss(self) -> float:
         return float(self.problem.dual_loss(self.residual))
 
-    def mean_square(self, residual: Scores, power: int = 1) -> float:
-        """Of an example's residual, among those that `counts` counts, by a power of the weights."""
-        weights = self.problem.example_weights
-        return float(weights**power @ np.einsum("ik,ik->i", residual, residual) / weights.sum())
+    def dual_square(self) -> float:
+        """The squares of each residual times its weight, over the weight that `counts` counts."""
+        weights, residual = self.problem.example_weights, self.residual
+        return float(weights**2 @ np.einsum("ik,ik->i", residual, residual) / weights.sum())
 
     def margins(self, weights: Weights, seed: int, keeps_all: bool = False) -> np.ndarray:
         """Each example's lead over its best rival."""

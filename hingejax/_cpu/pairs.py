@@ -101,6 +101,9 @@ class Pairs(Iterate):
     def dual_loss(self) -> float:
         return float(self.pair_weights @ np.maximum(self.residual, 0))
 
-    def mean_square(self, residual: Scores, power: int = 1) -> float:
-        total = self.pair_weights**power @ residual**2
-        return float(total * self.centre.shape[1] / max(self.pair_weights.sum(), 1e-300))
+    def dual_square(self) -> float:
+        return self.centre.shape[1] * self.mean(self.pair_weights * self.residual**2)
+
+    def mean(self, values: np.ndarray) -> float:
+        """Over the pairs, by their examples' weights."""
+        return float(self.pair_weights @ values / max(self.pair_weights.sum(), 1e-300))

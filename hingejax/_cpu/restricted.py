@@ -51,7 +51,7 @@ class Restricted(Pairs):
 
     def margins(self, weights: Weights, seed: int, keeps_all: bool = False) -> np.ndarray:
         if self.residual_before is not None:
-            self.movement = math.sqrt(self.mean_square(self.residual - self.residual_before))
+            self.movement = math.sqrt(self.mean((self.residual - self.residual_before) ** 2))
         return super().margins(weights, seed, keeps_all)
 
     def prepare(self, C: float, cooling: bool) -> float:

@@ -116,7 +116,7 @@ def _cool(state: State, report: Report) -> tuple[State, int, float]:
 def _balanced(iterate: Iterate, now: Schedule, C: float) -> Schedule:
     curvature = iterate.by_row(C * iterate.penalty.curvature)
     unit = iterate.squares[:, 0] @ (1 / (now.omega * iterate.scale + curvature))
-    dual_size = unit * iterate.mean_square(iterate.residual, power=2)
+    dual_size = unit * iterate.dual_square()
     size = now.omega * _size(iterate.centre, iterate.scale)
     return schedule.balanced(iterate.problem, now, dual_size, size)
 

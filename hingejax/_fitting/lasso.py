@@ -14,7 +14,7 @@ from hingejax._base.shapes import Labels, Scores, Weights
 from hingejax._cpu import lasso_path
 from hingejax._fitting.fitter import SLIGHT_MARGIN, Fitter
 from hingejax._fitting.run import Limits
-from hingejax._problem import rounding, threads
+from hingejax._problem import by_column, rounding, threads
 from hingejax._problem.host_matrices import BLOCK_ENTRIES
 from hingejax._problem.host_problem import HostProblem
 from hingejax._problem.problem import ByExample
@@ -79,23 +79,15 @@ def _batches(
 def _certified(problem: HostProblem, Cs: np.ndarray, weights: Weights) -> tuple[np.ndarray, ...]:
     """Each column's objective and bound, and its dual as a row."""
     loss, labels, scores = problem.loss, problem.labels[:, None], problem.scores(weights)
-    objectives = problem.total_of(partial(_by_column, loss.value), scores)
-    objectives += Cs * problem.of_penalty(lambda r, W: r.terms(W).sum(axis=0), weights)
+    objectives = by_column.objectives(problem, partial(_each, loss.value), scores, weights, Cs)
     residual = np.subtract(labels, scores, out=scores)
     if problem.has_intercept:
         residual -= problem.total(residual) / problem.example_weights.sum()
     if problem.penalty.is_norm:
         residual *= _shrinkages(problem, Cs, residual)
-        costs = np.zeros(len(Cs))
     else:
         residual = labels - (labels - residual)  # as it will be stored
-        correlation = problem.correlation(residual)
-        costs = Cs * problem.of_penalty(
-            lambda r, G: r.conjugate_terms(G / Cs).sum(axis=0), correlation
-        )
-        costs += rounding.of_free_correlation(problem, correlation, weights)
-    costs += rounding.of_each_column(problem, residual, weights)
-    bounds = problem.total_of(partial(_by_column, loss.dual_value), residual) - costs
+    bounds = by_column.bounds(problem, partial(_each, loss.dual_value), residual, weights, Cs)
     duals = np.empty(residual.shape[::-1])
     blocks = threads.spans(len(labels), BLOCK_ENTRIES / len(Cs))
     threads.do(lambda rows: np.subtract(labels[rows], residual[rows], out=duals.T[rows]), blocks)
@@ -114,5 +106,5 @@ def _shrinkages(problem: HostProblem, Cs: np.ndarray, residual: Scores) -> np.nd
     return Cs / np.maximum(Cs, norms)
 
 
-def _by_column(formula: ByExample, values: Scores, labels: Labels) -> Scores:
+def _each(formula: ByExample, values: Scores, labels: Labels) -> Scores:
     return formula(values.reshape(-1, 1), labels.repeat(values.shape[1])).reshape(values.shape)

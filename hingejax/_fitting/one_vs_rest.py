@@ -24,7 +24,7 @@ from hingejax._fitting.continuation import SHARED_BYTES, at_once, side_by_side
 from hingejax._fitting.fitter import DENSE_COPIES, SPARSE_CLASSES, Fitter, runs_on_host
 from hingejax._fitting.run import Limits, complement
 from hingejax._fitting.tally import Tally
-from hingejax._problem import memory, rounding, threads
+from hingejax._problem import by_column, memory, threads
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.host_problem import HostProblem
 from hingejax._problem.solution import (
@@ -97,22 +97,12 @@ def _suits_one_fit(problem: HostProblem, method: Method, device: Any) -> bool:
 
 def _by_class(problem: HostProblem, C: float, found: Solution) -> tuple[np.ndarray, np.ndarray]:
     """Each class's own objective and bound, at a solution of them all."""
-    binary, penalty = problem.loss.each_class, problem.penalty
-    weights, residual = (
-        problem.stacked(found.weights, found.intercept),
-        complement(problem, found.dual),
+    binary, weights = problem.loss.each_class, problem.stacked(found.weights, found.intercept)
+    value, dual_value = (partial(by_class, formula=f) for f in (binary.value, binary.dual_value))
+    return (
+        by_column.objectives(problem, value, problem.scores(weights), weights, C),
+        by_column.bounds(problem, dual_value, complement(problem, found.dual), weights, C),
     )
-    objectives = problem.total_of(
-        lambda S, y: by_class(S, y, binary.value), problem.scores(weights)
-    )
-    bounds = problem.total_of(lambda R, y: by_class(R, y, binary.dual_value), residual)
-    bounds = bounds - rounding.of_each_column(problem, residual, weights)
-    if not penalty.is_norm:
-        correlation = problem.correlation(residual)
-        bounds = bounds - C * penalty.conjugate_terms(correlation / C).sum(axis=0)
-        if problem.has_intercept:
-            bounds = bounds - rounding.of_free_correlation(problem, correlation, weights)
-    return objectives + C * penalty.terms(weights).sum(axis=0), bounds
 
 
 class _Columns:
