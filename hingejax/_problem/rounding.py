@@ -87,9 +87,9 @@ def of_storing(problem: "Problem", residual: Scores | None, weights: Weights, C:
         return 0.0
     is_binary, curvature = problem.loss.structure.labels == BINARY, C * problem.penalty.curvature
     steps = np.spacing(0.5 if is_binary else abs(problem.targets))
-    # The stored residual lacks those that were lost whole, which the weights' own may show.
-    sizes = abs(problem.residual_of(problem.scores(weights)))
-    sizes = sizes if residual is None else sizes + abs(residual)
+    sizes = np.full(problem.scores_shape, np.inf)  # Where there is no bound, all may be lost.
+    if residual is not None:  # The weights' own may show those that were lost whole.
+        sizes = abs(residual) + abs(problem.residual_of(problem.scores(weights)))
     variances = np.minimum(sizes**2, steps**2 / 12).sum(axis=1)
     squares, _ = problem.features.column_moments(problem.example_weights**2 * variances)
     return np.where(curvature > 0, squares / (2 * curvature), 0).sum()

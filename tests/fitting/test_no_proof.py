@@ -107,7 +107,9 @@ def test_the_wider_margin_of_large_residuals_still_leaves_a_proof():
     assert hingejax.fit(X * scales, y, loss="gaussian", C=1, tol=1e-6).converged
 
 
-@pytest.mark.parametrize("seed", [26262, 46040, 84957], ids=["gaussian", "logistic", "in a band"])
+@pytest.mark.parametrize(
+    "seed", [26262, 46040, 84957, 94143], ids=["gaussian", "logistic", "band", "all lost"]
+)
 def test_a_stall_that_comes_of_the_stored_duals_digits_ends_soon_and_says_so(seed):
     X, y, options = campaign.generate(drawn := campaign.draw(seed))
     with pytest.warns(hingejax.ConvergenceWarning, match="rounding"):
