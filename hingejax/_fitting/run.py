@@ -175,6 +175,7 @@ class Run:
         lost = rounding.of_storing(problem, best.residual, best.weights, self.C)
         if best.residual is not None:
             lost += rounding.of_scores(problem, best.residual, best.weights)
+            lost += rounding.of_summing(problem, best.residual, self.C).sum()
             margins = rounding.AIMED_MARGINS * rounding.margins_for(problem, best.residual, self.C)
         return margins * self.margin + lost / max(best.objective, best.floor)
 

@@ -26,6 +26,7 @@ def bounds(
 ) -> np.ndarray:
     """As `Problem.dual` gives them, for a residual that is feasible and rounded already."""
     costs = rounding.of_each_column(problem, residual, weights)
+    costs += rounding.of_summing(problem, residual, C)
     if not problem.penalty.is_norm:
         correlation = problem.correlation(residual)
         costs += C * problem.of_penalty(

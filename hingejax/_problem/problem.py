@@ -198,6 +198,7 @@ class Problem(summaries.Shown):
             cost += shrink * rounding.of_free_correlation(self, *given).sum()
         residual *= shrink
         cost += rounding.of_scores(self, residual, best)
+        cost += rounding.of_summing(self, residual, C).sum()
         bound = self.loss_term(residual, None if values is None else shrink * values) - cost
         bound = xp.where(is_valid & penalty.has_dual, bound, -np.inf)
         if penalty.formula.kernel or penalty.is_norm or not penalty.has_dual:

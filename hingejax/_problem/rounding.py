@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from hingejax._problem.problem import Problem
 
 OF_SUM = 1e-15  # as a share of the root of its terms' squares: some ten deviations
+OF_SUM_IN_L2 = 4e-16  # Fewer, since an L2 term squares it. With half, some duals fall short.
 # With more terms than this, a running sum's own rounding is the larger, and grows as their root.
 MANY_TERMS = 200
 SQUARED_HINGE_SIZE = 3  # of its residual, which is 2 at the empty model and has no bound
@@ -79,6 +80,18 @@ def shrinkage(problem: "Problem", residual: Scores, correlation: Weights, C: Any
     margins = margins_for(problem, residual, C)
     norm = tightened(problem, C, margins).of_penalty(Regularizer.dual_norm, correlation, np.max)
     return (margin(problem, C) < 1) * C / problem.xp.maximum(C, norm)
+
+
+def of_summing(problem: "Problem", residual: Scores, C: Any) -> Array:
+    """For each column: what an L2 term could make of the rounding in `G`, which luck may hide."""
+    xp, penalty, weights = problem.xp, problem.penalty, problem.example_weights
+    if penalty.is_norm or not penalty.is_elastic:
+        return xp.zeros(residual.shape[1])
+    (squares, counts), curvature = problem.moments, penalty.curvature
+    errors = OF_SUM_IN_L2**2 * squares * xp.maximum(counts / problem.mean_weight / MANY_TERMS, 1)
+    costs = errors / xp.where(curvature > 0, 2 * curvature, np.inf)
+    sizes = problem.features.total(problem.column_squares(residual, weights**2))
+    return costs.sum(axis=0) * sizes / problem.total(xp.ones_like(weights)) / C
 
 
 def of_storing(problem: "Problem", residual: Scores | None, weights: Weights, C: Any) -> Scalar:

@@ -118,6 +118,20 @@ def test_a_stall_that_comes_of_the_stored_duals_digits_ends_soon_and_says_so(see
     assert solution.gap >= 0.9 * campaign._gap(drawn, X, y, options, solution)
 
 
+@pytest.mark.filterwarnings("ignore::hingejax.ConvergenceWarning")
+@pytest.mark.parametrize("seed", [0, 49, 56, 90, 107, 112])
+def test_under_l2_a_lucky_rounding_of_a_vast_features_correlation_is_no_proof(seed):
+    random, C, exact = np.random.default_rng(seed), 1e-5, np.vectorize(Fraction)
+    X = random.normal(size=(random.choice([300, 3000]), 4))
+    y = X.sum(axis=1) + random.normal(size=len(X))
+    X[:, 0] *= 10 ** random.uniform(8.5, 11.5)
+    solution = hingejax.fit(X, y, loss="gaussian", penalty="l2", C=C, tol=1e-6, max_iter=200)
+    R = exact(y) - exact(solution.dual[:, 0])
+    G = R @ exact(X)
+    bound = R @ (exact(y) - R / 2) - G @ G / (4 * C)
+    assert bound >= (1 - 1e-6) * solution.objective or not solution.converged
+
+
 def test_a_lasso_with_large_labels_and_a_large_feature_is_proven():
     random = np.random.default_rng(0)
     X = random.normal(size=(20_000, 5))
