@@ -52,7 +52,7 @@ SMOOTH_COOLING_MOMENTUM, HINGE_COOLING_MOMENTUM = 0.5, 0.4
 
 COLDEST = 1e-5  # the most frequent features, whose `sigma` is largest, need it this low
 # Sweeps in a cooling: at least so many, and at least this share of those so far.
-SMOOTH_COOLING, HINGE_COOLING = (14, 0.3), (45, 0.3)
+SMOOTH_COOLING, HINGE_COOLING = (14, 0.6), (45, 0.3)
 EARLY_COOLING = 150  # more, at most, for a cooling that comes before the weights are good
 LONGEST_COOLING = 2.5  # times its planned length
 # The next cooling waits as many sweeps as the last took. After a smooth loss's near miss, better
