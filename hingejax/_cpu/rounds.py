@@ -78,7 +78,7 @@ def _advance(state: State, overhead: float, report: Report) -> tuple[State, int,
         objective, best = _hinge_weights(iterate, now, now.sweeps + count, _seed(state), C)
         best = best if objective < now.objective else state.best
     bound = _bound(iterate, iterate.point, dual_loss, C)
-    found = Estimates(count, np.float64(objective), dual_loss + terms, bound, moved)
+    found = Estimates(count, np.float64(objective), value, dual_loss + terms, bound, moved)
     now = schedule.after_round(problem, now, found, report)
     return state._replace(schedule=now, best=best, sweep_work=work / count), count, work
 

@@ -136,6 +136,7 @@ def _after_round(
     found = Estimates(
         count,
         objective,
+        value,
         lagrangian=dual_loss + value - jnp.vdot(point.correlation, point.centre),
         bound=_bound(problem, point, dual_loss, C),
         moved=now.omega * jnp.sum(scale * (point.centre - state.point.centre) ** 2),

@@ -64,7 +64,7 @@ JITTER_RATIO = 80  # to the drift, past which a long fit slows for good. With le
 # The rest are multiples of `tol`.
 COOLING_ERROR = 0.5  # of the weights, at which a cooling starts
 COOLING_DRIFT, COOLING_JITTER = 0.8, 30  # the same, if a heating will follow
-COOLING_AIM = 0.1  # inside the constraint, so that a cooling ends on the right side of it
+COOLING_AIM = 0.1  # is spent on aiming inside the constraint, so as to end on the right side of it
 COOLING_GAIN, COOLING_LOSS = 0.05, 4  # It ends with so little left to gain, or so much lost.
 NEAR_MISS = 2  # the most gap that a cooling leaves, if it has only just missed
 HEATING_REACH = 1.2  # from the bound up to the Lagrangian, within which calmer weights can meet it
@@ -81,6 +81,7 @@ class Schedule(NamedTuple):
     lowest: Any = math.inf  # of the rounds' objectives
     relapse: Any = 1.0  # the latest objective, over the lowest
     lagrangian: Any = 0.0
+    penalty_share: Any = 1.0  # of the objective
     rate: Any = 0.0  # at which the gap falls, in a sweep
     extra_damping: Any = 1.0
     most_momentum: Any = MOST_MOMENTUM
@@ -111,6 +112,7 @@ class Estimates(NamedTuple):
 
     count: Any  # of its sweeps
     objective: Any
+    penalty: Any  # its term in the objective
     lagrangian: Any
     bound: Any
     moved: Any  # the size of the centre's move
@@ -147,8 +149,14 @@ def pace(problem: Problem, now: Schedule, index: Any) -> Pace:
 
 
 def present_C(now: Schedule, report: Report) -> Any:
-    tol = namespace(report.tol).minimum(report.tol, 0.1)
-    return report.C * (1 - COOLING_AIM * tol * (now.cooling > 0))
+    """Lowering C by some share costs the bound as much of the penalty's term, however small that is.
+
+    It also lets that term grow, at a cost of second order, which the root of `tol` keeps down.
+    """
+    xp = namespace(report.tol, now.penalty_share)
+    tol = xp.minimum(report.tol, 0.1)
+    aim = COOLING_AIM * tol / xp.maximum(now.penalty_share, xp.sqrt(tol))
+    return report.C * (1 - aim * (now.cooling > 0))
 
 
 def balanced(problem: Problem, now: Schedule, dual_size: Any, size: Any) -> Schedule:
@@ -177,6 +185,7 @@ def after_round(problem: Problem, before: Schedule, found: Estimates, report: Re
         lowest=lowest,
         relapse=latest / xp.maximum(lowest, report.objective),  # An estimate can be far too low.
         lagrangian=found.lagrangian,
+        penalty_share=xp.minimum(found.penalty / objective, 1),
         gap=gap,
         rate=select(is_falling, xp.log(xp.divide(before.gap, gap)) / found.count, 0.0),
     )

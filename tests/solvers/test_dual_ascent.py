@@ -138,7 +138,7 @@ def test_the_schedule_is_the_same_on_the_host_and_under_jit(loss, penalty):
 
     compiled, coolings = jax.jit(after), 0
     for error in 0.5 ** np.arange(1, 16):
-        found = schedule.Estimates(10, 10 + error, 10 + error / 2, 9 - error, error)
+        found = schedule.Estimates(10, 10 + error, 5, 10 + error / 2, 9 - error, error)
         np.testing.assert_allclose(compiled(now, found), now := after(now, found))
         coolings += now.cooling > 0
     assert coolings
