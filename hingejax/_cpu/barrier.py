@@ -105,7 +105,9 @@ def _stepped(problem: HostProblem, state: State, report: Report) -> tuple[State,
     """After one Newton step; and twice what that promised to gain."""
     C, counts = report.C, problem.example_weights[:, None]
     loss, penalty = _sides(problem, state, C, state.residual, state.pull)
-    direction, change, slope, gain = newton_step(problem, state.plan, loss, penalty, report)
+    direction, change, slope, gain = newton_step(
+        problem, state.plan, loss, penalty, report.must_stop
+    )
     pull = penalty.slope + penalty.response(direction)
     pull -= C * problem.penalty.curvature * (state.weights + direction)
     state = state._replace(residual=-slope / np.where(counts > 0, counts, 1), pull=pull)
@@ -166,5 +168,6 @@ def _cleared(problem: HostProblem, state: State, is_held: np.ndarray, report: Re
     loss, penalty = _sides(problem, state, report.C)
     stiffness = is_held * CLEARING * (penalty.own + curvatures(problem, loss))
     pulled = Side(stiffness * weights, penalty.own + stiffness, penalty.cross)
-    step = newton_step(problem, state.plan, loss._replace(slope=0 * loss.slope), pulled, report)
+    flat = loss._replace(slope=0 * loss.slope)
+    step = newton_step(problem, state.plan, flat, pulled, report.must_stop)
     return np.where(is_held, 0, weights + step.direction)

@@ -19,6 +19,8 @@ from hingejax._cpu import elimination
 from hingejax._cpu.hessian import (
     FLOPS,
     MAX_UNKNOWNS,
+    Inverse,
+    MustStop,
     cholesky_work,
     definite_factor,
     others,
@@ -29,7 +31,6 @@ from hingejax._problem import memory
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.host_problem import HostProblem
 from hingejax.losses.multiclass import row_sums
-from hingejax.solvers.driver import Report
 
 REFINEMENTS = 3
 # Of its column's own curvature: what a free weight is given by weights, and any weight by examples,
@@ -40,8 +41,6 @@ ARRAYS, WEIGHT_ARRAYS = 4, 20  # that a step holds: as large as its matrix, and 
 # Times the work of the other ways, since it keeps more digits: at first, and once they fail.
 QR_WORTH, LAST_QR_WORTH = 4, 30
 
-Inverse = Callable[[Weights], Weights]
-
 
 class Step(NamedTuple):
     direction: Weights
@@ -51,17 +50,17 @@ class Step(NamedTuple):
 
 
 class Plan(NamedTuple):
-    factorize: Callable[[HostProblem, Side, Side, Report], Inverse]
+    factorize: Callable[[HostProblem, Side, Side, MustStop], Inverse]
     work: float  # of a step and its line search. It is infinite if that would not fit in memory.
 
 
 def newton_step(
-    problem: HostProblem, plan: Plan, loss: Side, penalty: Side, report: Report
+    problem: HostProblem, plan: Plan, loss: Side, penalty: Side, must_stop: MustStop
 ) -> Step:
     """The loss ignores a shift of a feature's weights in all classes, and beside large features a
     penalty's curvature along it is lost to rounding. So we eliminate that shift by hand.
     """
-    refined = partial(_refined_step, problem, plan, loss, report)
+    refined = partial(_refined_step, problem, plan, loss, must_stop)
     if problem.num_classes == 1:
         return refined(penalty)
     if not problem.penalty.is_elastic:  # The group penalty is least at weights whose mean is zero.
@@ -76,10 +75,15 @@ def newton_step(
 
 
 def _refined_step(
-    problem: HostProblem, plan: Plan, loss: Side, report: Report, penalty: Side, shares: Any = 0.0
+    problem: HostProblem,
+    plan: Plan,
+    loss: Side,
+    must_stop: MustStop,
+    penalty: Side,
+    shares: Any = 0.0,
 ) -> Step:
     """A feature's weights keep their mean by these `shares`, where rounding alone would set it."""
-    X, solve = problem.features.values, plan.factorize(problem, loss, penalty, report)
+    X, solve = problem.features.values, plan.factorize(problem, loss, penalty, must_stop)
     direction, change, slope = 0 * penalty.slope, 0 * loss.slope, loss.slope
     for _ in range(REFINEMENTS):
         force = X.T @ slope + penalty.slope + penalty.response(direction)
@@ -113,11 +117,11 @@ def plan_for(problem: HostProblem, needs_digits: bool = False) -> Plan:
     if (LAST_QR_WORTH if needs_digits else QR_WORTH) * min(by_examples, by_entries) >= by_weights:
         return Plan(_by_weights, by_weights)
     if by_entries < by_examples:
-        return Plan(lambda *given: elimination.inverse(*given[:3]), by_entries)
+        return Plan(elimination.inverse, by_entries)
     return Plan(_by_examples, by_examples)
 
 
-def _by_weights(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Inverse:
+def _by_weights(problem: HostProblem, loss: Side, penalty: Side, must_stop: MustStop) -> Inverse:
     """A QR factorization turns each class's block of the Hessian into the identity."""
     X, (features, classes) = dense(problem.features.values), problem.weights_shape
     is_free = problem.by_feature(problem.penalty.strengths)[:, None] == 0
@@ -138,7 +142,7 @@ def _by_weights(problem: HostProblem, loss: Side, penalty: Side, report: Report)
         if problem.penalty.is_elastic:
             shifts = np.linalg.qr(triangles.reshape(-1, features))[0]
             matrix += shifts @ shifts.T
-        between = partial(solved, definite_factor(matrix, report.must_stop, LEAST_RIDGE))
+        between = partial(solved, definite_factor(matrix, must_stop, LEAST_RIDGE))
 
     def by_class(values: Any, trans: str) -> np.ndarray:
         solve = partial(solve_triangular, trans=trans, check_finite=False)
@@ -149,7 +153,7 @@ def _by_weights(problem: HostProblem, loss: Side, penalty: Side, report: Report)
     )
 
 
-def _by_examples(problem: HostProblem, loss: Side, penalty: Side, report: Report) -> Inverse:
+def _by_examples(problem: HostProblem, loss: Side, penalty: Side, must_stop: MustStop) -> Inverse:
     """Woodbury's identity: with `S = R R^T`, it is enough to invert `I + R^T X D^-1 X^T R`."""
     X, (examples, classes) = problem.features.values, problem.scores_shape
     # Each example's `R`, as `roots[i]`. With several classes, its `S` ignores a shift of them all.
@@ -171,7 +175,7 @@ def _by_examples(problem: HostProblem, loss: Side, penalty: Side, report: Report
     if ties.any():
         tied = (dense(X)[:, None] * (roots.transpose(0, 2, 1) @ ties.T)).reshape(len(matrix), -1)
         matrix += tied @ tied.T
-    factor = definite_factor(matrix, report.must_stop, LEAST_RIDGE)
+    factor = definite_factor(matrix, must_stop, LEAST_RIDGE)
 
     def by_penalty(force: Weights) -> Weights:
         return reach * force + ties * row_sums(ties * force)

@@ -2,28 +2,39 @@
 
 `S` is the loss's Hessian and `D` the penalty's. Rare features are eliminated first, and fill in
 little. They leave a dense *core*, which takes most of the time. Work is in rough nanoseconds.
+
+Source: Liu, "Modification of the minimum-degree algorithm by multiple elimination" (1985).
 """
 
 import math
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.sparse import bsr_array, csr_array, eye_array, kron
+from scipy.sparse import bsr_array, csr_array, eye_array, hstack, vstack
 from scipy.sparse.linalg import splu
 
 from hingejax._base.shapes import Weights
+from hingejax._cpu.hessian import (
+    MAX_UNKNOWNS,
+    Inverse,
+    MustStop,
+    cholesky_work,
+    definite_factor,
+    solved,
+)
 from hingejax._cpu.sides import Side, curvatures
+from hingejax._problem import memory
 from hingejax._problem.host_matrices import HostMatrix, HostSparse
 from hingejax._problem.host_problem import HostProblem
 
 CORE_PER_CYCLE = 0.35  # in the graph of examples and features, on random data, tables and text
-# Of one factorization, since nothing interrupts it. Finding the order takes up to five times that.
-MOST_WORK = 1.5e9
+CORE_GROWTH, CORE_EXTRA = 1.15, 80  # for the features that are nearly dense, and are left to it
+MOST_FORMING = 1e9  # work, since nothing interrupts that part, and its memory goes with it
+MATRICES = 4  # as large as the core, that are held at once
 RIDGE = 1e-15  # of each diagonal entry, which keeps a pivot from being rounded to zero
-CROWDED = 10  # times the root of their number: neighbours, past which a feature goes last unordered
+DEGREE_RANGE = 2  # Features go together if their degree is within this multiple of the least.
+RARE_SHARE = 0.15  # of those that are left. With more neighbours, one costs less in the core.
 
 
 class _Pattern:
@@ -39,17 +50,31 @@ class _Pattern:
         entries = np.append(0, counts[counts > 0].cumsum())
         rare = np.arange(len(entries))
         cycles = np.maximum(entries - rare + examples * np.expm1(-entries / examples), 0)
-        return (rare[::-1] + CORE_PER_CYCLE * cycles).min()
+        dense = (rare[::-1] + CORE_PER_CYCLE * cycles).min()
+        return min(CORE_GROWTH * dense + CORE_EXTRA, rare[-1])
 
     @cached_property
-    def order(self) -> np.ndarray:
-        """Of the features, by minimum degree. On an intercept, that would take quadratic time."""
-        ones, features = csr_array(self._X != 0, dtype=float), self._X.shape[1]
-        matrix = (ones.T @ ones + eye_array(features)).tocsr()
-        is_few = np.diff(matrix.indptr) <= CROWDED * math.sqrt(features)
-        places = np.full(features, features)
-        places[is_few] = _factorized(matrix[is_few][:, is_few], "MMD_AT_PLUS_A").perm_c
-        return places.argsort(kind="stable")
+    def order(self) -> tuple[np.ndarray, int]:
+        """Of the features, by minimum degree; and how many come before the core.
+
+        Features are neighbours if they share an example, or a neighbour that was eliminated.
+        """
+        ones, left = self._X != 0, np.arange(self._X.shape[1])
+        graph = (ones.T @ ones + eye_array(len(left), dtype=bool)).tocsr()
+        random, rare = np.random.default_rng(0), list[np.ndarray]()
+        while len(left):
+            degrees = np.diff(graph.indptr)
+            # Of neighbours only one goes at a time, unless they have all theirs in common.
+            ranks = degrees + graph @ random.integers(2**20, size=len(left)) % 2**20 / 2**20
+            goes = ranks == np.minimum.reduceat(ranks[graph.indices], graph.indptr[:-1])
+            goes &= degrees <= min(DEGREE_RANGE * degrees.min(), RARE_SHARE * len(left))
+            if not goes.any():
+                break
+            rest = graph[~goes]
+            graph = rest[:, ~goes] + (links := rest[:, goes]) @ links.T
+            rare, left = [*rare, left[goes]], left[~goes]
+        order = np.concatenate([*rare, left])
+        return order, len(order) - max(len(left), 1)
 
 
 _patterns = WeakKeyDictionary[HostMatrix, _Pattern]()
@@ -63,28 +88,63 @@ def work(problem: HostProblem) -> float:
     if not isinstance(problem.features, HostSparse):
         return math.inf
     pattern, classes = _pattern(problem.features), problem.num_classes
-    if (total := 2e6 + 100 * pattern.products * classes**2) < MOST_WORK:
-        total += (pattern.core * classes) ** 3 / 12
-    return total if total < MOST_WORK else math.inf
+    forming = 5e6 + pattern.products * (100 + 40 * classes**2)
+    if forming > MOST_FORMING or (core := int(pattern.core * classes)) > MAX_UNKNOWNS:
+        return math.inf
+    return forming + cholesky_work(core)
 
 
-def inverse(problem: HostProblem, loss: Side, penalty: Side) -> Callable[[Weights], Weights]:
-    order, classes = _pattern(problem.features).order, problem.num_classes
-    X = kron(problem.features.values[:, order], np.eye(classes), "bsr")
+def inverse(problem: HostProblem, loss: Side, penalty: Side, must_stop: MustStop) -> Inverse:
+    """With `A` for the rare features, the matrix `[[A, B^T], [B, K]]` is
+
+        [[A, 0], [B, I]]  @  [[A^-1, 0], [0, K - B A^-1 B^T]]  @  [[A, 0], [B, I]]^T
+
+    SuperLU factorizes the first of these, which spares it the core. If that fails, it gives NaN.
+    """
+    (order, rare), classes = _pattern(problem.features).order, problem.num_classes
+    cut, size = rare * classes, len(order) * classes
+    if 8 * MATRICES * (size - cut) ** 2 > memory.limit():
+        return _failed
     own = penalty.own + RIDGE * (curvatures(problem, loss) + penalty.own) + 1e-100
-    matrix = X.T @ (_block_diagonal(loss.hessians()) @ X)
-    matrix += _block_diagonal(penalty._replace(own=own).hessians()[order])
-    try:
-        factors, places = _factorized(matrix, "NATURAL"), order.argsort()
+    rows = vstack([problem.features.values, eye_array(len(order))], "csr")[:, order]
+    hessians = np.concatenate([loss.hessians(), penalty._replace(own=own).hessians()])
+    sides = _product(rows, hessians, rows[:, :rare]), eye_array(size, size - cut, k=-cut)
+    try:  # A definite matrix needs no pivoting, which would spoil the order.
+        outer = splu(hstack(sides, "csc"), "NATURAL", 0, options={"SymmetricMode": True})
     except RuntimeError:  # It is singular all the same.
-        return lambda force: force * np.nan
-    return lambda force: factors.solve(force[order].ravel()).reshape(force.shape)[places]
+        return _failed
+
+    core, below = np.zeros((size - cut, size - cut)), outer.L[cut:, :cut].T
+    _add(core, _product(rows[:, rare:], hessians, rows[:, rare:]))
+    diagonal, scaled = core.diagonal().copy(), below * -outer.U.diagonal()[:cut, None]
+    _add(core, below.tobsr((classes, classes)).T @ scaled.tobsr((classes, classes)))
+    factor, places = definite_factor(core, must_stop, RIDGE, diagonal), order.argsort()
+
+    def solve(force: Weights) -> Weights:
+        flat = force[order].ravel()
+        flat[cut:] = solved(factor, outer.solve(flat)[cut:])
+        return outer.solve(flat, "T").reshape(force.shape)[places]
+
+    return solve
 
 
-def _block_diagonal(blocks: np.ndarray) -> bsr_array:
-    return bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1)))
+def _failed(force: Weights) -> Weights:
+    return force * np.nan
 
 
-def _factorized(matrix: Any, order: str) -> Any:
-    """A definite matrix needs no pivoting, which would spoil the order."""
-    return splu(matrix.tocsc(), order, diag_pivot_thresh=0, options={"SymmetricMode": True})
+def _product(left: csr_array, hessians: np.ndarray, right: csr_array) -> bsr_array:
+    """`sum_i kron(outer(left[i], right[i]), hessians[i])`. Flat blocks need no matrix products."""
+    (count, columns), width = right.shape, hessians.shape[1]
+    flat = hessians.reshape(count, 1, -1).repeat(np.diff(right.indptr), 0)
+    flat *= right.data[:, None, None]
+    scaled = bsr_array((flat, right.indices, right.indptr), (count, columns * width**2))
+    sums = left.T.tobsr((1, 1)) @ scaled
+    parts = sums.data.reshape(-1, width, width), sums.indices, sums.indptr
+    return bsr_array(parts, (left.shape[1] * width, columns * width))
+
+
+def _add(matrix: np.ndarray, terms: bsr_array) -> None:
+    """SciPy's `toarray` would take longer than the product that made the terms."""
+    count, width = len(terms.indptr) - 1, terms.blocksize[0]
+    rows = np.arange(count).repeat(np.diff(terms.indptr))
+    matrix.reshape(count, width, count, width)[rows, :, terms.indices] += terms.data

@@ -15,7 +15,7 @@ import scipy.sparse
 
 from hingejax._base.shapes import FEW_COLUMNS, Array, Scalar, Scores, Weights
 from hingejax._cpu import elimination
-from hingejax._cpu.hessian import MAX_UNKNOWNS, Support, cholesky, gram, gram_work, solved
+from hingejax._cpu.hessian import MAX_UNKNOWNS, MustStop, Support, cholesky, gram, gram_work, solved
 from hingejax._cpu.sides import CLEARING, Side, curvatures
 from hingejax._cpu.vertex import first_of_kind
 from hingejax._problem import memory
@@ -51,7 +51,7 @@ NEARLY_ALL = 1.3  # If all the weights are at most this multiple of the live one
 
 class _System(System):
     problem: HostProblem
-    must_stop: Callable[[], bool]
+    must_stop: MustStop
 
     def __init__(self, problem: HostProblem, C: float, live: np.ndarray) -> None:
         self.support = Support.of(live)
@@ -100,7 +100,9 @@ class _System(System):
         # A shift of a free feature's weights in all classes is idle, so we hold its stiffest still.
         is_held = (own == 0) & (np.arange(own.shape[1]) == bends.argmax(axis=1)[:, None])
         own = own + (ridge + is_held * (self.problem.num_classes > 1)) * bends
-        inverse = elimination.inverse(self.problem, loss, Side(0 * own, own, 0 * own))
+        inverse = elimination.inverse(
+            self.problem, loss, Side(0 * own, own, 0 * own), self.must_stop
+        )
         return lambda vector: self.unknowns(inverse(self.weights(vector)))
 
 

@@ -24,6 +24,9 @@ SPARSE_PARTS, ONE_PART = 2, 1e5  # parts of sparse data; and entries that are to
 # Of the diagonal. The least outweighs the rounding of a Hessian's sums; then come so many tries.
 LEAST_RIDGE, RIDGE_GROWTH, RIDGES = 1e-11, 1e3, 4
 
+Inverse = Callable[[Weights], Weights]
+MustStop = Callable[[], bool]
+
 
 class Support(NamedTuple):
     """Some of the weights, in order of class."""
@@ -141,7 +144,7 @@ def gram(problem: HostProblem, support: Support, a: Scores) -> np.ndarray:
     return matrix
 
 
-def cholesky(matrix: np.ndarray, between_panels: Callable[[], bool]) -> np.ndarray | None:
+def cholesky(matrix: np.ndarray, must_stop: MustStop) -> np.ndarray | None:
     """The lower factor, which may overwrite the matrix; `None` if that is not definite.
 
     LAPACK factorizes a panel at a time, so that the fit's threads can share the products.
@@ -151,7 +154,7 @@ def cholesky(matrix: np.ndarray, between_panels: Callable[[], bool]) -> np.ndarr
             return np.linalg.cholesky(matrix)
         for panel in threads.spans(len(matrix), _PANEL):
             _factorize_panel(matrix, panel)
-            if between_panels():
+            if must_stop():
                 return None
     except np.linalg.LinAlgError:
         return None
@@ -173,13 +176,19 @@ def _factorize_panel(matrix: np.ndarray, panel: slice) -> None:
 
 
 def definite_factor(
-    matrix: np.ndarray, must_stop: Callable[[], bool], least: float = LEAST_RIDGE
+    matrix: np.ndarray,
+    must_stop: MustStop,
+    least: float = LEAST_RIDGE,
+    diagonal: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Of the matrix with the least ridge that makes it definite."""
-    diagonal = matrix.diagonal() + 1e-100
+    """Of the matrix with the least ridge that makes it definite.
+
+    If it is a difference, its rounding goes by the `diagonal` that it had before.
+    """
+    diagonal = (matrix.diagonal() if diagonal is None else diagonal) + 1e-100
     for ridge in least * RIDGE_GROWTH ** np.arange(RIDGES):
         ridged = matrix.copy()
-        ridged.flat[:: len(matrix) + 1] = (1 + ridge) * diagonal
+        ridged.flat[:: len(matrix) + 1] += ridge * diagonal + 1e-100
         if (factor := cholesky(ridged, must_stop)) is not None:
             return factor
     return np.diag(np.sqrt(diagonal))

@@ -149,7 +149,7 @@ def pace(problem: Problem, now: Schedule, index: Any) -> Pace:
 
 
 def present_C(now: Schedule, report: Report) -> Any:
-    """Lowering C by some share costs the bound as much of the penalty's term, however small that is.
+    """Lowering C by some share costs the bound as much of the penalty's term, which may be tiny.
 
     It also lets that term grow, at a cost of second order, which the root of `tol` keeps down.
     """

@@ -21,14 +21,19 @@ def very_sparse(examples, features, classes, in_row=3):
     return X.tocsr(), random.permutation(examples) % classes
 
 
-@pytest.mark.parametrize("shape", [(40, 15), (15, 40)])
+def inverse(problem, a, own):
+    sides = Side.of_loss(0 * a, a), Side(0 * own, own, 0 * own)
+    return elimination.inverse(problem, *sides, lambda: False)
+
+
+@pytest.mark.parametrize("shape", [(40, 15), (15, 40), (150, 200), (4, 300)])
 @pytest.mark.parametrize("classes", [1, 4])
 def test_it_solves_the_system_that_numpy_does(shape, classes):
     X, y = very_sparse(*shape, max(classes, 2))
     problem = host_problem(X, y, loss="logistic" if classes == 1 else "log")
     random = np.random.default_rng(1)
     a, (force, own) = random.random((shape[0], classes)), random.random((2, shape[1], classes))
-    found = elimination.inverse(problem, Side.of_loss(0 * a, a), Side(0 * own, own, 0 * own))(force)
+    found = inverse(problem, a, own)(force)
     blocks = [np.diag(row) - (classes > 1) * np.outer(row, row) / row.sum() for row in a]
     spread = np.kron(X.toarray(), np.eye(classes))
     matrix = spread.T @ scipy.linalg.block_diag(*blocks) @ spread + np.diag(own.ravel())
@@ -71,15 +76,25 @@ def test_it_is_not_offered_where_the_factors_would_fill_in():
     assert elimination.work(host_problem(np.eye(5), np.arange(5))) == np.inf
 
 
-def test_an_intercept_is_left_out_of_the_search_for_an_order(monkeypatch):
-    """It neighbours every feature, which would make that search quadratic."""
-    sizes, factorized = [], elimination._factorized
-    monkeypatch.setattr(
-        elimination, "_factorized", lambda A, way: sizes.append(A.shape[0]) or factorized(A, way)
-    )
-    problem = host_problem(*very_sparse(500, 400, 2), fit_intercept=True)
-    order = elimination._pattern(problem.features).order
-    assert sizes == [400] and order[-1] == 400 and sorted(order) == list(range(401))
+def test_the_core_holds_an_intercept_and_is_about_as_large_as_foreseen():
+    problem = host_problem(*very_sparse(2_000, 2_000, 2), fit_intercept=True)
+    pattern = elimination._pattern(problem.features)
+    order, rare = pattern.order
+    assert sorted(order) == list(range(2_001)) and 2_000 in order[rare:]
+    assert pattern.core / 1.5 < len(order) - rare < 1.5 * pattern.core
+
+
+def test_features_that_share_no_example_are_all_rare():
+    X, ones = scipy.sparse.eye_array(50, format="csr"), np.ones((50, 1))
+    problem = host_problem(X, np.arange(50) % 2, loss="logistic")
+    assert elimination._pattern(problem.features).order[1] == 49  # since a core cannot be empty
+    np.testing.assert_allclose(inverse(problem, ones, ones)(ones), 0.5)
+
+
+def test_a_core_that_would_not_fit_in_memory_only_fails_the_step(monkeypatch):
+    problem, ones = host_problem(*very_sparse(50, 50, 2), loss="logistic"), np.ones((50, 1))
+    monkeypatch.setattr(elimination.memory, "limit", lambda: 100)
+    assert np.isnan(inverse(problem, ones, ones)(ones)).all()
 
 
 def test_hinge_loss_with_next_to_no_penalty_is_proven_on_thousands_of_rare_features():

@@ -122,7 +122,7 @@ def test_the_finish_solves_for_the_live_weights_alone(monkeypatch, systems, loss
     objective = Objective(*DATA["large"], loss, "l1", 0.5)
     start = hingejax.fit(*DATA["large"], loss=loss, C=start_C, solver="dual_ascent")
     monkeypatch.setattr(choice, "choose", lambda *_: finishing.InteriorPoint(finishing=True))
-    monkeypatch.setattr(finishing.elimination, "MOST_WORK", 0)  # which would solve for them all
+    monkeypatch.setattr(finishing.elimination, "MOST_FORMING", 0)  # which would solve for them all
     solution = hingejax.fit(*DATA["large"], loss=loss, C=0.5, tol=1e-8, warm_start=start)
     objective.assert_solved(solution, 1e-8)
     assert systems[0] < solution.weights.size / 2
