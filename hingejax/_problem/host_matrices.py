@@ -16,6 +16,7 @@ from hingejax._problem import threads
 BLOCK_ENTRIES = 2**16  # scores at a time: few enough to stay in the cache between operations
 PART_PRODUCTS = 2**22  # multiplications that are worth handing to a thread
 PART_CLASSES = 12  # for each further thread of a sparse product, since all of them read every entry
+GATHERING = 15  # multiplications that it costs to pick a column's entry: about a line of the cache
 FEW_PAIRS = 0.25  # of a residual's entries. With more nonzero, BLAS beats a sparse product.
 
 
@@ -95,7 +96,7 @@ class HostDense(HostMatrix):
     def scorer(self, weights: Weights) -> Callable[[slice], Scores]:
         weights = dense(weights)
         used = np.flatnonzero(nonzeros_by_row(weights))
-        if 16 * len(used) > len(weights):  # gathering a column costs about a line of the cache
+        if (GATHERING + weights.shape[1]) * len(used) > weights.size:
             return lambda rows: self.values[rows] @ weights
         return lambda rows: self.values[rows].take(used, axis=1) @ weights[used]
 

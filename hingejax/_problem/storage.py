@@ -31,7 +31,8 @@ def restored(solution: Solution) -> Solution:
 def _compact(array: Any) -> Any:
     if scipy.sparse.issparse(array):
         return scipy.sparse.csr_array(array)
-    if 4 * np.count_nonzero(array) < array.size:
+    # Of a single column, the rows' starts alone would take half as much room.
+    if array.shape[1] > 1 and 4 * np.count_nonzero(array) < array.size:
         return sparse(array)
     if array.nbytes <= MAX_BYTES_IN_MEMORY:
         return array
