@@ -88,10 +88,11 @@ def work(problem: HostProblem) -> float:
     if not isinstance(problem.features, HostSparse):
         return math.inf
     pattern, classes = _pattern(problem.features), problem.num_classes
-    forming = 5e6 + pattern.products * (100 + 40 * classes**2)
+    forming = 5e6 + pattern.products * (12 + 3 * classes**2)
     if forming > MOST_FORMING or (core := int(pattern.core * classes)) > MAX_UNKNOWNS:
         return math.inf
-    return forming + cholesky_work(core)
+    rare_share = 1 - pattern.core / problem.weights_shape[0]
+    return forming + 25 * rare_share * core**2 + cholesky_work(core)
 
 
 def inverse(problem: HostProblem, loss: Side, penalty: Side, must_stop: MustStop) -> Inverse:

@@ -28,6 +28,7 @@ L2_HINGE_DAMPING = 2.8  # Under hinge loss and L2 the weights lag the dual, and 
 # less momentum, and at least this factor on `omega`. Hinge loss keeps all the pairs of its working
 # set, since long steps can make it cycle.
 RELAPSE, RELAPSE_DAMPING = 1.5, 1.2
+RELAPSE_JITTER = 0.01  # With less it is over, and more damping would only freeze swollen weights.
 
 FEWEST_SWEEPS = 3  # in a round
 SWEEPS_PER_OVERHEAD = 1.5  # in a round, for each sweep that its other work is worth
@@ -96,7 +97,7 @@ class Schedule(NamedTuple):
 
     @property
     def has_relapsed(self) -> Any:
-        return self.relapse > RELAPSE
+        return (self.relapse > RELAPSE) & (abs(_jitter(self)) > RELAPSE_JITTER)
 
 
 class Pace(NamedTuple):

@@ -8,6 +8,7 @@ import scipy.ndimage
 import scipy.sparse
 
 import hingejax
+from experiments.benchmark import campaign
 from hingejax._cpu import newton
 from hingejax.solvers import schedule
 from tests.numpy_certificate import Objective
@@ -116,3 +117,17 @@ def test_a_cooling_that_just_missed_leaves_the_weights_longer_to_meet_its_bound(
     report = SimpleNamespace(tol=1e-3)
     after = schedule.after_cooling(problem, now, 1 - gap, 1.0, 0.0, report)
     assert not after.cooling and after.next_cooling == 100 + wait
+
+
+@pytest.mark.parametrize(("lagrangian", "rises"), [(1.0, True), (1.999, False)])
+def test_swollen_weights_get_more_damping_only_while_they_jitter(lagrangian, rises):
+    problem = hingejax.make_problem(np.eye(2), [0, 1], loss="log", penalty="l1")
+    now = schedule.Schedule(1.0, 0, 1.0, objective=2.0, relapse=2.0, lagrangian=lagrangian)
+    assert (schedule.balanced(problem, now, dual_size=1.0, size=4.0).omega > 1) == rises
+
+
+def test_a_cooling_aims_further_inside_where_the_penalty_is_next_to_nothing():
+    """With the same aim as elsewhere, this takes over 20,000 sweeps."""
+    X, y, options = campaign.generate(drawn := campaign.draw(103912))
+    options |= {"C": drawn.C, "tol": 1e-6, "max_iter": 1_000, "solver": "dual_ascent"}
+    assert hingejax.fit(X, y, **options).converged
