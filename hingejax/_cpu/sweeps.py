@@ -115,7 +115,7 @@ class Sweeps:
         self.began = centre - before + found if share and penalty.is_norm else self._best()
         np.divide(self.began, self.units[:, None], out=weights)
         other[:] = weights
-        self.work += 2e5 + 60 * weights.size
+        self.work += penalty.prox_work + 60 * weights.size
 
     def _best(self) -> np.ndarray:
         (centre, correlation, _), penalty = self.point, self.iterate.penalty

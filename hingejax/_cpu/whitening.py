@@ -132,6 +132,10 @@ class Whitened(Regularizer):
     def dual_norm(self, correlation: Weights) -> Any:
         return self.penalty.dual_norm(self.unit * self.power(0.5, correlation))
 
+    @property
+    def prox_work(self) -> float:
+        return super().prox_work if self.penalty.is_elastic else 8e5
+
     def prox(self, weights: Weights, step: Any) -> Weights:
         return self.prox_near(weights, step, weights)
 

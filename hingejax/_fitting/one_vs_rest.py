@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
@@ -25,7 +25,7 @@ from hingejax._fitting.fitter import DENSE_COPIES, SPARSE_CLASSES, Fitter, runs_
 from hingejax._fitting.run import Limits, complement
 from hingejax._fitting.tally import Tally
 from hingejax._problem import by_column, memory, threads
-from hingejax._problem.host_matrices import dense
+from hingejax._problem.host_matrices import dense, sparse
 from hingejax._problem.host_problem import HostProblem
 from hingejax._problem.solution import (
     NoMinimumWarning,
@@ -114,6 +114,10 @@ class _Columns:
             part.tocsc() if scipy.sparse.issparse(part) else part for part in (weights, dual)
         )
 
+    @classmethod
+    def at(cls, solution: Solution) -> Self:
+        return cls(held(solution, "weights"), solution.intercept, held(solution, "dual"))
+
     def of(self, k: int) -> tuple:
         dual = None if self.dual is None else _column(self.dual, k)
         return _column(self.weights, k), self.intercept[k : k + 1], dual
@@ -146,7 +150,7 @@ class OneVsRestFitter(Fitter):
 
     def _fit(self, C: float, start: Any, began: float, limits: Limits, certify: bool) -> Solution:
         if not self._together:
-            return self._fit_apart(C, start and _Columns(*start), began, limits, certify)
+            return self._fit_apart(C, start and _Columns(*start), began, limits, certify, {})
         allowed = sys.maxsize if limits.max_iter is None else limits.max_iter
         budget = limits._replace(
             max_iter=min(allowed, self._iterations), tol=SHARED_MARGIN * limits.tol
@@ -164,12 +168,11 @@ class OneVsRestFitter(Fitter):
             return with_fields(found, status=Status.CONVERGED)
         if limits.max_iter is not None:
             limits = limits._replace(max_iter=max(allowed - found.iterations, 0))
-        start = _Columns(held(found, "weights"), found.intercept, held(found, "dual"))
-        done = {}
+        start, done = _Columns.at(found), {}
         for k in np.flatnonzero(is_done).tolist():
             weights, bias, dual = start.of(k)
             done[k] = Solution(weights, bias, dual, objectives[k], gaps[k], Status.CONVERGED, 0)
-        return self._fit_apart(C, start, began, limits, True, found, done)
+        return self._fit_apart(C, start, began, limits, True, done, found)
 
     def _fit_apart(
         self,
@@ -178,39 +181,32 @@ class OneVsRestFitter(Fitter):
         began: float,
         limits: Limits,
         certify: bool,
+        done: dict[int, Solution],
         so_far: Solution | None = None,
-        done: dict[int, Solution] | None = None,
     ) -> Solution:
-        first, parts = self._fitter(self.classes[0]), dict[int, Solution]()
-        first.limits = limits
-        tally = Tally(self, limits.progress, began, so_far) if limits.progress else None
+        first, parts = self._fitter(self.classes[0]), {k: _compact(done[k]) for k in done}
+        first.limits, tally = limits, None
+        if limits.progress:
+            tally = Tally(self, limits, began, so_far)
+            tally.add_finished(C, done)
 
-        def fit_class(k: int, limits: Limits) -> Solution:
+        def fit_class(turn: tuple[int, int], limits: Limits) -> Solution:
+            k, turns_left = turn
+            fitter, before = first if k == self.classes[0] else self._fitter(k), parts.get(k)
+            own = _Columns.at(before).of(0) if before else start and start.of(k)
+            spent = before.iterations if before else 0
+            limits = _for_class(fitter.problem, limits, spent, began, turns_left)
             if tally:
                 limits = limits._replace(progress=partial(tally.update, k))
-            fitter = first if k == self.classes[0] else self._fitter(k)
-            own, spent = start and start.of(k), 0
-            if k in parts:
-                own, spent = self._resumed(parts[k]), parts[k].iterations
-            if limits.max_iter is not None:
-                limits = limits._replace(max_iter=limits.max_iter - spent)
-            if _intercept_suffices(fitter.problem):
-                limits = limits._replace(max_iter=0)
-            turns = math.ceil((len(waiting) - waiting.index(k)) / at_a_time)
-            limits = limits._replace(time_limit=_share(limits.time_limit, began, turns))
             own = own and fitter.start_at(*own)
-            found = fitter._fit(C, own, began, limits, certify or k in parts)
+            found = fitter._fit(C, own, began, limits, certify or bool(before))
             return _compact(with_fields(found, iterations=spent + found.iterations))
 
-        for k, found in (done or {}).items():
-            parts[k] = _compact(found)
-            if tally:
-                weights = found.weights[: None if limits.shows_weights else 0]
-                tally.update(k, Progress(C, 0, found.objective, found.gap, 0.0, weights))
         waiting = [k for k in self.classes if k not in parts]
         at_a_time = min(at_once(first), threads.at_hand())
         while waiting:
-            parts |= zip(waiting, side_by_side(first, fit_class, waiting), strict=True)
+            turns = [(k, math.ceil((len(waiting) - i) / at_a_time)) for i, k in enumerate(waiting)]
+            parts |= zip(waiting, side_by_side(first, fit_class, turns), strict=True)
             has_time = time.monotonic() < began + limits.time_limit
             waiting = [k for k in waiting if has_time and parts[k].status == Status.TIME_LIMIT]
 
@@ -218,16 +214,8 @@ class OneVsRestFitter(Fitter):
         if so_far:
             solution = with_fields(solution, iterations=so_far.iterations + solution.iterations)
         if tally:
-            numbers = solution.iterations, solution.objective, solution.gap
-            weights = solution.sparse_weights[: None if self.limits.shows_weights else 0]
-            tally.report(C, *numbers, weights.toarray())
+            tally.finish(C, solution)
         return solution
-
-    def _resumed(self, part: Solution) -> tuple:
-        """A start for a class, from its compact solution."""
-        examples, features = self.problem.features.shape
-        weights = _stacked([part.weights], features - self.problem.has_intercept)
-        return dense(weights), part.intercept, dense(_stacked([part.dual], examples))
 
     @cached_property
     def empty_objectives(self) -> np.ndarray:
@@ -253,10 +241,8 @@ class OneVsRestFitter(Fitter):
         objective, gap = self.totals(*np.array([(p.objective, p.gap) for p in parts]).T)
         furthest = max(parts, key=lambda part: part.gap)
         status = Status.CONVERGED if gap <= tol else Status(furthest.status or Status.STALLED)
-        examples, features = self.problem.features.shape
-        weights = _stacked([part.weights for part in parts], features - self.problem.has_intercept)
+        weights, dual = _stacked(parts, "weights"), _stacked(parts, "dual")
         intercept = np.concatenate([part.intercept for part in parts])
-        dual = _stacked([part.dual for part in parts], examples)
         if _is_mirrored(self.problem):
             weights, intercept = self.whole(dense(weights)), self.whole(intercept)
             dual = np.hstack([1 - dense(dual), dense(dual)])
@@ -266,10 +252,16 @@ class OneVsRestFitter(Fitter):
         )
 
 
-def _share(time_limit: float, began: float, turns: int) -> float:
-    """A class's own limit, if so many turns are left, with its own."""
-    spent = time.monotonic() - began
-    return min(max(UNSHARED_TIME * time_limit, spent + (time_limit - spent) / turns), time_limit)
+def _for_class(
+    problem: HostProblem, limits: Limits, spent: int, began: float, turns: int
+) -> Limits:
+    """Its limits, once it has `spent` iterations and so many turns are left, with its own."""
+    max_iter = None if limits.max_iter is None else limits.max_iter - spent
+    seconds, whole = time.monotonic() - began, limits.time_limit
+    share = max(UNSHARED_TIME * whole, seconds + (whole - seconds) / turns)
+    return limits._replace(
+        max_iter=0 if _intercept_suffices(problem) else max_iter, time_limit=min(share, whole)
+    )
 
 
 def _intercept_suffices(problem: HostProblem) -> bool:
@@ -289,17 +281,11 @@ def _column(matrix: Any, k: int) -> np.ndarray:
 
 
 def _compact(part: Solution) -> Solution:
-    return with_fields(part, weights=_entries(part.weights), dual=_entries(part.dual))
+    return with_fields(part, weights=sparse(part.weights.T).T, dual=sparse(part.dual.T).T)
 
 
-def _entries(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    rows = np.flatnonzero(column)
-    return column[rows, 0], rows.astype(np.int32)
-
-
-def _stacked(columns: Sequence[tuple[np.ndarray, np.ndarray]], rows: int) -> Any:
-    """Sparse, if most of it is zero."""
-    starts = np.cumsum([0, *(len(values) for values, _ in columns)])
-    parts = map(np.concatenate, zip(*columns, strict=True))
-    matrix = scipy.sparse.csc_array((*parts, starts), shape=(rows, len(columns)))
-    return matrix.tocsr() if 4 * matrix.nnz < rows * len(columns) else matrix.toarray(order="C")
+def _stacked(parts: Sequence[Solution], name: str) -> Any:
+    """Their compact columns: sparse, if most of them is zero."""
+    matrix = scipy.sparse.hstack([held(part, name) for part in parts], "csc")
+    is_sparse = 4 * matrix.nnz < math.prod(matrix.shape)
+    return matrix.tocsr() if is_sparse else matrix.toarray(order="C")

@@ -125,7 +125,8 @@ class Run:
         if hopeful or proposal.has_bound or self.work > self.wait or not self.unfinished:
             objective, tol = self._objective(weights := built(proposal.weights)), self.limits.tol
             if rounding.may_hide_loss(self.problem, objective, self.empty_objective, tol):
-                weights, objective = rounding.off_kinks(self._objective, weights, objective, tol)
+                given = self.problem, self._objective, weights, objective, tol
+                weights, objective = rounding.off_kinks(*given)
             self._certify(weights, objective, proposal.residual, proposal.has_bound is not False)
             # A guess that was tiny by chance must not put off the next certificate.
             self.last_guess = max(guess, self.limits.tol / 10) if hopeful else math.inf

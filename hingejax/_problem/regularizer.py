@@ -119,6 +119,11 @@ class Regularizer:
             )
         return xp.vstack([found, weights[-1:]]) if self.skips_last else found
 
+    @property
+    def prox_work(self) -> float:
+        """In rough nanoseconds, besides what goes with the number of weights."""
+        return 2e5
+
     def prox_near(self, weights: Weights, step: Any, guess: Weights) -> Weights:
         """`prox`, which may gain from a guess at the result."""
         return self.prox(weights, step)

@@ -26,10 +26,16 @@ MOST_GROWN = 1e-4
 LEAST_MARGIN = 1e-12  # of C, for sums that are as large as C itself
 # Of the empty model's objective: the loss that rounding can hide at kinks, where scores cancel.
 OF_KINKS = 1e-10
-KINK_ROOM = 0.01  # of `tol`, by which margins then stay clear of a kink
+KINK_ROOM = 0.01  # of `tol`, by which margins then stay clear of a kink, or else by their rounding
 OF_BAND = 1e-12  # of its width: the most that storing may move a residual, and be counted
 
 P = TypeVar("P", bound="Problem")
+
+
+def _variances(problem: "Problem") -> PerFeature:
+    """What the squared rounding of each feature's sum in `G` is in proportion to."""
+    squares, counts = problem.moments
+    return squares * problem.xp.maximum(counts / problem.mean_weight / MANY_TERMS, 1)
 
 
 def of_norm(problem: "Problem", size: Any = None) -> PerFeature | Scalar:
@@ -40,9 +46,7 @@ def of_norm(problem: "Problem", size: Any = None) -> PerFeature | Scalar:
     if size is None:  # A residual is taken to be of size 1, unless all the labels are smaller.
         size = 1 if problem.loss.per_class else xp.minimum(largest(abs(problem.labels).max()), 1)
         size *= SQUARED_HINGE_SIZE if "squared_hinge" in str(problem.loss.in_kernel) else 1
-    (squares, counts), heaviest = problem.moments, largest(problem.example_weights.max())
-    terms = counts / problem.mean_weight
-    norms = size * xp.sqrt(squares * heaviest * xp.maximum(terms / MANY_TERMS, 1))
+    norms = size * xp.sqrt(_variances(problem) * largest(problem.example_weights.max()))
     classes = 1 if penalty.in_kernel else problem.num_classes  # Others may need a column for each.
     return penalty.dual_norms(OF_SUM * norms * xp.ones(classes))
 
@@ -87,8 +91,7 @@ def of_summing(problem: "Problem", residual: Scores, C: Any) -> Array:
     xp, penalty, weights = problem.xp, problem.penalty, problem.example_weights
     if penalty.is_norm or not penalty.is_elastic:
         return xp.zeros(residual.shape[1])
-    (squares, counts), curvature = problem.moments, penalty.curvature
-    errors = OF_SUM_IN_L2**2 * squares * xp.maximum(counts / problem.mean_weight / MANY_TERMS, 1)
+    errors, curvature = OF_SUM_IN_L2**2 * _variances(problem), penalty.curvature
     costs = errors / xp.where(curvature > 0, 2 * curvature, np.inf)
     sizes = problem.features.total(problem.column_squares(residual, weights**2))
     return costs.sum(axis=0) * sizes / problem.total(xp.ones_like(weights)) / C
@@ -144,9 +147,11 @@ def may_hide_loss(problem: "Problem", objective: Any, empty_objective: Any, tol:
 
 
 def off_kinks(
-    primal: Callable[[Weights], Any], weights: Weights, objective: Any, tol: Any
+    problem: "Problem", primal: Callable[[Weights], Any], weights: Weights, objective: Any, tol: Any
 ) -> tuple[Weights, Any]:
     """Slightly larger weights and their objective, unless that costs more than an L2 term would."""
-    growth = KINK_ROOM * namespace(tol).minimum(tol, 1)
+    xp, (squares, counts) = namespace(objective, tol), problem.moments
+    terms = problem.column_squares(weights, (squares / (counts + 1e-300))[:, 0])  # of a score
+    growth = xp.maximum(KINK_ROOM * xp.minimum(tol, 1), OF_SUM * xp.sqrt(terms.max()))
     cost = primal(grown := weights * (1 + growth))
     return select(cost <= objective * (1 + 3 * growth), (grown, cost), (weights, objective))

@@ -28,7 +28,7 @@ def run(
         if not problem.loss.smooth:
             is_tiny = rounding.may_hide_loss(problem, found[1], empty_objective, tol)
             # Not a `cond`, whose sum over devices could overlap the bound's.
-            found = select(is_tiny, rounding.off_kinks(primal, *found, tol), found)
+            found = select(is_tiny, rounding.off_kinks(problem, primal, *found, tol), found)
         return recorded(record, *found, residual)
 
     def one_round(carry: tuple[Any, Record, Any]) -> tuple[Any, Record, Any]:

@@ -2,6 +2,7 @@
 
 import warnings
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from scipy.optimize import linprog
 import hingejax
 from experiments.benchmark import campaign, judge
 from hingejax import NoMinimumWarning, Status
+from hingejax._problem import rounding
+from tests.core_cases import host_problem
 
 pytestmark = pytest.mark.kernel
 
@@ -232,3 +235,16 @@ def test_a_free_feature_with_one_entry_beside_an_intercept_is_proven():
     drawn = campaign.draw(73186)
     assert np.count_nonzero(campaign.generate(drawn)[0].toarray()[:, 0]) == 1
     assert campaign.attempt(drawn)["gap"] <= drawn.tol
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_margins_clear_the_rounding_of_scores_whose_terms_cancel(seed):
+    X, y = 1e9 + np.random.default_rng(seed).normal(size=(2, 1)), np.arange(2)
+    problem = host_problem(X, y, fit_intercept=True, feature_strengths=[0])
+    slope = 1 / (X[1, 0] - X[0, 0])
+    at_margins = np.outer([slope, -slope * X.mean()], [-1, 1])
+    primal = partial(problem.primal, C=1.0)
+    weights, objective = rounding.off_kinks(problem, primal, at_margins, primal(at_margins), 1e-6)
+    exact = np.vectorize(Fraction)
+    leads = np.diff(exact(X) @ exact(weights[:1]) + exact(weights[1])).ravel()
+    assert objective == 0 and leads[0] <= -1 and leads[1] >= 1
