@@ -167,6 +167,8 @@ def _cleared(problem: HostProblem, state: State, is_held: np.ndarray, report: Re
         return weights
     loss, penalty = _sides(problem, state, report.C)
     stiffness = is_held * CLEARING * (penalty.own + curvatures(problem, loss))
+    if not problem.penalty.is_elastic:  # `newton_step` needs a group's classes to be held alike.
+        stiffness = stiffness.max(axis=1, keepdims=True)
     pulled = Side(stiffness * weights, penalty.own + stiffness, penalty.cross)
     flat = loss._replace(slope=0 * loss.slope)
     step = newton_step(problem, state.plan, flat, pulled, report.must_stop)

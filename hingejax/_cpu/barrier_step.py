@@ -41,6 +41,8 @@ ARRAYS, WEIGHT_ARRAYS = 4, 20  # that a step holds: as large as its matrix, and 
 # Times the work of the other ways, since it keeps more digits: at first, and once they fail.
 QR_WORTH, LAST_QR_WORTH = 4, 30
 
+Response = Callable[[Weights], tuple[Weights, Scores]]  # to a force: the direction, and its scores
+
 
 class Step(NamedTuple):
     direction: Weights
@@ -50,7 +52,7 @@ class Step(NamedTuple):
 
 
 class Plan(NamedTuple):
-    factorize: Callable[[HostProblem, Side, Side, MustStop], Inverse]
+    factorize: Callable[[HostProblem, Side, Side, MustStop], Response]
     work: float  # of a step and its line search. It is infinite if that would not fit in memory.
 
 
@@ -87,10 +89,9 @@ def _refined_step(
     direction, change, slope = 0 * penalty.slope, 0 * loss.slope, loss.slope
     for _ in range(REFINEMENTS):
         force = X.T @ slope + penalty.slope + penalty.response(direction)
-        more = -solve(force - shares * row_sums(force))
+        more, moved = solve(shares * row_sums(force) - force)
         more -= row_sums(shares * more)
-        direction, change = direction + more, change + (moved := X @ more)
-        slope = slope + loss.response(moved)
+        direction, change, slope = direction + more, change + X @ more, slope + loss.response(moved)
     gain = -np.vdot(loss.slope, change) - np.vdot(penalty.slope, direction)
     return Step(direction, change, slope, gain)
 
@@ -117,25 +118,26 @@ def plan_for(problem: HostProblem, needs_digits: bool = False) -> Plan:
     if (LAST_QR_WORTH if needs_digits else QR_WORTH) * min(by_examples, by_entries) >= by_weights:
         return Plan(_by_weights, by_weights)
     if by_entries < by_examples:
-        return Plan(elimination.inverse, by_entries)
+        return Plan(_by_entries, by_entries)
     return Plan(_by_examples, by_examples)
 
 
-def _by_weights(problem: HostProblem, loss: Side, penalty: Side, must_stop: MustStop) -> Inverse:
-    """A QR factorization turns each class's block of the Hessian into the identity."""
+def _by_weights(problem: HostProblem, loss: Side, penalty: Side, must_stop: MustStop) -> Response:
+    """A QR factorization turns each class's block of the Hessian into the identity.
+
+    The scores' change comes from its `Q`. In `X @ direction` an offset cancels, and the loss's
+    curvature would magnify that rounding until the dual proved nothing.
+    """
     X, (features, classes) = dense(problem.features.values), problem.weights_shape
     is_free = problem.by_feature(problem.penalty.strengths)[:, None] == 0
     ridge = is_free * FREE_RIDGE * curvatures(problem, loss) + 1e-100
     roots = np.sqrt(np.vstack([loss.own, penalty.own + ridge])).T[:, :, None]
-    stacked = roots * np.vstack([X, np.eye(features)])
+    bases, triangles = np.linalg.qr(roots * np.vstack([X, np.eye(features)]))
+    bases /= roots + 1e-150
     between: Callable[[np.ndarray], np.ndarray] = np.asarray
-    triangles: Any
-    if classes == 1:
-        triangles = np.linalg.qr(stacked, "r")
-    else:
-        bases, triangles = np.linalg.qr(stacked)
-        bases *= np.vstack([loss.cross, penalty.cross]).T[:, :, None] / (roots + 1e-150)
-        matrix = (bases := np.hstack(list(bases))).T @ bases
+    if classes > 1:
+        crossed = np.hstack(list(bases * np.vstack([loss.cross, penalty.cross]).T[:, :, None]))
+        matrix = crossed.T @ crossed
         matrix *= np.kron(np.eye(classes) - 1, np.ones((features, features)))
         np.fill_diagonal(matrix, 1)
         # No shift has curvature, and rounding must not move along one.
@@ -148,12 +150,22 @@ def _by_weights(problem: HostProblem, loss: Side, penalty: Side, must_stop: Must
         solve = partial(solve_triangular, trans=trans, check_finite=False)
         return np.array(list(map(solve, triangles, values)))
 
-    return lambda force: (
-        by_class(between(by_class(force.T, "T").ravel()).reshape(classes, -1), "N").T
-    )
+    def respond(force: Weights) -> tuple[Weights, Scores]:
+        along = between(by_class(force.T, "T").ravel()).reshape(classes, -1)
+        return by_class(along, "N").T, (bases[:, : len(X)] @ along[:, :, None])[:, :, 0].T
+
+    return respond
 
 
-def _by_examples(problem: HostProblem, loss: Side, penalty: Side, must_stop: MustStop) -> Inverse:
+def _by_entries(problem: HostProblem, loss: Side, penalty: Side, must_stop: MustStop) -> Response:
+    return _with_scores(problem, elimination.inverse(problem, loss, penalty, must_stop))
+
+
+def _with_scores(problem: HostProblem, inverse: Inverse) -> Response:
+    return lambda force: (direction := inverse(force), problem.features.values @ direction)
+
+
+def _by_examples(problem: HostProblem, loss: Side, penalty: Side, must_stop: MustStop) -> Response:
     """Woodbury's identity: with `S = R R^T`, it is enough to invert `I + R^T X D^-1 X^T R`."""
     X, (examples, classes) = problem.features.values, problem.scores_shape
     # Each example's `R`, as `roots[i]`. With several classes, its `S` ignores a shift of them all.
@@ -184,4 +196,4 @@ def _by_examples(problem: HostProblem, loss: Side, penalty: Side, must_stop: Mus
         along = solved(factor, np.einsum("ika,ik->ia", roots, X @ by_penalty(force)).ravel())
         return by_penalty(force - X.T @ np.einsum("ika,ia->ik", roots, along.reshape(examples, -1)))
 
-    return inverse
+    return _with_scores(problem, inverse)

@@ -77,6 +77,12 @@ def test_offsets_do_not_hide_the_penalty_on_a_shift_of_all_the_classes(seed):
     assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
 
 
+@pytest.mark.parametrize("seed", [22943, 45809, 46594, 47054])
+def test_the_dual_keeps_its_digits_where_an_offset_cancels_in_the_scores(seed):
+    found = campaign.attempt(drawn := campaign.draw(seed))
+    assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
+
+
 @pytest.mark.parametrize("seed", [25092, 26118], ids=["rows", "rivals"])
 def test_its_traces_on_what_a_free_feature_separates_do_not_spoil_the_proof(seed, monkeypatch):
     monkeypatch.setattr(choice, "_automatic", lambda problem: [])
