@@ -56,6 +56,7 @@ COLDEST = 1e-5  # the most frequent features, whose `sigma` is largest, need it 
 SMOOTH_COOLING, HINGE_COOLING = (14, 0.6), (45, 0.3)
 EARLY_COOLING = 150  # more, at most, for a cooling that comes before the weights are good
 LONGEST_COOLING = 2.5  # times its planned length
+SLIGHT_PENALTY = 0.25  # of the objective. With less, a cooling can afford to aim further inside.
 # The next cooling waits as many sweeps as the last took. After a smooth loss's near miss, better
 # weights will likely do, so it waits for as much work: a cooling's sweep costs so many others.
 NEAR_MISS_WAIT = 3
@@ -65,7 +66,7 @@ JITTER_RATIO = 80  # to the drift, past which a long fit slows for good. With le
 # The rest are multiples of `tol`.
 COOLING_ERROR = 0.5  # of the weights, at which a cooling starts
 COOLING_DRIFT, COOLING_JITTER = 0.8, 30  # the same, if a heating will follow
-COOLING_AIM = 0.1  # is spent on aiming inside the constraint, so as to end on the right side of it
+COOLING_AIM = 0.1  # inside the constraint, so that a cooling ends on the right side of it
 COOLING_GAIN, COOLING_LOSS = 0.05, 4  # It ends with so little left to gain, or so much lost.
 NEAR_MISS = 2  # the most gap that a cooling leaves, if it has only just missed
 HEATING_REACH = 1.2  # from the bound up to the Lagrangian, within which calmer weights can meet it
@@ -156,7 +157,7 @@ def present_C(now: Schedule, report: Report) -> Any:
     """
     xp = namespace(report.tol, now.penalty_share)
     tol = xp.minimum(report.tol, 0.1)
-    aim = COOLING_AIM * tol / xp.maximum(now.penalty_share, xp.sqrt(tol))
+    aim = COOLING_AIM * tol / xp.clip(now.penalty_share / SLIGHT_PENALTY, xp.sqrt(tol), 1)
     return report.C * (1 - aim * (now.cooling > 0))
 
 
@@ -186,7 +187,7 @@ def after_round(problem: Problem, before: Schedule, found: Estimates, report: Re
         lowest=lowest,
         relapse=latest / xp.maximum(lowest, report.objective),  # An estimate can be far too low.
         lagrangian=found.lagrangian,
-        penalty_share=xp.minimum(found.penalty / objective, 1),
+        penalty_share=found.penalty / objective,
         gap=gap,
         rate=select(is_falling, xp.log(xp.divide(before.gap, gap)) / found.count, 0.0),
     )
