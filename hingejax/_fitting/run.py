@@ -123,24 +123,26 @@ class Run:
         guess, self.all_work = float(proposal.gap), self.all_work + float(proposal.work)
         hopeful = guess <= min(self.limits.tol, 0.8 * self.last_guess)
         if hopeful or proposal.has_bound or self.work > self.wait or not self.unfinished:
-            objective, tol = self._objective(weights := built(proposal.weights)), self.limits.tol
-            if rounding.may_hide_loss(self.problem, objective, self.empty_objective, tol):
-                given = self.problem, self._objective, weights, objective, tol
-                weights, objective = rounding.off_kinks(*given)
-            self._certify(weights, objective, proposal.residual, proposal.has_bound is not False)
+            self.certify(
+                built(proposal.weights), proposal.residual, proposal.has_bound is not False
+            )
             # A guess that was tiny by chance must not put off the next certificate.
             self.last_guess = max(guess, self.limits.tol / 10) if hopeful else math.inf
             self.work = 0.0
             self.exhausted |= self._rounding_ends_it()
         self._report()
 
-    def _objective(self, weights: Any) -> float:
-        return float(self._formula("primal")(weights, self.C))
+    def _judged(self, weights: Any) -> tuple[Any, float]:
+        """The weights, kept clear of kinks if need be, and their objective."""
+        judge, tol = self._formula("primal_and_rounding"), self.limits.tol
+        objective, error = map(float, judge(weights, self.C))
+        if not rounding.may_hide_loss(objective, error, self.empty_objective, tol):
+            return weights, objective
+        room = float(rounding.kink_room(objective, error, self.record.floor, tol))
+        return rounding.off_kinks(lambda W: float(judge(W, self.C)[0]), weights, objective, room)
 
-    def certify(self, weights: Any, residual: Any) -> None:
-        self._certify(weights, self._objective(weights), residual, True)
-
-    def _certify(self, weights: Any, objective: float, residual: Any, with_bound: bool) -> None:
+    def certify(self, weights: Any, residual: Any, with_bound: bool = True) -> None:
+        weights, objective = self._judged(weights)
         self.record = self.record.with_weights(weights, objective)
         if self.record.residual is None or (with_bound and self.record.gap > self.limits.tol):
             given = built(residual), weights, self.C, self.record.weights

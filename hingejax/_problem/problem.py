@@ -167,6 +167,10 @@ class Problem(summaries.Shown):
         """`P(W)`."""
         return self.loss_at(weights) + C * self.of_penalty(lambda r, W: r.value(W), weights)
 
+    def primal_and_rounding(self, weights: Weights, C: Any) -> tuple[Scalar, Scalar]:
+        """With `rounding.at_kinks`, so that JAX compiles them as one."""
+        return self.primal(weights, C), rounding.at_kinks(self, weights)
+
     def dual(
         self, residual: Scores | None, weights: Weights, C: Any, best: Weights | None = None
     ) -> tuple[Scalar, Scores]:

@@ -24,9 +24,9 @@ AIMED_MARGINS = 1.5  # that solvers aim within, since their own sums are rounded
 # their proof, though the bound is then off by only the rounding of `G` times the weights.
 MOST_GROWN = 1e-4
 LEAST_MARGIN = 1e-12  # of C, for sums that are as large as C itself
-# Of the empty model's objective: the loss that rounding can hide at kinks, where scores cancel.
+# Of the empty model's objective: the loss that rounding is always taken to hide at kinks.
 OF_KINKS = 1e-10
-KINK_ROOM = 0.01  # of `tol`, by which margins then stay clear of a kink, or else by their rounding
+KINK_ROOM = 0.01, 0.2  # of `tol`, by which margins then stay clear of a kink: at least, and at most
 OF_BAND = 1e-12  # of its width: the most that storing may move a residual, and be counted
 
 P = TypeVar("P", bound="Problem")
@@ -141,17 +141,30 @@ def of_free_correlation(
     return problem.xp.maximum(price, correlation[-1] * problem.best_constant())
 
 
-def may_hide_loss(problem: "Problem", objective: Any, empty_objective: Any, tol: Any) -> Any:
-    """A margin of exactly 1 may be less in another order of summation. A tiny objective tells."""
-    return not problem.loss.smooth and objective * tol < OF_KINKS * empty_objective
+def at_kinks(problem: "Problem", weights: Weights) -> Scalar:
+    """How far another order of summation can move a score across a kink of the loss."""
+    if problem.loss.smooth:
+        return 0.0
+    squares, counts = problem.moments
+    terms = problem.column_squares(weights, (squares / (counts + 1e-300))[:, 0])
+    return OF_SUM * problem.xp.sqrt(terms.max())
+
+
+def may_hide_loss(objective: Any, error: Any, empty_objective: Any, tol: Any) -> Any:
+    """A margin of exactly 1 may be less by that `error`. A tiny objective tells."""
+    return (error > 0) & (objective * tol < (OF_KINKS + error) * empty_objective)
+
+
+def kink_room(objective: Any, error: Any, floor: Any, tol: Any) -> Any:
+    """How far margins should clear a kink: by their `error`, as far as the gap can afford it."""
+    xp = namespace(objective, error, tol)
+    least, most = (share * xp.minimum(tol, 1) for share in KINK_ROOM)
+    return xp.clip(error, least, most * xp.maximum(floor / (objective + 1e-300), 1))
 
 
 def off_kinks(
-    problem: "Problem", primal: Callable[[Weights], Any], weights: Weights, objective: Any, tol: Any
+    primal: Callable[[Weights], Any], weights: Weights, objective: Any, growth: Any
 ) -> tuple[Weights, Any]:
     """Slightly larger weights and their objective, unless that costs more than an L2 term would."""
-    xp, (squares, counts) = namespace(objective, tol), problem.moments
-    terms = problem.column_squares(weights, (squares / (counts + 1e-300))[:, 0])  # of a score
-    growth = xp.maximum(KINK_ROOM * xp.minimum(tol, 1), OF_SUM * xp.sqrt(terms.max()))
     cost = primal(grown := weights * (1 + growth))
     return select(cost <= objective * (1 + 3 * growth), (grown, cost), (weights, objective))

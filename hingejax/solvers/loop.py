@@ -24,11 +24,13 @@ def run(
         return record.with_bound(*problem.dual(residual, weights, C, record.weights))
 
     def certified(record: Record, weights: Any, residual: Any) -> Record:
-        found = weights, primal(weights)
+        objective, error = problem.primal_and_rounding(weights, C)
+        found = weights, objective
         if not problem.loss.smooth:
-            is_tiny = rounding.may_hide_loss(problem, found[1], empty_objective, tol)
+            is_tiny = rounding.may_hide_loss(objective, error, empty_objective, tol)
+            room = rounding.kink_room(objective, error, record.floor, tol)
             # Not a `cond`, whose sum over devices could overlap the bound's.
-            found = select(is_tiny, rounding.off_kinks(problem, primal, *found, tol), found)
+            found = select(is_tiny, rounding.off_kinks(primal, *found, room), found)
         return recorded(record, *found, residual)
 
     def one_round(carry: tuple[Any, Record, Any]) -> tuple[Any, Record, Any]:

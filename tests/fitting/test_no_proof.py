@@ -244,7 +244,22 @@ def test_margins_clear_the_rounding_of_scores_whose_terms_cancel(seed):
     slope = 1 / (X[1, 0] - X[0, 0])
     at_margins = np.outer([slope, -slope * X.mean()], [-1, 1])
     primal = partial(problem.primal, C=1.0)
-    weights, objective = rounding.off_kinks(problem, primal, at_margins, primal(at_margins), 1e-6)
+    objective, error = problem.primal_and_rounding(at_margins, 1.0)
+    room = rounding.kink_room(objective, error, floor=2e-6, tol=1e-5)
+    weights, objective = rounding.off_kinks(primal, at_margins, objective, room)
     exact = np.vectorize(Fraction)
     leads = np.diff(exact(X) @ exact(weights[:1]) + exact(weights[1])).ravel()
     assert objective == 0 and leads[0] <= -1 and leads[1] >= 1
+
+
+@pytest.mark.parametrize("loss", ["hinge", "quantile"])
+def test_vast_scores_far_from_any_kink_do_not_cost_a_fit_its_proof(loss):
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    y = X @ [1.0, 2, 3] + np.random.default_rng(1).normal(size=40)
+    if loss == "hinge":
+        X[0], y = 1e11 * np.sign(y[0]), 1 * (y > 0)
+    else:
+        y *= 1e12
+    assert hingejax.fit(
+        X, y, loss=loss, penalty="l2" if loss == "hinge" else "l1", tol=1e-6, max_iter=5_000
+    ).converged
