@@ -49,6 +49,7 @@ class Iterate:
         self.labels = np.ascontiguousarray(problem.labels, float if has_amounts else np.int32)
         self.entries_per_score = problem.features.entries / problem.scores_shape[0]
         self.work_per_score = 30 + self.entries_per_score * self._work_per_entry
+        self.swept_weights = problem.example_weights  # of the examples that these arrays are for
         self.rests = np.zeros((len(self.labels), 2), np.uint8)
         self.measures = np.zeros((len(self.labels), 3))  # see `Examples` in sweep.hpp
         self.least_mean_gap = math.inf
@@ -121,7 +122,7 @@ class Iterate:
         self.rests[:, 1] = 0
         if not self.problem.loss.smooth:
             self.measures[:] = 0
-        shared = self.problem.example_weights, slopes, self.residual, self.rests, self.measures
+        shared = self.swept_weights, slopes, self.residual, self.rests, self.measures
         return [loops.Sweeper(*shared, weights, len(copies)) for weights in copies]
 
     def negligible(self) -> tuple[float, float]:

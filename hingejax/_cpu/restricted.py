@@ -40,7 +40,7 @@ class Restricted(Pairs):
         self.features, self.weight_classes = given.row.astype(np.int32), given.col.astype(np.int32)
         self.centre, self.average = given.data[:, None].copy(), given.data[:, None].copy()
         self.movement = COLD_MOVEMENT if start.weights is None else WARM_MOVEMENT
-        self.residual_before = None
+        self.residual_before, self.in_play = None, np.arange(len(self.labels))
 
     def begin_round(self) -> Weights:
         self.residual_before = self.residual.copy()
@@ -59,6 +59,7 @@ class Restricted(Pairs):
         self.matrix = loops.Restriction(
             problem.features.in_kernel, self.starts, self.classes, problem.num_classes
         )
+        self._keep_to_examples(np.flatnonzero(self.sizes))
         thresholds = problem.by_feature(SCREENING * C * problem.penalty.threshold)
         given = (
             self.residual,
@@ -96,6 +97,14 @@ class Restricted(Pairs):
         return self.entries_per_score * (
             40 * len(self.classes) + len(self.labels) * problem.num_classes / 2
         ) + 100 * len(self.centre)
+
+    def _keep_to_examples(self, in_play: np.ndarray) -> None:
+        """A sweep sees only those that have pairs, so that what it keeps of them lies close."""
+        rests = np.zeros((len(self.labels), 2), np.uint8)
+        rests[self.in_play, 0] = self.rests[:, 0]
+        self.in_play, self.rests = in_play, rests.take(in_play, 0)
+        self.swept_weights = self.problem.example_weights[in_play]
+        self.measures = np.empty((len(in_play), 3))
 
     def _spans(self) -> list[slice]:
         """Of the pairs. Each is worth a thread, and a table of all the features."""

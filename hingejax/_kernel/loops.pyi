@@ -149,7 +149,10 @@ class Sweeper:
         """For hinge loss, with a residual for each pair."""
 
     def restricted(self, X: Restriction, slope: float, part: int, parts: int, seed: int, /) -> int:
-        """The same, with a weight for each column of a scaled `X`, and one slope for them all."""
+        """The same, with a weight for each column of a scaled `X`, and one slope for them all.
+
+        The sweeper's arrays leave out the examples that have no pairs.
+        """
 
 def first_sweep(
     X: Sparse,

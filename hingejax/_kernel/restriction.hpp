@@ -63,6 +63,7 @@ class Restriction {
         entries += X.row(i).size;
       }
     indices = large_array<std::int32_t>(entries), values = large_array<double>(entries);
+    starts.erase(std::unique(starts.begin(), starts.end()), starts.end());
   }
 
   // Fills in the rows of some classes, and returns their weights. Threads may take different ones.
@@ -153,7 +154,7 @@ class Restriction {
     double squared_norm;
   };
   Sparse X;
-  std::vector<Index> starts;          // of each example's pairs
+  std::vector<Index> starts;          // of the pairs of each example that has any
   std::shared_ptr<Extent[]> extents;  // of each pair's entries
 
  private:
@@ -206,11 +207,6 @@ struct RestrictedLayout : ListedClasses {
   void prefetch(Index far, Index near, Index next) const {
     ListedClasses::prefetch(far), hingejax::prefetch(X.extents.get() + first(near), size(near) + 3);
     for (Index pair = first(next); pair < first(next + 1); ++pair) X.row(pair).prefetch();
-  }
-
-  void prefetch_weights(Index i) const {
-    for (Index pair = first(i); pair < first(i + 1); ++pair)
-      X.row(pair).prefetch_rows(weights + X.base(pair));
   }
 
   void read(Index i, double* scores) const {

@@ -102,9 +102,13 @@ inline double exp_of_negative(double x) {
   x = std::max(x, -300.0);              // so that no later product is denormal
   const double shifted = x * 1.4426950408889634 + rounder, n = shifted - rounder;
   const double rest = (x - n * 0.6931471803691238) - n * 1.9082149292705877e-10;
+  // Its terms go in pairs, which halves the chain of operations that wait for each other.
   double series = 1.0 / 479001600, coefficient = series;
-#pragma GCC unroll 12
-  for (int power = 12; power > 0; --power) series = series * rest + (coefficient *= power);
+#pragma GCC unroll 6
+  for (int power = 12; power > 0; power -= 2) {
+    const double odd = coefficient * power;
+    series = series * (rest * rest) + (odd * rest + (coefficient = odd * (power - 1)));
+  }
   return series * std::bit_cast<double>((std::bit_cast<std::uint64_t>(shifted) + 1023) << 52);
 }
 
