@@ -1,7 +1,6 @@
 """What dual ascent moves: the weights and the residual. Its subclasses keep to working sets."""
 
 import math
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +9,11 @@ from hingejax._base.shapes import Scores, Weights
 from hingejax._kernel import loops
 from hingejax._problem.host_matrices import HostDense, dense
 from hingejax._problem.host_problem import HostProblem, in_blocks
-from hingejax._problem.problem import ByFeature, metric
+from hingejax._problem.problem import ByFeature
 from hingejax._problem.regularizer import Regularizer
 from hingejax.losses import binary
+from hingejax.penalties.norms import row_norms
+from hingejax.solvers import proximal_point as method
 from hingejax.solvers.driver import Start
 from hingejax.solvers.schedule import FEWEST_SWEEPS
 
@@ -40,7 +41,7 @@ class Iterate:
     average: Weights
     residual: Scores
     squares: np.ndarray  # of each row's feature, over the examples in play
-    counts: np.ndarray
+    scale: np.ndarray  # of each row, in this round
 
     def __init__(self, problem: HostProblem, start: Start) -> None:
         self.problem, self.penalty = problem, problem.penalty
@@ -69,7 +70,7 @@ class Iterate:
 
     def _start_residual(self, start: Start) -> None:
         self.residual = own_copy(start.residual, self.problem.scores_shape)
-        self.squares, self.counts = self.problem.moments
+        self.moments = self.squares, _ = self.problem.moments
         self.correlation = np.zeros(self.problem.weights_shape)
         if start.residual is not None:
             self.correlation = self.problem.correlation(self.residual)
@@ -81,12 +82,12 @@ class Iterate:
     def move_to(self, point: Point) -> None:
         self.centre, self.correlation, self.average = point
 
-    @cached_property
-    def scale(self) -> np.ndarray:
-        return self.penalty.metric(metric(self.squares, self.counts)).ravel()
+    def _set_scale(self, squares: np.ndarray, counts: np.ndarray, sizes: np.ndarray) -> None:
+        self.scale = self.penalty.metric(method.scale(self.problem, squares, counts, sizes)).ravel()
 
     def prepare(self, C: float, cooling: bool) -> float:
         """Gets ready for a round, and returns the work that goes with one, besides its sweeps."""
+        self._set_scale(*self.moments, row_norms(self.centre))
         return math.prod(self.problem.scores_shape) * (20 + self.entries_per_score / 2)
 
     def of_penalty(self, formula: ByFeature, values: Weights, combine: Any = sum) -> float:
@@ -153,7 +154,7 @@ class Iterate:
         return float(self.problem.dual_loss(self.residual))
 
     def dual_square(self) -> float:
-        """The squares of each residual times its weight, over the weight that `counts` counts."""
+        """The squares of each residual times its weight, over the weight that the moments count."""
         weights, residual = self.problem.example_weights, self.residual
         return float(weights**2 @ np.einsum("ik,ik->i", residual, residual) / weights.sum())
 

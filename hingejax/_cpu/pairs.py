@@ -13,6 +13,7 @@ from hingejax._base.shapes import Scores, Weights
 from hingejax._cpu.iterate import Iterate
 from hingejax._kernel import loops
 from hingejax._problem import threads
+from hingejax.penalties.norms import row_norms
 from hingejax.solvers.driver import Start
 from hingejax.solvers.proximal_point import LEAST_SLACK, MOST_SLACK, RANDOM_RIVALS
 
@@ -84,8 +85,8 @@ class Pairs(Iterate):
         features, classes = self.problem.features, self.problem.num_classes
         self.correlation = self.problem.correlation(self.whole_residual())
         shares = self.problem.example_weights * self.sizes / classes
-        self.squares, self.counts = features.column_moments(shares)
-        vars(self).pop("scale", None)
+        self.squares, counts = features.column_moments(shares)
+        self._set_scale(self.squares, counts, row_norms(self.centre))
         return features.entries * (2 + classes / 2) + 30 * len(self.classes)
 
     def sweep(self, sweeper: Any, slope: float, *part: int) -> int:

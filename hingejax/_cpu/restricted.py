@@ -15,7 +15,7 @@ from hingejax._base.shapes import Weights
 from hingejax._cpu.pairs import COLD_MOVEMENT, WARM_MOVEMENT, Pairs
 from hingejax._kernel import loops
 from hingejax._problem import threads
-from hingejax._problem.problem import ByFeature, metric
+from hingejax._problem.problem import ByFeature
 from hingejax._problem.regularizer import Regularizer
 from hingejax.solvers.driver import Start
 
@@ -77,23 +77,25 @@ class Restricted(Pairs):
         spans = list(itertools.pairwise([0, *cuts, problem.num_classes]))
         parts = threads.each(lambda span: self.matrix.fill(*span, *given), spans)
         self.features, self.weight_classes, *values = map(np.concatenate, zip(*parts, strict=True))
-        self.centre, self.average, self.correlation, self.squares, self.counts = (
+        self.centre, self.average, self.correlation, self.squares, counts = (
             each[:, None] for each in values
         )
         # A weight that no pair touches fades as if one typical entry did.
-        untouched = np.flatnonzero(self.counts == 0)
-        squares, counts = (moment[self.features[untouched]] for moment in problem.moments)
-        self.counts[untouched], self.squares[untouched] = 1, squares / np.maximum(counts, 1e-300)
+        untouched = np.flatnonzero(counts == 0)
+        total, count = (moment[self.features[untouched]] for moment in problem.moments)
+        counts[untouched], self.squares[untouched] = 1, total / np.maximum(count, 1e-300)
         strengths = problem.penalty.strengths
         self.penalty = problem.penalty.with_strengths(
             strengths.take(self.features, 0) if np.ndim(strengths) else strengths
         )
-        self.scale = metric(self.squares, self.counts).ravel()
         if self.penalty.formula.kernel == "group":  # a feature's weights share one step size
             self.penalty = _ListedGroup(
                 self.penalty.formula, self.penalty.strengths, features=self.features.astype(np.intp)
             )
-            self.scale = metric(*map(self.penalty.totals, (self.squares, self.counts))).ravel()
+            totals = self.penalty.totals
+            self._set_scale(totals(self.squares), totals(counts), self.penalty.norms(self.centre))
+        else:
+            self._set_scale(self.squares, counts, abs(self.centre))
         return self.entries_per_score * (
             40 * len(self.classes) + len(self.labels) * problem.num_classes / 2
         ) + 100 * len(self.centre)

@@ -340,12 +340,14 @@ class Problem(summaries.Shown):
         return self.penalty.metric(metric(*self.moments))
 
 
-def metric(squares: Array, counts: Array) -> Array:
+def metric(squares: Array, counts: Array, sizes: Array | None = None) -> Array:
     """`sum_i x_ij^2 / sqrt(count_j)`, which makes a method indifferent to each feature's unit.
 
     It is a compromise between moving rare features as freely as frequent ones, and as their
-    curvature would allow.
+    curvature would allow. It suits a weight whose terms in the scores are about 1. Given the
+    weights' `sizes`, it suits one that is larger by so much.
     """
     xp = namespace(squares)
-    scale = squares / xp.sqrt(xp.where(counts > 0, counts, 1))
+    roots = xp.sqrt(xp.where(counts > 0, counts, 1))
+    scale = squares / (roots if sizes is None else roots + sizes * xp.sqrt(squares))
     return xp.where(scale > 1e-100, scale, 1.0)

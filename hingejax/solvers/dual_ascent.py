@@ -22,6 +22,7 @@ from hingejax._base.shapes import Array, Scalar, Scores, Weights
 from hingejax._problem.matrices import Sparse
 from hingejax._problem.problem import Problem, metric
 from hingejax.losses.multiclass import lines, row_sums
+from hingejax.penalties.norms import row_norms
 from hingejax.solvers import proximal_point as method
 from hingejax.solvers import schedule
 from hingejax.solvers.batches import Batches, Restricted, SparseBatches, uniform
@@ -220,7 +221,8 @@ def _batches(problem: Problem, state: State, C: Any) -> tuple[Batches, Sizes]:
         batches = Batches.of(features, in_play, state.seed)
         squares, counts = features.column_moments(problem.example_weights * in_play.any(axis=1))
     # A weight that nothing touches fades as if one typical entry did.
-    scale = jnp.where(counts > 0, metric(squares, counts), state.typical)
+    sizes = abs(centre) if squares.shape == centre.shape else row_norms(centre)
+    scale = jnp.where(counts > 0, method.scale(problem, squares, counts, sizes), state.typical)
     return batches, Sizes(squares, problem.penalty.metric(scale), sharers)
 
 

@@ -22,7 +22,9 @@ from hingejax.solvers.driver import Report
 FIRST_OMEGA = 0.4
 OMEGA_CHANGE = 4.0  # the most in a round, either way. With more it oscillates.
 OMEGA_LIMIT = 1e12  # either way, which keeps `sigma` finite
-L2_HINGE_DAMPING = 2.8  # Under hinge loss and L2 the weights lag the dual, and damping helps them.
+# The dual's share in the balance under hinge loss. With L2 the weights lag the dual, and damping
+# helps them. Under a norm they can take longer steps, since a heating will calm them.
+L2_HINGE_BIAS, NORM_HINGE_BIAS = 1.8, 0.4
 # A round has relapsed at this multiple of the lowest objective. Jitter swells the weights, which
 # lowers `omega`, which feeds the jitter: on raw pixels, without end. So a smooth loss then gets
 # less momentum, and at least this factor on `omega`. Hinge loss keeps all the pairs of its working
@@ -167,7 +169,7 @@ def balanced(problem: Problem, now: Schedule, dual_size: Any, size: Any) -> Sche
     The dual is each residual times its example's weight, so that weight counts twice in its size.
     """
     xp = namespace(now.omega, dual_size)
-    bias = 1.0 if problem.loss.smooth or problem.penalty.is_norm else L2_HINGE_DAMPING
+    bias = 1.0 if problem.loss.smooth else NORM_HINGE_BIAS if anneals(problem) else L2_HINGE_BIAS
     factor = now.extra_damping * xp.sqrt(xp.divide(bias * dual_size, size))
     if problem.loss.smooth:
         factor = select(now.has_relapsed, xp.maximum(factor, RELAPSE_DAMPING), factor)
