@@ -7,6 +7,7 @@ import scipy.sparse
 from sklearn.datasets import load_wine
 
 import hingejax
+from experiments.benchmark import campaign
 from experiments.benchmark.peers import PEERS
 from experiments.benchmark.trial import Result, Trial
 from hingejax._fitting.arguments import Objective
@@ -14,6 +15,12 @@ from hingejax._fitting.input import build
 
 OBJECTIVES = [("hinge", "l1"), ("hinge", "l2"), ("log", "l1"), ("log", "l2")]
 TIGHT = 1e-6
+
+
+def assert_drawn_is_proven(seed):
+    """One of the campaign's problems, with no clock to decide the outcome."""
+    found = campaign.attempt(drawn := campaign.draw(seed), time_limit=np.inf)
+    assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
 
 
 def indicators(examples, features, classes, seed=0):

@@ -140,12 +140,12 @@ def _labels(of: Draw, scores: np.ndarray, random: np.random.Generator) -> np.nda
     return y
 
 
-def attempt(of: Draw) -> dict[str, float]:
+def attempt(of: Draw, time_limit: float | None = None) -> dict[str, float]:
     """The seconds, the status, and the gap as the judge finds it. A path ends at the drawn C."""
     X, y, options = generate(of)
     given: dict[str, Any] = options | {
         "tol": of.tol,
-        "time_limit": of.seconds,
+        "time_limit": time_limit or of.seconds,
         "sparsest": of.call == "sparsest",
     }
     fit, fit_path = hingejax.fit, hingejax.fit_path

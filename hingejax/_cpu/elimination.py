@@ -30,6 +30,9 @@ from hingejax._problem.host_problem import HostProblem
 
 CORE_PER_CYCLE = 0.35  # in the graph of examples and features, on random data, tables and text
 CORE_GROWTH, CORE_EXTRA = 1.15, 80  # for the features that are nearly dense, and are left to it
+# Of a step; for two features that share an example, and for each entry of their block; and for each
+# entry of the core that the rare features fill.
+PYTHON_WORK, BLOCK_WORK, ENTRY_WORK, FILL_WORK = 5e6, 12, 3, 25
 MOST_FORMING = 1e9  # work, since nothing interrupts that part, and its memory goes with it
 MATRICES = 4  # as large as the core, that are held at once
 RIDGE = 1e-15  # of each diagonal entry, which keeps a pivot from being rounded to zero
@@ -76,6 +79,13 @@ class _Pattern:
         order = np.concatenate([*rare, left])
         return order, len(order) - max(len(left), 1)
 
+    @cached_property
+    def rows(self) -> tuple[csr_array, csr_array, csr_array]:
+        """`X` above an identity, with its columns in order: all, the rare ones, and the core's."""
+        order, rare = self.order
+        rows = vstack([self._X, eye_array(len(order))], "csr")[:, order]
+        return rows, rows[:, :rare], rows[:, rare:]
+
 
 _patterns = WeakKeyDictionary[HostMatrix, _Pattern]()
 
@@ -88,11 +98,17 @@ def work(problem: HostProblem) -> float:
     if not isinstance(problem.features, HostSparse):
         return math.inf
     pattern, classes = _pattern(problem.features), problem.num_classes
-    forming = 5e6 + pattern.products * (12 + 3 * classes**2)
-    if forming > MOST_FORMING or (core := int(pattern.core * classes)) > MAX_UNKNOWNS:
+    forming = PYTHON_WORK + pattern.products * (BLOCK_WORK + ENTRY_WORK * classes**2)
+    if forming > MOST_FORMING:
+        return math.inf
+    if (core := int(pattern.core * classes)) > MAX_UNKNOWNS or not _fits(core):
         return math.inf
     rare_share = 1 - pattern.core / problem.weights_shape[0]
-    return forming + 25 * rare_share * core**2 + cholesky_work(core)
+    return forming + FILL_WORK * rare_share * core**2 + cholesky_work(core)
+
+
+def _fits(core: int) -> bool:
+    return 8 * MATRICES * core**2 <= memory.limit()
 
 
 def inverse(problem: HostProblem, loss: Side, penalty: Side, must_stop: MustStop) -> Inverse:
@@ -102,21 +118,22 @@ def inverse(problem: HostProblem, loss: Side, penalty: Side, must_stop: MustStop
 
     SuperLU factorizes the first of these, which spares it the core. If that fails, it gives NaN.
     """
-    (order, rare), classes = _pattern(problem.features).order, problem.num_classes
+    pattern, classes = _pattern(problem.features), problem.num_classes
+    order, rare = pattern.order
     cut, size = rare * classes, len(order) * classes
-    if 8 * MATRICES * (size - cut) ** 2 > memory.limit():
+    if not _fits(size - cut):  # `work` had only an estimate.
         return _failed
     own = penalty.own + RIDGE * (curvatures(problem, loss) + penalty.own) + 1e-100
-    rows = vstack([problem.features.values, eye_array(len(order))], "csr")[:, order]
+    rows, of_rare, of_core = pattern.rows
     hessians = np.concatenate([loss.hessians(), penalty._replace(own=own).hessians()])
-    sides = _product(rows, hessians, rows[:, :rare]), eye_array(size, size - cut, k=-cut)
+    sides = _product(rows, hessians, of_rare), eye_array(size, size - cut, k=-cut)
     try:  # A definite matrix needs no pivoting, which would spoil the order.
         outer = splu(hstack(sides, "csc"), "NATURAL", 0, options={"SymmetricMode": True})
     except RuntimeError:  # It is singular all the same.
         return _failed
 
     core, below = np.zeros((size - cut, size - cut)), outer.L[cut:, :cut].T
-    _add(core, _product(rows[:, rare:], hessians, rows[:, rare:]))
+    _add(core, _product(of_core, hessians, of_core))
     diagonal, scaled = core.diagonal().copy(), below * -outer.U.diagonal()[:cut, None]
     _add(core, below.tobsr((classes, classes)).T @ scaled.tobsr((classes, classes)))
     factor, places = definite_factor(core, must_stop, RIDGE, diagonal), order.argsort()

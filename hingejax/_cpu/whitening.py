@@ -27,6 +27,7 @@ MOST_DIRECTIONS = 24  # the prox costs their square
 # gets about so many unknowns, and no direction at all with more than so many classes.
 TIED_UNKNOWNS, MOST_TIED = 150, 400
 STRONG = 6.0  # a direction's variance over the mean of the weaker ones
+GROUP_PROX_WORK = 8e5  # rough nanoseconds, for a few Newton steps in Python
 SAMPLE_ENTRIES, FEWEST_SAMPLED = 500_000, 50  # entries and rows, from which to find the directions
 EXTRA_DIRECTIONS, ITERATIONS = 4, 2  # of the subspace iteration; the extra ones sharpen the rest
 # Directions stay this much stronger than all the rest together. Each would otherwise magnify what
@@ -134,7 +135,7 @@ class Whitened(Regularizer):
 
     @property
     def prox_work(self) -> float:
-        return super().prox_work if self.penalty.is_elastic else 8e5
+        return super().prox_work if self.penalty.is_elastic else GROUP_PROX_WORK
 
     def prox(self, weights: Weights, step: Any) -> Weights:
         return self.prox_near(weights, step, weights)

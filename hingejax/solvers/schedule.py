@@ -30,7 +30,9 @@ L2_HINGE_BIAS, NORM_HINGE_BIAS = 1.8, 0.4
 # less momentum, and at least this factor on `omega`. Hinge loss keeps all the pairs of its working
 # set, since long steps can make it cycle.
 RELAPSE, RELAPSE_DAMPING = 1.5, 1.2
-RELAPSE_JITTER = 0.01  # With less it is over, and more damping would only freeze swollen weights.
+# With less jitter a relapse is over: more damping would only freeze swollen weights, and a working
+# set no longer cycles.
+RELAPSE_JITTER = 0.01
 
 FEWEST_SWEEPS = 3  # in a round
 SWEEPS_PER_OVERHEAD = 1.5  # in a round, for each sweep that its other work is worth

@@ -13,7 +13,7 @@ from hingejax._cpu import barrier, barrier_step, choice, finishing, kinks
 from hingejax._cpu.succession import Succession
 from hingejax.losses.binary import SquaredHinge
 from hingejax.solvers import Proposal, Solver
-from tests.core_cases import DATA, host_problem
+from tests.core_cases import DATA, assert_drawn_is_proven, host_problem
 
 pytestmark = pytest.mark.kernel
 X, Y = DATA["unscaled"]
@@ -67,28 +67,23 @@ def test_on_wide_data_it_factorizes_by_examples(loss, classes, penalty, form, mo
 
 
 def test_steps_by_examples_that_lack_the_digits_for_a_proof_give_way_to_steps_by_weights():
-    found = campaign.attempt(drawn := campaign.draw(73592))
-    assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
+    assert_drawn_is_proven(73592)
 
 
 @pytest.mark.parametrize("seed", [20198, 20676, 23151, 28861])
 def test_offsets_do_not_hide_the_penalty_on_a_shift_of_all_the_classes(seed):
-    found = campaign.attempt(drawn := campaign.draw(seed))
-    assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
+    assert_drawn_is_proven(seed)
 
 
 @pytest.mark.parametrize("seed", [22943, 45809, 46594, 47054])
 def test_the_dual_keeps_its_digits_where_an_offset_cancels_in_the_scores(seed):
-    found = campaign.attempt(drawn := campaign.draw(seed))
-    assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
+    assert_drawn_is_proven(seed)
 
 
 @pytest.mark.parametrize("seed", [25092, 26118], ids=["rows", "rivals"])
 def test_its_traces_on_what_a_free_feature_separates_do_not_spoil_the_proof(seed, monkeypatch):
     monkeypatch.setattr(choice, "_automatic", lambda problem: [])
-    monkeypatch.setattr(campaign, "SMALL_SECONDS", np.inf)
-    found = campaign.attempt(drawn := campaign.draw(seed))
-    assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
+    assert_drawn_is_proven(seed)
 
 
 @pytest.mark.parametrize("iterations", [1, 50_000], ids=["idle", "at its limit"])
@@ -141,11 +136,8 @@ def test_a_free_weight_that_nothing_holds_stays_of_a_size_that_float32_can_score
 @pytest.mark.parametrize(
     "seed", [103, 318, 437, 526, 15231, 20218, 20272, 20423, 21963, 22706, 23201, 24450, 25092]
 )
-def test_an_awkward_problem_ends_in_a_proof(seed, monkeypatch):
-    monkeypatch.setattr(campaign, "SMALL_SECONDS", np.inf)
-    monkeypatch.setattr(campaign, "LARGE_SECONDS", np.inf)
-    found = campaign.attempt(drawn := campaign.draw(seed))
-    assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
+def test_an_awkward_problem_ends_in_a_proof(seed):
+    assert_drawn_is_proven(seed)
 
 
 @pytest.mark.parametrize("penalty", ["l1", "elastic_net"])

@@ -91,9 +91,10 @@ def test_features_that_share_no_example_are_all_rare():
     np.testing.assert_allclose(inverse(problem, ones, ones)(ones), 0.5)
 
 
-def test_a_core_that_would_not_fit_in_memory_only_fails_the_step(monkeypatch):
+def test_a_core_that_would_not_fit_in_memory_is_avoided_or_only_fails_the_step(monkeypatch):
     problem, ones = host_problem(*very_sparse(50, 50, 2), loss="logistic"), np.ones((50, 1))
     monkeypatch.setattr(elimination.memory, "limit", lambda: 100)
+    assert elimination.work(problem) == np.inf
     assert np.isnan(inverse(problem, ones, ones)(ones)).all()
 
 

@@ -159,7 +159,7 @@ def test_vast_free_weights_do_not_lift_the_bound_over_the_objective(seed):
 def test_beside_a_vast_intercept_the_stored_dual_proves_the_gap(seed, loss, penalty, offset, C):
     changes = {"loss": loss, "penalty": penalty, "offset": offset, "C": C, "tol": 1e-6}
     changes |= {"call": "fit", "classes": 2, "intercept": True, "class_decades": 0}
-    found = campaign.attempt(campaign.draw(seed)._replace(**changes))
+    found = campaign.attempt(campaign.draw(seed)._replace(**changes), time_limit=np.inf)
     assert found["gap"] <= 1e-6 or found["status"] == hingejax.Status.PRECISION_LIMIT
 
 

@@ -12,7 +12,7 @@ import hingejax
 from experiments.benchmark import campaign, judge
 from hingejax import NoMinimumWarning, Status
 from hingejax._problem import rounding
-from tests.core_cases import host_problem
+from tests.core_cases import assert_drawn_is_proven, host_problem
 
 pytestmark = pytest.mark.kernel
 
@@ -88,8 +88,7 @@ def test_a_large_features_margin_for_rounding_is_not_charged_to_the_others(loss,
 
 @pytest.mark.parametrize("seed", [24832, 28764], ids=["long", "of large residuals"])
 def test_the_margin_allows_for_the_rounding_of_a_sum(seed):
-    found = campaign.attempt(drawn := campaign.draw(seed))
-    assert found["status"] == Status.CONVERGED and found["gap"] <= drawn.tol
+    assert_drawn_is_proven(seed)
 
 
 @pytest.mark.parametrize("backend", ["jax", "kernel"])
@@ -234,7 +233,7 @@ def test_a_tiny_objective_hides_no_loss_in_the_rounding_of_its_margins(seed, is_
 def test_a_free_feature_with_one_entry_beside_an_intercept_is_proven():
     drawn = campaign.draw(73186)
     assert np.count_nonzero(campaign.generate(drawn)[0].toarray()[:, 0]) == 1
-    assert campaign.attempt(drawn)["gap"] <= drawn.tol
+    assert campaign.attempt(drawn, time_limit=np.inf)["gap"] <= drawn.tol
 
 
 @pytest.mark.parametrize("seed", range(8))

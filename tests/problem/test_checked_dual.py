@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import hingejax
-from experiments.benchmark import campaign
 from hingejax._fitting import fitter
 from hingejax._problem import checked_dual
+from tests.core_cases import assert_drawn_is_proven
 
 pytestmark = pytest.mark.kernel
 C = 1e-4
@@ -42,10 +42,8 @@ def test_the_check_keeps_the_stored_dual_feasible_with_no_margin_for_it(
 
 
 @pytest.mark.parametrize("seed", [10411, 11675, 11895, 26981, 28631])
-def test_a_drawn_problem_near_the_limit_of_float64_ends_in_a_proof(seed, monkeypatch):
-    monkeypatch.setattr(campaign, "SMALL_SECONDS", np.inf)
-    found = campaign.attempt(drawn := campaign.draw(seed))
-    assert found["status"] == hingejax.Status.CONVERGED and found["gap"] <= drawn.tol
+def test_a_drawn_problem_near_the_limit_of_float64_ends_in_a_proof(seed):
+    assert_drawn_is_proven(seed)
 
 
 def test_a_second_attempt_that_fails_still_blames_rounding(monkeypatch):
