@@ -12,7 +12,6 @@ from hingejax._problem.host_problem import HostProblem, in_blocks
 from hingejax._problem.problem import ByFeature
 from hingejax._problem.regularizer import Regularizer
 from hingejax.losses import binary
-from hingejax.penalties.norms import row_norms
 from hingejax.solvers import proximal_point as method
 from hingejax.solvers.driver import Start
 from hingejax.solvers.schedule import FEWEST_SWEEPS
@@ -70,7 +69,7 @@ class Iterate:
 
     def _start_residual(self, start: Start) -> None:
         self.residual = own_copy(start.residual, self.problem.scores_shape)
-        self.moments = self.squares, _ = self.problem.moments
+        self.squares = self.problem.moments[0]
         self.correlation = np.zeros(self.problem.weights_shape)
         if start.residual is not None:
             self.correlation = self.problem.correlation(self.residual)
@@ -82,12 +81,16 @@ class Iterate:
     def move_to(self, point: Point) -> None:
         self.centre, self.correlation, self.average = point
 
-    def _set_scale(self, squares: np.ndarray, counts: np.ndarray, sizes: np.ndarray) -> None:
-        self.scale = self.penalty.metric(method.scale(self.problem, squares, counts, sizes)).ravel()
+    def _set_scale(self, squares: np.ndarray, counts: np.ndarray, weights: Weights) -> None:
+        scale = method.scale(self.problem, squares, counts, weights)
+        self.scale = self.penalty.metric(scale).ravel()
 
     def prepare(self, C: float, cooling: bool) -> float:
         """Gets ready for a round, and returns the work that goes with one, besides its sweeps."""
-        self._set_scale(*self.moments, row_norms(self.centre))
+        self._set_scale(*self.problem.moments, self.centre)
+        return self._round_work()
+
+    def _round_work(self) -> float:
         return math.prod(self.problem.scores_shape) * (20 + self.entries_per_score / 2)
 
     def of_penalty(self, formula: ByFeature, values: Weights, combine: Any = sum) -> float:

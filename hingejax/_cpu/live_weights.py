@@ -14,6 +14,7 @@ from hingejax._base.shapes import Weights
 from hingejax._cpu.iterate import Iterate, own_copy
 from hingejax._problem.host_matrices import HostSparse
 from hingejax._problem.host_problem import HostProblem
+from hingejax._problem.problem import metric
 from hingejax.solvers.driver import Start
 
 # A weight is kept if moving each residual this far could take it to this share of its threshold.
@@ -64,7 +65,7 @@ class LiveWeights(Iterate):
             self.next_choice = self.rounds + (1 if cooling else self.period)
             self.period = min(self.period + self.has_dual, LONGEST_KEPT)
         self.rounds, self.has_dual = self.rounds + 1, True
-        return super().prepare(C, cooling)
+        return self._round_work()
 
     def end_sweeps(self) -> None:
         if self.rounds >= self.next_choice:  # so that two copies are never held
@@ -90,8 +91,7 @@ class LiveWeights(Iterate):
         self.centre, self.average = carried(self.centre), carried(self.average)
         self.correlation = correlation.reshape(-1, width)[self.kept]
         self.correlation *= self.has_dual
-        self.moments = squares[features], counts[features]
-        self.squares = shares * self.moments[0]
+        self.squares, self.scale = shares * squares[features], metric(squares, counts)[features, 0]
         if np.ndim(strengths := problem.penalty.strengths):
             self.penalty = problem.penalty.with_strengths(strengths[features])
 

@@ -13,7 +13,6 @@ from hingejax._base.shapes import Scores, Weights
 from hingejax._cpu.iterate import Iterate
 from hingejax._kernel import loops
 from hingejax._problem import threads
-from hingejax.penalties.norms import row_norms
 from hingejax.solvers.driver import Start
 from hingejax.solvers.proximal_point import LEAST_SLACK, MOST_SLACK, RANDOM_RIVALS
 
@@ -86,7 +85,7 @@ class Pairs(Iterate):
         self.correlation = self.problem.correlation(self.whole_residual())
         shares = self.problem.example_weights * self.sizes / classes
         self.squares, counts = features.column_moments(shares)
-        self._set_scale(self.squares, counts, row_norms(self.centre))
+        self._set_scale(self.squares, counts, self.centre)
         return features.entries * (2 + classes / 2) + 30 * len(self.classes)
 
     def sweep(self, sweeper: Any, slope: float, *part: int) -> int:

@@ -95,7 +95,7 @@ class Restricted(Pairs):
             totals = self.penalty.totals
             self._set_scale(totals(self.squares), totals(counts), self.penalty.norms(self.centre))
         else:
-            self._set_scale(self.squares, counts, abs(self.centre))
+            self._set_scale(self.squares, counts, self.centre)
         return self.entries_per_score * (
             40 * len(self.classes) + len(self.labels) * problem.num_classes / 2
         ) + 100 * len(self.centre)

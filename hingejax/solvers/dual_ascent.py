@@ -22,7 +22,6 @@ from hingejax._base.shapes import Array, Scalar, Scores, Weights
 from hingejax._problem.matrices import Sparse
 from hingejax._problem.problem import Problem, metric
 from hingejax.losses.multiclass import lines, row_sums
-from hingejax.penalties.norms import row_norms
 from hingejax.solvers import proximal_point as method
 from hingejax.solvers import schedule
 from hingejax.solvers.batches import Batches, Restricted, SparseBatches, uniform
@@ -145,7 +144,8 @@ def _after_round(
     # A penalty above the best objective is overshoot, and not the weights' size.
     overshoot = jnp.maximum(value / report.objective, 1) ** (2 if penalty.is_norm else 1)
     size = now.omega * jnp.sum(scale * point.centre**2) / overshoot
-    curvature = jnp.divide(*problem.features.total(curvatures))
+    # With no example in play the dual has no size, and longer steps must bring some back.
+    curvature = jnp.nan_to_num(jnp.divide(*problem.features.total(curvatures)))
     squares = problem.example_weights * row_sums(point.residual**2)[:, 0]
     dual_size = curvature * problem.total(squares)
     now = schedule.balanced(problem, now, dual_size, size)
@@ -221,8 +221,7 @@ def _batches(problem: Problem, state: State, C: Any) -> tuple[Batches, Sizes]:
         batches = Batches.of(features, in_play, state.seed)
         squares, counts = features.column_moments(problem.example_weights * in_play.any(axis=1))
     # A weight that nothing touches fades as if one typical entry did.
-    sizes = abs(centre) if squares.shape == centre.shape else row_norms(centre)
-    scale = jnp.where(counts > 0, method.scale(problem, squares, counts, sizes), state.typical)
+    scale = jnp.where(counts > 0, method.scale(problem, squares, counts, centre), state.typical)
     return batches, Sizes(squares, problem.penalty.metric(scale), sharers)
 
 

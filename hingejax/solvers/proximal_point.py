@@ -8,7 +8,7 @@ the new weights, and repeat. Plain dual ascent, as in LIBLINEAR, is the case `si
 do L1, and is slowed by frequent features, which `sigma` damps.
 
 - `sigma = omega * scale`, where the primal weight `omega` adapts, as in PDLP. The scale follows
-  each feature's unit, and falls as its weights grow: a weight that has come far has far to go.
+  each feature's unit. Under hinge loss it falls as a weight grows, since large ones have far to go.
 - A sweep treats the prox as linear. So it never meets the penalty, and serves all of them.
 - Hinge iterates jitter about the optimum. We propose their average, at its best multiple.
 - Under a norm such as L1, `G` oversteps its constraint by `sigma * (change of W)`, which spoils
@@ -30,10 +30,11 @@ from hingejax._base.shapes import Array, PerFeature, Scalar, Weights
 from hingejax._problem.problem import Problem, metric
 from hingejax._problem.regularizer import Regularizer
 from hingejax.losses.binary import BINARY
+from hingejax.penalties.norms import row_norms
 
 # A weight's steps lengthen by this multiple of its typical term in the scores. Otherwise, on sparse
 # data under a small C, a few weights creep for thousands of sweeps. With more, they jitter.
-KINKED_GROWTH, SMOOTH_GROWTH = 2.0, 0.4
+STEP_GROWTH = 2.0
 # A zero weight under this share of its threshold is damped so much more, and so shortens no steps.
 IDLE_SHARE, IDLE_DAMPING = 0.9, 10.0
 # On a zero weight's threshold while hot. Short steps let in tiny weights, and clear them slowly.
@@ -51,12 +52,16 @@ LEAST_SLACK, MOST_SLACK = 0.02, 0.25
 RANDOM_RIVALS = 256
 
 
-def scale(problem: Problem, squares: Array, counts: Array, sizes: Array) -> Array:
-    """The metric at weights of these sizes. A regression's scores have no unit to compare with."""
+def scale(problem: Problem, squares: Array, counts: Array, weights: Weights) -> Array:
+    """The metric at these weights, for each of them or for each row, as the moments are.
+
+    A smooth loss gains nothing from growing steps, and a regression's scores have no natural size.
+    """
     loss = problem.loss
-    if not (loss.per_class or loss.structure.labels == BINARY):
+    if loss.smooth or not (loss.per_class or loss.structure.labels == BINARY):
         return metric(squares, counts)
-    return metric(squares, counts, (SMOOTH_GROWTH if loss.smooth else KINKED_GROWTH) * sizes)
+    sizes = abs(weights) if weights.shape == squares.shape else row_norms(weights)
+    return metric(squares, counts, STEP_GROWTH * sizes)
 
 
 def hastened(sigma: Array, is_free: Array, squares: Array, curvature: Any) -> Array:

@@ -21,7 +21,7 @@ from hingejax.solvers.driver import Report
 
 FIRST_OMEGA = 0.4
 OMEGA_CHANGE = 4.0  # the most in a round, either way. With more it oscillates.
-OMEGA_LIMIT = 1e12  # either way, which keeps `sigma` finite
+OMEGA_LIMIT = 1e12  # times the first, either way, which keeps `sigma` finite
 # The dual's share in the balance under hinge loss. With L2 the weights lag the dual, and damping
 # helps them. Under a norm they can take longer steps, since a heating will calm them.
 L2_HINGE_BIAS, NORM_HINGE_BIAS = 1.8, 0.4
@@ -52,8 +52,9 @@ SWINGING_RATIO = 5  # Past this, momentum outruns the sweeps, and less damping i
 # The extra damping grows, or falls, as this power of the fit's age. With hinge loss's, six digits
 # of log + L1 on a treebank take 1.3 times as long.
 SMOOTH_REDAMPING, HINGE_REDAMPING = 6.0, 3.0
-# Momentum shortens a cooling too. More would overshoot where features are near twins.
-SMOOTH_COOLING_MOMENTUM, HINGE_COOLING_MOMENTUM = 0.5, 0.4
+# Momentum shortens a cooling too. More would overshoot where features are near twins, and under
+# hinge loss set the dual swinging, so that the cooling is given up.
+SMOOTH_COOLING_MOMENTUM, HINGE_COOLING_MOMENTUM = 0.5, 0.3
 
 COLDEST = 1e-5  # the most frequent features, whose `sigma` is largest, need it this low
 # Sweeps in a cooling: at least so many, and at least this share of those so far.
@@ -79,6 +80,7 @@ UNPROVEN_GUESS = 1.1  # the least that is guessed while no bound is near
 
 class Schedule(NamedTuple):
     omega: Any
+    first_omega: Any
     head_start: Any
     gap: Any  # between the solver's own objective and bound
     guess: Any = 1.0  # at the gap that a certificate would find
@@ -126,7 +128,7 @@ class Estimates(NamedTuple):
 
 def first(problem: Problem, omega: Any, has_dual: Any) -> Schedule:
     is_ahead = has_dual & (not problem.loss.smooth)
-    return Schedule(omega, HEAD_START * is_ahead, select(is_ahead, WARM_GAP, 1.0))
+    return Schedule(omega, omega, HEAD_START * is_ahead, select(is_ahead, WARM_GAP, 1.0))
 
 
 def round_length(
@@ -176,7 +178,8 @@ def balanced(problem: Problem, now: Schedule, dual_size: Any, size: Any) -> Sche
     if problem.loss.smooth:
         factor = select(now.has_relapsed, xp.maximum(factor, RELAPSE_DAMPING), factor)
     factor = select(xp.isnan(factor), 1.0, _within(factor, OMEGA_CHANGE))
-    return now._replace(omega=_within(now.omega * factor, OMEGA_LIMIT))
+    change = _within(now.omega * factor / now.first_omega, OMEGA_LIMIT)
+    return now._replace(omega=change * now.first_omega)
 
 
 def after_round(problem: Problem, before: Schedule, found: Estimates, report: Report) -> Schedule:

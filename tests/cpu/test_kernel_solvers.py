@@ -151,7 +151,7 @@ def test_sweeps_alone_take_log_loss_with_l1_to_six_digits_on_near_twins(seed):
 def test_sweeps_alone_take_hinge_loss_with_l1_to_six_digits(seed):
     X, y = indicators(600, 150, 6, seed)
     objective = Objective(X, y, "hinge", "l1", 0.3, np.ones(len(y)))
-    solution = certified(objective, 1e-6, solver="dual_ascent", max_iter=30_000)
+    solution = certified(objective, 1e-6, solver="dual_ascent", max_iter=10_000)
     assert_near({"dual_ascent": solution}, highs_optimum(objective), 1e-8)
 
 

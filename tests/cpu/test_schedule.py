@@ -62,6 +62,14 @@ def test_large_features_do_not_creep_under_l2():
     objective.assert_solved(swept(objective, 1000), 1e-3)
 
 
+def test_large_weights_do_not_creep_under_hinge_loss():
+    """With steps that do not grow, this takes 5,000 sweeps."""
+    random = np.random.default_rng(0)
+    X = few_to_a_row(3000, 1000, random)
+    objective = Objective(X, labels_for(X, 2, random), "hinge", "l1", 0.003)
+    objective.assert_solved(swept(objective, 2500), 1e-3)
+
+
 def test_a_working_set_of_pairs_does_not_cycle_under_a_tiny_C():
     random = np.random.default_rng(0)
     X = few_to_a_row(1000, 200, random)
@@ -113,7 +121,7 @@ def test_an_estimate_far_below_the_optimum_is_not_taken_for_a_relapse():
 @pytest.mark.parametrize(("gap", "wait"), [(1.5e-3, 3 * 50), (1e-2, 50)])
 def test_a_cooling_that_just_missed_leaves_the_weights_longer_to_meet_its_bound(gap, wait):
     problem = hingejax.make_problem(np.eye(2), [0, 1], loss="log", penalty="l1")
-    now = schedule.Schedule(1.0, 0, 1.0, sweeps=100, objective=1.0, cooling=20.0, cooled=50)
+    now = schedule.Schedule(1.0, 1.0, 0, 1.0, sweeps=100, objective=1.0, cooling=20.0, cooled=50)
     report = SimpleNamespace(tol=1e-3)
     after = schedule.after_cooling(problem, now, 1 - gap, 1.0, 0.0, report)
     assert not after.cooling and after.next_cooling == 100 + wait
@@ -122,7 +130,7 @@ def test_a_cooling_that_just_missed_leaves_the_weights_longer_to_meet_its_bound(
 @pytest.mark.parametrize(("lagrangian", "rises"), [(1.0, True), (1.999, False)])
 def test_swollen_weights_get_more_damping_only_while_they_jitter(lagrangian, rises):
     problem = hingejax.make_problem(np.eye(2), [0, 1], loss="log", penalty="l1")
-    now = schedule.Schedule(1.0, 0, 1.0, objective=2.0, relapse=2.0, lagrangian=lagrangian)
+    now = schedule.Schedule(1.0, 1.0, 0, 1.0, objective=2.0, relapse=2.0, lagrangian=lagrangian)
     assert (schedule.balanced(problem, now, dual_size=1.0, size=4.0).omega > 1) == rises
 
 

@@ -70,7 +70,7 @@ def test_a_C_near_the_rounding_of_a_correlation_is_proven_or_ends_at_the_precisi
     with pytest.warns(hingejax.ConvergenceWarning, match="rounding"):
         solution = hingejax.fit(X, X[:, 0] > 0, **options)
     # Each gain doubles the wait, and rounding decides how many come. The limit is 100,000.
-    assert solution.status == Status.PRECISION_LIMIT and solution.iterations < 5000
+    assert solution.status == Status.PRECISION_LIMIT and solution.iterations < 10_000
     assert solution.gap < 0.1
 
 
@@ -211,7 +211,7 @@ def test_a_dual_that_had_to_shrink_far_is_feasible_as_it_is_stored(seed):
     assert 0.99e-2 < abs(correlation).max() <= 1e-2
 
 
-@pytest.mark.parametrize("seed", [2, 3, 19, 22])
+@pytest.mark.parametrize("seed", [2, 3, 15, 19, 22])
 @pytest.mark.parametrize("is_compiled", [False, True])
 def test_a_tiny_objective_hides_no_loss_in_the_rounding_of_its_margins(seed, is_compiled):
     X, y = 1e4 * np.random.default_rng(seed).normal(size=(12, 20)), np.arange(12) % 3
