@@ -118,7 +118,7 @@ def _balanced(iterate: Iterate, now: Schedule, C: float) -> Schedule:
     unit = iterate.squares[:, 0] @ (1 / (now.omega * iterate.scale + curvature))
     dual_size = unit * iterate.dual_square()
     size = now.omega * _size(iterate.centre, iterate.scale)
-    return schedule.balanced(iterate.problem, now, dual_size, size)
+    return schedule.balanced(iterate.problem, now, dual_size, size, in_turn=True)
 
 
 def _bound(iterate: Iterate, point: Point, dual_loss: float, C: float) -> float:

@@ -22,9 +22,9 @@ from hingejax.solvers.driver import Report
 FIRST_OMEGA = 0.4
 OMEGA_CHANGE = 4.0  # the most in a round, either way. With more it oscillates.
 OMEGA_LIMIT = 1e12  # times the first, either way, which keeps `sigma` finite
-# The dual's share in the balance under hinge loss. With L2 the weights lag the dual, and damping
-# helps them. Under a norm they can take longer steps, since a heating will calm them.
-L2_HINGE_BIAS, NORM_HINGE_BIAS = 1.8, 0.4
+# Factors on the dual's size in hinge loss's balance: with L2, where the weights lag the dual and
+# damping helps them, and with a norm. Examples that step in turn need less than JAX's batches do.
+BIASES_IN_BATCHES, BIASES_IN_TURN = (2.8, 1.0), (1.8, 0.4)
 # A round has relapsed at this multiple of the lowest objective. Jitter swells the weights, which
 # lowers `omega`, which feeds the jitter: on raw pixels, without end. So a smooth loss then gets
 # less momentum, and at least this factor on `omega`. Hinge loss keeps all the pairs of its working
@@ -167,13 +167,16 @@ def present_C(now: Schedule, report: Report) -> Any:
     return report.C * (1 - aim * (now.cooling > 0))
 
 
-def balanced(problem: Problem, now: Schedule, dual_size: Any, size: Any) -> Schedule:
+def balanced(
+    problem: Problem, now: Schedule, dual_size: Any, size: Any, in_turn: bool = False
+) -> Schedule:
     """Moves `omega` toward where the dual and the weights have the same size.
 
     The dual is each residual times its example's weight, so that weight counts twice in its size.
     """
     xp = namespace(now.omega, dual_size)
-    bias = 1.0 if problem.loss.smooth else NORM_HINGE_BIAS if anneals(problem) else L2_HINGE_BIAS
+    with_l2, with_norm = BIASES_IN_TURN if in_turn else BIASES_IN_BATCHES
+    bias = 1.0 if problem.loss.smooth else with_norm if problem.penalty.is_norm else with_l2
     factor = now.extra_damping * xp.sqrt(xp.divide(bias * dual_size, size))
     if problem.loss.smooth:
         factor = select(now.has_relapsed, xp.maximum(factor, RELAPSE_DAMPING), factor)
