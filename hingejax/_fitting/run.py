@@ -172,7 +172,8 @@ class Run:
 
     def _rounding(self) -> float:
         """The gap that the certificate's allowances may cost."""
-        problem, best, margins = self.problem, self.record, 1.0
+        problem, best = self.problem, self.record
+        margins: Any = 1.0
         if not isinstance(problem, HostProblem):
             return self.margin
         lost = rounding.of_storing(problem, best.residual, best.weights, self.C)
@@ -180,7 +181,7 @@ class Run:
             lost += rounding.of_scores(problem, best.residual, best.weights)
             lost += rounding.of_summing(problem, best.residual, self.C).sum()
             margins = rounding.AIMED_MARGINS * rounding.margins_for(problem, best.residual, self.C)
-        return margins * self.margin + lost / max(best.objective, best.floor)
+        return rounding.margin(problem, self.C, margins) + lost / max(best.objective, best.floor)
 
     def _refuse_faults(self) -> None:
         if faults.are_possible(self.problem) and (best := self.record).residual is not None:

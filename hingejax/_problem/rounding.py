@@ -51,13 +51,13 @@ def of_norm(problem: "Problem", size: Any = None) -> PerFeature | Scalar:
     return penalty.dual_norms(OF_SUM * norms * xp.ones(classes))
 
 
-def margin(problem: "Problem", C: Any) -> Scalar:
+def margin(problem: "Problem", C: Any, margins: Any = 1.0) -> Scalar:
     """The largest share of C by which a correlation must keep within a norm's constraint."""
     has_constraint = problem.penalty.formula.dual_norm is not None
-    return problem.rounding_of_norm.max() / C + LEAST_MARGIN * has_constraint
+    return (margins * problem.rounding_of_norm).max() / C + LEAST_MARGIN * has_constraint
 
 
-def tightened(problem: P, C: Any, margins: float = 1.0) -> P:
+def tightened(problem: P, C: Any, margins: Any = 1.0) -> P:
     """With each feature's strength lowered by so many of its margins, which tightens the dual.
 
     The gap pays for that in proportion to the feature's weights, which are small if it is large.
@@ -69,14 +69,18 @@ def tightened(problem: P, C: Any, margins: float = 1.0) -> P:
     return replace(problem, penalty=penalty.with_strengths(room * penalty.strengths))
 
 
-def margins_for(problem: "Problem", residual: Scores, C: Any) -> Scalar:
-    """How many it needs. A regression's residual may be larger than one margin allows for."""
+def margins_for(problem: "Problem", residual: Scores, C: Any) -> PerFeature | Scalar:
+    """How many it needs, since a regression's residual may be larger than one margin allows for.
+
+    The largest counts, as a rare feature may have just the examples with the worst errors.
+    """
     xp, loss, weights = problem.xp, problem.loss, problem.example_weights
     if loss.per_class or loss.structure.labels == BINARY or not problem.penalty.is_norm:
         return 1.0
-    squares = problem.features.total(problem.column_squares(residual, weights)).max()
-    size = xp.sqrt(squares / problem.features.total(weights.sum()))
-    return xp.maximum(xp.minimum(size, MOST_GROWN / margin(problem, C)), 1)
+    squares = xp.einsum("i,ik,ik->i", weights, residual, residual)
+    largest = problem.features.largest
+    size = xp.sqrt(largest(squares.max()) / largest(weights.max()))
+    return xp.maximum(xp.minimum(size, MOST_GROWN * C / (problem.rounding_of_norm + 1e-300)), 1)
 
 
 def shrinkage(problem: "Problem", residual: Scores, correlation: Weights, C: Any) -> Scalar:

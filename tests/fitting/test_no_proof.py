@@ -86,7 +86,9 @@ def test_a_large_features_margin_for_rounding_is_not_charged_to_the_others(loss,
     assert judge.bound(X, y, loss, penalty, C, solution.dual) >= (1 - 1e-6) * solution.objective
 
 
-@pytest.mark.parametrize("seed", [24832, 28764], ids=["long", "of large residuals"])
+@pytest.mark.parametrize(
+    "seed", [24832, 28764, 130816], ids=["long", "of large residuals", "of the few largest"]
+)
 def test_the_margin_allows_for_the_rounding_of_a_sum(seed):
     assert_drawn_is_proven(seed)
 
