@@ -68,9 +68,9 @@ class Expansion(NamedTuple):
         weights = problem.example_weights[rows]
         if count < len(rows):
             # The golden ratio spreads the draws evenly, out of step with any period in the data.
-            draws = (
-                np.sort(np.arange(count) * 0.6180339887498949 % 1) * (sums := shares.cumsum())[-1]
-            )
+            # None is zero, which would take the first example, however little its curvature.
+            sums = shares.cumsum()
+            draws = np.sort(np.arange(1, count + 1) * 0.6180339887498949 % 1) * sums[-1]
             rows, times = np.unique(sums.searchsorted(draws, "right"), return_counts=True)
             weights = problem.example_weights[rows] * times * sums[-1] / (count * shares[rows])
         elif not 0 < len(rows) < LARGEST_SAMPLE * len(shares):

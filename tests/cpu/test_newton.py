@@ -32,3 +32,12 @@ def test_a_hessian_is_exact_however_few_examples_have_curvature(share, form):
     zeros = np.zeros((8, 1))
     model = Expansion(given, 1.0, zeros, zeros, second[:, None], 0.0)
     np.testing.assert_allclose(model.hessian(Support.of(zeros == 0)), X.T * (counts * second) @ X)
+
+
+def test_a_sampled_hessian_passes_over_a_far_example_that_has_next_to_no_curvature():
+    tall = np.random.default_rng(1).normal(size=(20_000, 8))
+    second, zeros = np.ones((len(tall), 1)), np.zeros((8, 1))
+    tall[0], second[0] = 1e3, 1e-100
+    given = host_problem(tall, tall[:, 0] > 0, loss="logistic")
+    sampled = Expansion(given, 1.0, zeros, zeros, second, 0.0).hessian(Support.of(zeros == 0))
+    np.testing.assert_allclose(sampled, tall.T @ (second * tall), atol=0.1 * len(tall))
