@@ -10,6 +10,7 @@ import numpy as np
 
 from hingejax import _kernel
 from hingejax._cpu import forms, reductions
+from hingejax._cpu.aggregation import Aggregated
 from hingejax._cpu.barrier import Barrier
 from hingejax._cpu.dual_ascent import DualAscent
 from hingejax._cpu.expansion import sample_size
@@ -93,10 +94,14 @@ def _automatic(problem: HostProblem) -> list[Any]:
         is_quicker = by_class.expected_work(problem, _COLD) < ROUNDS_WORK + L2_SWEEPS * sweep_work
         return [by_class] if is_quicker else [*sweeps, by_class]
     if not loss.smooth:
+        if not finish:
+            return sweeps
+        aggregated = forms.adapted(Aggregated(), loss)
+        by_interior = finishing.expected_work(problem, _COLD)
+        if aggregated.expected_work(problem, _COLD) < by_interior:
+            return [*sweeps, aggregated, finishing]
         by_sweeps = ROUNDS_WORK + (L1_SWEEPS if penalty.is_norm else L2_SWEEPS) * sweep_work
-        if finish and finish[0].expected_work(problem, _COLD) < by_sweeps:
-            return [interior, sweeps[-1]]
-        return [*sweeps, *finish]
+        return [interior, sweeps[-1]] if by_interior < by_sweeps else [*sweeps, finishing]
 
     if loss.band:  # Newton's method is far quicker, unless few errors lie within Huber's bend.
         return [Reduced(Newton(), reductions.centred), sweeps[0]]

@@ -34,7 +34,7 @@ class HostProblem(Problem):
             return scipy.sparse.vstack([weights, scipy.sparse.csr_array(intercept[None])], "csr")
         return super().stacked(weights, intercept)
 
-    def of_rows(self, rows: np.ndarray, features: HostMatrix) -> "HostProblem":
+    def of_rows(self, rows: np.ndarray | slice, features: HostMatrix) -> "HostProblem":
         """Of some examples, with their `features`. If those are new, they share one strength."""
         penalty, offset = self.penalty, None if self.offset is None else self.offset[rows]
         if features.shape[1] != self.features.shape[1] and np.ndim(penalty.strengths):
