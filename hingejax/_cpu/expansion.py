@@ -46,6 +46,7 @@ class Expansion(NamedTuple):
     correlation: Weights
     second: Scores  # the second derivative; for log loss with several scores, the probabilities
     damping: float  # Levenberg and Marquardt's, for where the loss has next to no curvature
+    sampling: float = 1.0  # the factor on the size of a sample
 
     def hessian_times(self, change: Weights) -> Weights:
         scores = self.problem.features.times(change)
@@ -64,7 +65,8 @@ class Expansion(NamedTuple):
     def hessian(self, support: Support) -> np.ndarray:
         """From the examples that have curvature, or if they are many, a sample drawn by it."""
         problem, shares = self.problem, self.curvatures
-        count, rows = sample_size(problem, len(support.classes)), np.flatnonzero(shares)
+        count = sample_size(problem, len(support.classes), self.sampling)
+        rows = np.flatnonzero(shares)
         weights = problem.example_weights[rows]
         if count < len(rows):
             # The golden ratio spreads the draws evenly, out of step with any period in the data.
@@ -80,14 +82,15 @@ class Expansion(NamedTuple):
         return gram(sample, support, self.second[rows])
 
     def hessian_work(self, unknowns: int) -> float:
-        return gram_work(self.problem, unknowns, sample_size(self.problem, unknowns))
+        return gram_work(self.problem, unknowns, sample_size(self.problem, unknowns, self.sampling))
 
 
-def sample_size(problem: HostProblem, unknowns: int) -> int:
+def sample_size(problem: HostProblem, unknowns: int, factor: float = 1.0) -> int:
     """A sample can miss a rare feature, so sparse data gives none."""
     wanted = max(FEWEST_SAMPLED, SAMPLED_PER_FEATURE * min(unknowns, problem.weights_shape[0]))
     examples, is_dense = problem.scores_shape[0], isinstance(problem.features, HostDense)
-    return wanted if is_dense and wanted < LARGEST_SAMPLE * examples else examples
+    is_small = factor * wanted < LARGEST_SAMPLE * examples
+    return int(factor * wanted) if is_dense and is_small else examples
 
 
 def product_work(problem: HostProblem) -> float:

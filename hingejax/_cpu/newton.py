@@ -34,6 +34,9 @@ SHORT_STEP, SHORTEST_STEP = 0.3, 1e-9  # of a full step. At the second, the sear
 # Damping falls by this factor after a full step. After a short one it rises by the same, and to at
 # least the second number over the root of the step's length.
 DAMPING_FACTOR, FIRST_DAMPING = 10, 1e-4
+# A sample can miss the curvature of a few examples, and steps then fall short of full. It grows by
+# this factor each time. Without that, log + L1 on polynomial features takes ten times as many.
+SAMPLE_GROWTH = 3.0
 # A step is idle unless the objective falls, or the gap does to this share. So many may be in a row.
 GAP_PROGRESS, MOST_IDLE = 0.9, 3
 # Aimed at a small C from the start, L1 lets in more weights than the examples can tell apart, and
@@ -55,6 +58,7 @@ class State:
     gap: float = 1.0
     idle_steps: int = 0
     damping: float = 0.0
+    sampling: float = 1.0
 
 
 class Newton(Solver):
@@ -86,7 +90,9 @@ class Newton(Solver):
             entering = _entering_C(problem, state.weights, state.correlation)
             state.C = max(report.C, min(state.C, entering / CONTINUATION))
         C, loss, weights = state.C, state.loss, state.weights
-        model = Expansion(problem, C, weights, state.correlation, loss.second, state.damping)
+        model = Expansion(
+            problem, C, weights, state.correlation, loss.second, state.damping, state.sampling
+        )
         target, work = state.minimizer.minimize(model, report)
         work += 2 * product_work(problem) + 30 * loss.scores.size
 
@@ -94,6 +100,7 @@ class Newton(Solver):
         if length > SHORTEST_STEP:
             state.weights, state.loss = _least_shift(problem, found), tried
             state.correlation = problem.correlation(tried.residual)
+        state.sampling *= SAMPLE_GROWTH if length < 1 else 1
         if length >= 1:
             state.damping /= DAMPING_FACTOR
         elif length < SHORT_STEP:

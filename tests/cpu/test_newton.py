@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from sklearn.datasets import make_blobs
 
 import hingejax
 from hingejax._cpu import newton
@@ -41,3 +42,9 @@ def test_a_sampled_hessian_passes_over_a_far_example_that_has_next_to_no_curvatu
     given = host_problem(tall, tall[:, 0] > 0, loss="logistic")
     sampled = Expansion(given, 1.0, zeros, zeros, second, 0.0).hessian(Support.of(zeros == 0))
     np.testing.assert_allclose(sampled, tall.T @ (second * tall), atol=0.1 * len(tall))
+
+
+def test_a_sample_grows_if_it_misses_the_few_examples_between_two_classes():
+    blobs = make_blobs(40_000, 10, centers=8, cluster_std=2.5, random_state=0)
+    options = {"loss": "log", "penalty": "l2", "C": 0.01, "fit_intercept": True}
+    assert hingejax.fit(*blobs, solver="newton", max_iter=22, **options).converged
