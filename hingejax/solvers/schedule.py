@@ -45,8 +45,9 @@ LEAST_MOMENTUM, MOST_MOMENTUM, MOMENTUM_DELAY = 0.3, 0.8, 9
 # After so many sweeps, any smooth loss gets less damping, while its jitter is within so many times
 # its drift. On tagging, six digits under L1 take a third of the sweeps with it.
 CREEP_AGE, SMOOTH_JITTER_RATIO = 20, 2.0
-# Of the objective. Under a norm, a jitter so large raises the damping past its balance. Otherwise
-# squared hinge with a heavy class takes ten to a hundred times as many sweeps.
+# Of the objective. Under a norm, a jitter so large, or past JITTER_RATIO, raises the damping past
+# its balance. Otherwise squared hinge with a heavy class, or Poisson loss on counts of words, takes
+# ten to a hundred times as many sweeps.
 GROSS_JITTER = 0.05
 SWINGING_RATIO = 5  # Past this, momentum outruns the sweeps, and less damping is the better help.
 # The extra damping grows, or falls, as this power of the fit's age. With hinge loss's, six digits
@@ -229,7 +230,8 @@ def _steered_by_error(
         now = now._replace(most_momentum=select(lowers, less, now.most_momentum))
     if problem.loss.smooth:
         damping = _redamped(now, count, jitter > SMOOTH_JITTER_RATIO * drift, SMOOTH_REDAMPING)
-        most = select(is_norm & (jitter > GROSS_JITTER), math.inf, xp.maximum(now.extra_damping, 1))
+        is_stuck = (jitter > GROSS_JITTER) | (jitter > JITTER_RATIO * drift)
+        most = select(is_norm & is_stuck, math.inf, xp.maximum(now.extra_damping, 1))
         damping = xp.minimum(damping, most)
         now = now._replace(extra_damping=select(now.age > CREEP_AGE, damping, 1.0))
     error = abs(jitter + drift)

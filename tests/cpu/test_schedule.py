@@ -139,3 +139,11 @@ def test_a_cooling_aims_further_inside_where_the_penalty_is_next_to_nothing():
     X, y, options = campaign.generate(drawn := campaign.draw(103912))
     options |= {"C": drawn.C, "tol": 1e-6, "max_iter": 1_000, "solver": "dual_ascent"}
     assert hingejax.fit(X, y, **options).converged
+
+
+def test_a_slight_jitter_that_never_fades_is_damped():
+    random = np.random.default_rng(1)
+    X = scipy.sparse.csr_array(random.random((500, 1000)) < 3 / np.arange(4, 1004), dtype=float)
+    y = np.round(60 * np.exp(0.6 * random.normal(size=500)))
+    options = {"loss": "poisson", "C": 0.1, "fit_intercept": True, "solver": "dual_ascent"}
+    assert hingejax.fit(X, y, max_iter=2_500, **options).converged
