@@ -1,4 +1,4 @@
-"""The interior-point method on few examples in place of many, to finish a hinge fit on tall data.
+"""A second-order method on few examples in place of many, to finish a hinge fit on tall data.
 
 Hinge loss is linear between its kinks, so examples on the same side of them all act as their mean.
 Those near a kink stay apart. A mean's loss is never more than its members', and its residual serves
@@ -11,12 +11,12 @@ splitting, Park and Klabjan, "An aggregate and iterative disaggregate algorithm"
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from hingejax._base.shapes import PerExample, Scores, Weights
-from hingejax._cpu.finishing import InteriorPoint, Progress
 from hingejax._problem.host_matrices import HostMatrix, dense
 from hingejax._problem.host_problem import HostProblem
 from hingejax.losses import binary, multiclass
@@ -28,7 +28,6 @@ FIRST_MERGING, LEAST_MERGING = 8, 4
 GROWTH = 1.5  # of those that a splitting sets apart, so that a poor start costs few splittings
 AIM = 0.5  # of `tol`: for a solve's own gap, and for the loss that the groups hide
 SOLVES, SPLITTING_PRICE = 3, 4  # that a fit takes, typically; a splitting's work, in certificates
-_METHOD = InteriorPoint(finishing=True)
 
 
 @dataclass
@@ -39,21 +38,23 @@ class State:
     gap: float = 1.0
     distances: PerExample = field(init=False)  # from a kink, at those weights
     few: HostProblem = field(init=False)
-    progress: Progress = field(init=False)
+    inner: Any = None  # the method's state
 
 
 class Aggregated(Solver):
     """It needs another method's point to start from."""
 
-    name, horizon = _METHOD.name, _METHOD.horizon
+    def __init__(self, method: Solver) -> None:
+        self.method = method
+        self.name, self.horizon = method.name, method.horizon  # type: ignore[misc]
 
     def init(self, problem: HostProblem, C: float, start: Start) -> State:
         state = State(problem.labels.astype(int), _first_apart(problem))
-        _split(problem, C, state, dense(start.weights), dense(start.residual))
+        self._split(problem, C, state, dense(start.weights), dense(start.residual))
         return state
 
     def step(self, problem: HostProblem, state: State, report: Report) -> tuple[State, Proposal]:
-        state.progress, found = _METHOD.step(state.few, state.progress, report)
+        state.inner, found = self.method.step(state.few, state.inner, report)
         groups, aim = state.groups, AIM * report.tol
         proposal = found._replace(residual=lambda: built(found.residual)[groups], gap=state.gap)
         if found.gap > aim and not found.exhausted:
@@ -66,7 +67,7 @@ class Aggregated(Solver):
         if LEAST_MERGING * (len(state.few.labels) + state.more) > len(groups):
             return state, proposal._replace(exhausted=True)
         state.gap, work = proposal.gap, work + SPLITTING_PRICE * certificate_work(problem)
-        _split(problem, report.C, state, weights, built(proposal.residual))
+        self._split(problem, report.C, state, weights, built(proposal.residual))
         return state, proposal._replace(work=work, exhausted=False)
 
     def expected_work(self, problem: HostProblem, start: Start) -> float:
@@ -75,29 +76,29 @@ class Aggregated(Solver):
             return math.inf
         few = problem.of_rows(rows, HostMatrix.of(problem.features.values[rows]))
         splitting = SPLITTING_PRICE * certificate_work(problem)
-        return SOLVES * (splitting + _METHOD.expected_work(few, start))
+        return SOLVES * (splitting + self.method.expected_work(few, start))
+
+    def _split(
+        self, problem: HostProblem, C: float, state: State, weights: Weights, residual: Scores
+    ) -> None:
+        """Divides each group by its sides at these weights, and starts a solve from them."""
+        sides, distances = _sides(problem, weights)
+        if not (objective := problem.primal(weights, C)) >= state.objective:
+            state.objective, state.distances = objective, distances
+        is_apart = np.bincount(state.groups)[state.groups] == 1
+        is_passed_over = is_apart | (problem.example_weights == 0)
+        nearest = np.where(is_passed_over, np.inf, state.distances).argpartition(state.more)
+        keys = state.groups * max(problem.num_classes, 2) + sides
+        keys[nearest[: state.more]] = keys.max() + 1 + np.arange(state.more)
+        state.groups = (np.bincount(keys) > 0).cumsum()[keys] - 1
+        state.more = int(GROWTH * state.more)
+        state.few, mean = _means(problem, state.groups)
+        state.inner = self.method.init(state.few, C, Start(weights, mean @ residual, None))
 
 
 def _first_apart(problem: HostProblem) -> int:
     """The optimum has about one example on a kink for each weight, and a start is only near it."""
     return math.isqrt(len(problem.labels) * math.prod(problem.weights_shape))
-
-
-def _split(
-    problem: HostProblem, C: float, state: State, weights: Weights, residual: Scores
-) -> None:
-    """Divides each group by its sides at these weights, and starts a solve from them."""
-    sides, distances = _sides(problem, weights)
-    if not (objective := problem.primal(weights, C)) >= state.objective:
-        state.objective, state.distances = objective, distances
-    is_apart = np.bincount(state.groups)[state.groups] == 1
-    is_passed_over = is_apart | (problem.example_weights == 0)
-    nearest = np.where(is_passed_over, np.inf, state.distances).argpartition(state.more)
-    keys = state.groups * max(problem.num_classes, 2) + sides
-    keys[nearest[: state.more]] = keys.max() + 1 + np.arange(state.more)
-    state.groups, state.more = (np.bincount(keys) > 0).cumsum()[keys] - 1, int(GROWTH * state.more)
-    state.few, mean = _means(problem, state.groups)
-    state.progress = _METHOD.init(state.few, C, Start(weights, mean @ residual, None))
 
 
 def _sides(problem: HostProblem, weights: Weights) -> tuple[np.ndarray, PerExample]:

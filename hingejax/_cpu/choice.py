@@ -95,8 +95,8 @@ def _automatic(problem: HostProblem) -> list[Any]:
         return [by_class] if is_quicker else [*sweeps, by_class]
     if not loss.smooth:
         if not finish:
-            return sweeps
-        aggregated = forms.adapted(Aggregated(), loss)
+            return [*sweeps, Aggregated(Barrier())]
+        aggregated = forms.adapted(Aggregated(InteriorPoint(finishing=True)), loss)
         by_interior = finishing.expected_work(problem, _COLD)
         if aggregated.expected_work(problem, _COLD) < by_interior:
             return [*sweeps, aggregated, finishing]

@@ -6,7 +6,7 @@ import scipy.sparse
 
 import hingejax
 from experiments.benchmark import judge
-from hingejax._cpu import aggregation, finishing, forms, rounds
+from hingejax._cpu import aggregation, barrier, finishing, forms, rounds
 from tests.core_cases import host_problem
 
 pytestmark = pytest.mark.kernel
@@ -23,21 +23,23 @@ def tall(loss, classes=2, noise=0.3, is_sparse=False):
 
 @pytest.fixture
 def sizes(monkeypatch):
-    """Of the problems that the interior-point method is given, after a few sweeps."""
-    seen, init, one_round = [], finishing.InteriorPoint.init, rounds.one_round
-
-    def counted(method, problem, *rest):
-        seen.append(len(problem.labels))
-        return init(method, problem, *rest)
+    """Of the problems that the second-order methods are given, after a few sweeps."""
+    seen, one_round = [], rounds.one_round
 
     def few_rounds(*arguments):
         state, proposal = one_round(*arguments)
         return state, proposal._replace(exhausted=state.schedule.sweeps > 15)
 
-    monkeypatch.setattr(finishing.InteriorPoint, "init", counted)
+    for kind in (finishing.InteriorPoint, barrier.Barrier):
+
+        def counted(method, problem, *rest, init=kind.init):
+            seen.append(len(problem.labels))
+            return init(method, problem, *rest)
+
+        monkeypatch.setattr(kind, "init", counted)
+        monkeypatch.setattr(kind, "horizon", 0.0)
     monkeypatch.setattr(rounds, "one_round", few_rounds)
     monkeypatch.setattr(aggregation.Aggregated, "expected_work", lambda *_: 0.0)
-    monkeypatch.setattr(aggregation.Aggregated, "horizon", 0.0)
     return seen
 
 
@@ -58,15 +60,13 @@ def test_groups_hide_loss_only_across_a_kink_and_their_bound_serves_all(classes,
     assert problem.dual(residual[groups], weights, 1.0)[0] == pytest.approx(bound, rel=1e-12)
 
 
-@pytest.mark.parametrize("penalty", ["l1", "l2"])
-@pytest.mark.parametrize(
-    ("loss", "classes", "is_sparse"),
-    [("hinge", 2, False), ("hinge", 2, True), ("hinge", 3, False), ("quantile", 2, False)],
-)
-def test_few_examples_prove_the_whole_problem(loss, classes, is_sparse, penalty, sizes):
+@pytest.mark.parametrize("is_sparse", [False, True], ids=["dense", "sparse"])
+@pytest.mark.parametrize("penalty", ["l1", "l2", "group"])
+@pytest.mark.parametrize(("loss", "classes"), [("hinge", 2), ("hinge", 3), ("quantile", 2)])
+def test_few_examples_prove_the_whole_problem(loss, classes, penalty, is_sparse, sizes):
     X, y = tall(loss, classes, is_sparse=is_sparse)
     found = hingejax.fit(X, y, loss=loss, penalty=penalty, C=0.1, tol=1e-7)
-    assert found.converged and max(sizes) < ROWS / 2 and "barrier" not in found.solver
+    assert found.converged and max(sizes) < ROWS / 2
     objective = judge.objective(X, y, loss, penalty, 0.1, found.weights)
     assert judge.bound(X, y, loss, penalty, 0.1, found.dual) >= (1 - 1.01e-7) * objective
 
