@@ -77,9 +77,8 @@ def margins_for(problem: "Problem", residual: Scores, C: Any) -> PerFeature | Sc
     xp, loss, weights = problem.xp, problem.loss, problem.example_weights
     if loss.per_class or loss.structure.labels == BINARY or not problem.penalty.is_norm:
         return 1.0
-    squares = xp.einsum("i,ik,ik->i", weights, residual, residual)
     largest = problem.features.largest
-    size = xp.sqrt(largest(squares.max()) / largest(weights.max()))
+    size = xp.sqrt(largest((weights[:, None] * residual**2).max()) / largest(weights.max()))
     return xp.maximum(xp.minimum(size, MOST_GROWN * C / (problem.rounding_of_norm + 1e-300)), 1)
 
 
