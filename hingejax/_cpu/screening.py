@@ -6,11 +6,12 @@ import numpy as np
 import scipy.sparse
 
 from hingejax._cpu.reductions import Reduced, Reduction
-from hingejax._problem.host_matrices import dense, sparse
+from hingejax._problem.host_matrices import HostSparse, dense, sparse
 from hingejax._problem.host_problem import HostProblem
 from hingejax.solvers.driver import Solver
 
 MOST_KEPT = 0.8  # of the features. If more would be left, we do not copy the data for it.
+MOSTLY_EMPTY = 0.5  # likewise, where the others are only empty, and so cost less
 FEWEST_CLASSES = 8  # With fewer, the weights take too little of a fit's time to repay a merging.
 PARALLEL = 1e-12  # how far the fingerprints of two columns of length 1 may differ, by rounding
 
@@ -24,18 +25,30 @@ class Screened(Reduced):
     def reduction(self, problem: HostProblem, C: float) -> Reduction:
         penalty, (squares, counts) = problem.penalty, problem.moments
         most = np.sqrt(squares * counts)  # at least the sum of a column's sizes
-        most[-1] = np.inf  # an intercept stays last
-        kept = np.flatnonzero(most > (C * penalty.threshold if penalty.is_elastic else -1))
-        if len(kept) > MOST_KEPT * len(most) or not problem.loss.on_simplex:
+        is_kept = most > (C * penalty.threshold if penalty.is_elastic else -1)
+        if is_kept.mean() > MOST_KEPT or not problem.loss.on_simplex:
             return Reduction(problem)
-        spread = scipy.sparse.eye_array(len(most), format="csc")[:, kept].tocsr()
-        return Reduction(
-            _of_features(problem, kept),
-            weights_in=lambda weights: weights[kept],
-            weights_out=lambda weights: (
-                spread @ (sparse(weights) if isinstance(weights, np.ndarray) else weights)
-            ),
-        )
+        return _keeping(problem, is_kept[:, 0])
+
+
+def without_empty(problem: HostProblem) -> Reduction:
+    """Without this, a million hashed features of short texts take two to five times as long."""
+    if not isinstance(problem.features, HostSparse):
+        return Reduction(problem)
+    is_used = problem.moments[1][:, 0] > 0
+    return _keeping(problem, is_used) if is_used.mean() < MOSTLY_EMPTY else Reduction(problem)
+
+
+def _keeping(problem: HostProblem, is_kept: np.ndarray) -> Reduction:
+    kept = np.flatnonzero(np.append(is_kept[:-1], True))  # An intercept stays last.
+    spread = scipy.sparse.eye_array(len(is_kept), format="csr")[kept].T.tocsr()
+    return Reduction(
+        _of_features(problem, kept),
+        weights_in=lambda weights: weights[kept],
+        weights_out=lambda weights: (
+            spread @ (sparse(weights) if isinstance(weights, np.ndarray) else weights)
+        ),
+    )
 
 
 def merged(problem: HostProblem) -> Reduction:
@@ -79,4 +92,5 @@ def _of_features(problem: HostProblem, kept: np.ndarray) -> HostProblem:
     penalty, features = problem.penalty, problem.features.restricted_to(kept)
     if np.ndim(penalty.strengths):
         penalty = penalty.with_strengths(penalty.strengths[kept])
-    return replace(problem, features=features, penalty=penalty, unpenalized=())
+    unpenalized = tuple(np.flatnonzero(np.isin(kept, problem.unpenalized)).tolist())
+    return replace(problem, features=features, penalty=penalty, unpenalized=unpenalized)

@@ -1,4 +1,4 @@
-"""Merging parallel columns leaves the optimum under L2 as it is."""
+"""Merging parallel columns under L2, or dropping empty ones, leaves the optimum as it is."""
 
 import numpy as np
 import pytest
@@ -51,3 +51,23 @@ def test_a_path_with_merged_columns_matches_one_without(loss, monkeypatch):
 def test_a_matrix_of_zeros_is_left_alone():
     problem = host_problem(0 * X, Y, loss="log", penalty="l2")
     assert screening.merged(problem).problem is problem
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize("loss", ["hinge", "log", "squared_hinge", "gaussian", "quantile"])
+@pytest.mark.parametrize("has_free_weights", [False, True])
+def test_empty_columns_change_neither_a_fit_nor_its_course(loss, penalty, has_free_weights):
+    places = np.arange(9, 3000, 10)
+    hashed = DISTINCT @ scipy.sparse.eye_array(3000, format="csr")[places]
+
+    def path(X):
+        strengths = 1.0 * (np.arange(X.shape[1]) != X.shape[1] - 1)
+        free = {"fit_intercept": True, "feature_strengths": strengths} if has_free_weights else {}
+        options = {"loss": loss, "penalty": penalty, "Cs": [1, 0.5], "tol": 1e-5}
+        return hingejax.fit_path(X, Y % 3, **options, **free)
+
+    wide, narrow = path(hashed), path(DISTINCT)
+    assert wide[1].converged and wide[1].objective == pytest.approx(narrow[1].objective, rel=1e-5)
+    assert wide[0].iterations == narrow[0].iterations
+    np.testing.assert_allclose(wide[0].weights[places], narrow[0].weights, atol=1e-9)
+    assert wide[1].nonzero == np.count_nonzero(wide[1].weights[places])
