@@ -83,8 +83,8 @@ def _relabelled_ewt(kind: str, data: Path) -> Dataset:
 
 
 def _questions(kind: str, file: Path) -> Dataset:
-    """TF-IDF, of all or a `few`, or `embedded`. `cards` and `target` ask if it is about a card."""
-    from sklearn.feature_extraction.text import TfidfVectorizer
+    """TF-IDF, of all or a `few`, or `embedded`. The other kinds ask if it is about a card."""
+    from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 
     with file.open(newline="", encoding="utf-8") as lines:
         rows = list(csv.DictReader(lines))[:: 4 if kind == "few" else 1]
@@ -92,10 +92,11 @@ def _questions(kind: str, file: Path) -> Dataset:
     y = np.unique(intents, return_inverse=True)[1]
     if kind == "embedded":
         return _embedded(texts), y
-    X = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(texts)
+    vectorizer = HashingVectorizer if kind == "hashed" else TfidfVectorizer
+    X = vectorizer(ngram_range=(1, 2)).fit_transform(texts)
     X.sort_indices()
     cards = np.array(["card" in intent for intent in intents], int)
-    return X, {"cards": cards, "target": cards - cards.mean()}.get(kind, y)
+    return X, {"cards": cards, "hashed": cards, "target": cards - cards.mean()}.get(kind, y)
 
 
 def _embedded(texts: list[str]) -> np.ndarray:

@@ -42,6 +42,13 @@ def _targets(shape: tuple[int, int], rho: float) -> tuple[np.ndarray, np.ndarray
     return X, _scores(random, X, 1)[:, 0] + 0.3 * random.normal(size=len(X))
 
 
+def _separable() -> tuple[np.ndarray, np.ndarray]:
+    """Whether 200,000 points in 10 dimensions lie in a ball, from their entries and squares."""
+    X = np.random.default_rng(0).normal(size=(200_000, 10))
+    radii = (X**2).sum(axis=1)
+    return np.hstack([X, X**2, np.ones((len(X), 1))]), 1 * (radii > np.median(radii))
+
+
 def _wide() -> tuple[np.ndarray, np.ndarray]:
     """100 examples of 5,000 Gaussian features, 20 of which decide among 4 classes."""
     random = np.random.default_rng(0)
@@ -64,6 +71,7 @@ DATASETS: dict[str, Callable[[], tuple[Any, np.ndarray]]] = {
     "tall-classes": partial(_classes, (50_000, 100), 10, rho=0.5),
     "tall-target": partial(_targets, (20_000, 200), rho=0.5),
     "imbalanced": partial(_classes, (50_000, 100), 2, rho=0.5, head_start=3.5),
+    "separable": _separable,
     "large": partial(_classes, (100_000, 1_000), 20, rho=0.5),
     "wide": _wide,
     "wide-binary": partial(_classes, (500, 10_000), 2, rho=0.5),
