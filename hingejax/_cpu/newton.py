@@ -35,7 +35,7 @@ SHORT_STEP, SHORTEST_STEP = 0.3, 1e-9  # of a full step. At the second, the sear
 # least the second number over the root of the step's length.
 DAMPING_FACTOR, FIRST_DAMPING = 10, 1e-4
 # A sample can miss the curvature of a few examples, and steps then fall short of full. It grows by
-# this factor each time. Without that, log + L1 on polynomial features takes ten times as many.
+# this factor each time. Without that, log loss on eight distant blobs takes five times as many.
 SAMPLE_GROWTH = 3.0
 # A step is idle unless the objective falls, or the gap does to this share. So many may be in a row.
 GAP_PROGRESS, MOST_IDLE = 0.9, 3

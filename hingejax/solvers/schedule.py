@@ -47,7 +47,7 @@ LEAST_MOMENTUM, MOST_MOMENTUM, MOMENTUM_DELAY = 0.3, 0.8, 9
 CREEP_AGE, SMOOTH_JITTER_RATIO = 20, 2.0
 # Of the objective. Under a norm, a jitter so large, or past JITTER_RATIO, raises the damping past
 # its balance. Otherwise squared hinge with a heavy class, or Poisson loss on counts of words, takes
-# ten to a hundred times as many sweeps.
+# eight to a hundred times as many sweeps.
 GROSS_JITTER = 0.05
 SWINGING_RATIO = 5  # Past this, momentum outruns the sweeps, and less damping is the better help.
 # The extra damping grows, or falls, as this power of the fit's age. With hinge loss's, six digits
