@@ -77,8 +77,9 @@ def margins_for(problem: "Problem", residual: Scores, C: Any) -> PerFeature | Sc
     xp, loss, weights = problem.xp, problem.loss, problem.example_weights
     if loss.per_class or loss.structure.labels == BINARY or not problem.penalty.is_norm:
         return 1.0
-    largest = problem.features.largest
-    size = xp.sqrt(largest((weights[:, None] * residual**2).max()) / largest(weights.max()))
+    # By rows, since a lasso path's residuals are too many to copy.
+    errors, largest = xp.maximum(residual.max(1), -residual.min(1)), problem.features.largest
+    size = xp.sqrt(largest((weights * errors**2).max()) / largest(weights.max()))
     return xp.maximum(xp.minimum(size, MOST_GROWN * C / (problem.rounding_of_norm + 1e-300)), 1)
 
 
