@@ -74,7 +74,7 @@ class Aggregated(Solver):
         rows = slice(_first_apart(problem))
         if FIRST_MERGING * rows.stop > len(problem.labels):
             return math.inf
-        few = problem.of_rows(rows, HostMatrix.of(problem.features.values[rows]))
+        few = problem.of_rows(rows, HostMatrix.of(problem.features.block(rows)))
         splitting = SPLITTING_PRICE * certificate_work(problem)
         return SOLVES * (splitting + self.method.expected_work(few, start))
 

@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 from scipy.linalg import solve_triangular
 
 from hingejax._base.shapes import Scores, Weights
@@ -28,7 +27,7 @@ from hingejax._cpu.hessian import (
 )
 from hingejax._cpu.sides import Side, curvatures
 from hingejax._problem import memory
-from hingejax._problem.host_matrices import dense
+from hingejax._problem.host_matrices import HostSparse, dense
 from hingejax._problem.host_problem import HostProblem
 from hingejax.losses.multiclass import row_sums
 
@@ -97,8 +96,7 @@ def _refined_step(
 
 
 def plan_for(problem: HostProblem, needs_digits: bool = False) -> Plan:
-    X, (examples, features) = problem.features.values, problem.features.shape
-    classes = problem.num_classes
+    (examples, features), classes = problem.features.shape, problem.num_classes
     rows, unknowns = examples + features, features * classes
     searching = 1e6 + (500 if problem.loss.smooth else 3000) * rows * classes
 
@@ -109,7 +107,7 @@ def plan_for(problem: HostProblem, needs_digits: bool = False) -> Plan:
 
     by_weights = work(rows * unknowns * (20 + (3 * features + unknowns) / FLOPS), unknowns, rows)
     products, scores = examples**2 * features / FLOPS, examples * classes
-    if scipy.sparse.issparse(X):
+    if isinstance(problem.features, HostSparse):
         products = 10 * np.square(problem.moments[1] / problem.example_weights.mean()).sum()
     tied = 0 if problem.penalty.is_elastic else features  # whose classes the penalty ties together
     forming = classes * (products + 5 * scores**2) + scores * (10 * scores + tied * scores / FLOPS)

@@ -108,7 +108,7 @@ def _automatic(problem: HostProblem) -> list[Any]:
     if loss.band:  # Newton's method is far quicker, unless few errors lie within Huber's bend.
         return [Reduced(Newton(), reductions.centred), sweeps[0]]
 
-    if penalty.l1 is not None and loss.in_kernel == "gaussian" and reductions.is_tall(problem):
+    if elastic and loss.in_kernel == "gaussian" and reductions.is_tall(problem):
         # Squaring the data loses half their digits, so the whole problem stays in reserve.
         methods = [Reduced(Newton(), reductions.compressed), Newton()]
         return [Reduced(Succession(methods), reductions.centred)]
@@ -119,7 +119,9 @@ def _automatic(problem: HostProblem) -> list[Any]:
     rotates = rotation_work(problem) < math.inf
     newton = sweeps[-1].around(Newton()) if rotates else Reduced(Newton(), reductions.centred)
     # Sweeps take twice as long on a lasso path, and ten times with large counts.
-    if penalty.constraint or loss.in_kernel in OF_AMOUNTS or _suits_coordinates(problem):
+    is_ridge = loss.in_kernel == "gaussian" and penalty.smooth
+    is_of_amounts = loss.in_kernel in OF_AMOUNTS and not is_ridge
+    if penalty.constraint or is_of_amounts or _suits_coordinates(problem):
         return [newton, sweeps[0], *finish]
     if loss.in_kernel == "squared_hinge":
         kinked = forms.as_kinked(problem).problem
@@ -131,7 +133,7 @@ def _has_huge_offset(problem: HostProblem) -> bool:
     """By a few rows. A factorization copes with any less, and centring would copy the data."""
     if not (problem.has_intercept and isinstance(problem.features, HostDense)):
         return False
-    sample = problem.features.values[:: -(-problem.scores_shape[0] // OFFSET_ROWS), :-1]
+    sample = problem.features.block(np.s_[:: -(-problem.scores_shape[0] // OFFSET_ROWS)])[:, :-1]
     return bool((abs(sample[0]) > HUGE_OFFSET * np.ptp(sample, axis=0)).any())
 
 

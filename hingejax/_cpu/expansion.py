@@ -77,7 +77,7 @@ class Expansion(NamedTuple):
             weights = problem.example_weights[rows] * times * sums[-1] / (count * shares[rows])
         elif not 0 < len(rows) < LARGEST_SAMPLE * len(shares):
             return gram(problem, support, self.second)
-        features = HostMatrix.of(problem.features.values[rows])
+        features = HostMatrix.of(problem.features.block(rows))
         sample = replace(problem, features=features, example_weights=weights)
         return gram(sample, support, self.second[rows])
 

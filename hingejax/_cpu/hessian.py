@@ -4,12 +4,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import scipy.sparse
 from scipy.linalg import blas, lapack
 
 from hingejax._base.shapes import Scores, Weights
 from hingejax._problem import threads
-from hingejax._problem.host_matrices import dense
+from hingejax._problem.host_matrices import HostSparse, dense
 from hingejax._problem.host_problem import HostProblem
 
 MAX_UNKNOWNS = 6_000  # in a Hessian that we form, whose memory goes as their square
@@ -95,12 +94,8 @@ def others(values: Scores) -> Scores:
 
 def gram(problem: HostProblem, support: Support, a: Scores) -> np.ndarray:
     """`X^T J X`. With one score `J = a`, and with more `J = diag(a) - a a^T / sum(a)`."""
-    X, weights, size = (
-        problem.features.values,
-        problem.example_weights[:, None],
-        len(support.classes),
-    )
-    starts, sparse = support.starts, _is_sparse_enough(problem) and scipy.sparse.issparse(X)
+    X, weights, size = problem.features, problem.example_weights[:, None], len(support.classes)
+    starts, sparse = support.starts, _is_sparse_enough(problem) and isinstance(X, HostSparse)
     within, across = np.sqrt(weights * a), None
     if problem.num_classes > 1:
         total, rest = a.sum(axis=1, keepdims=True), others(a)
@@ -118,9 +113,9 @@ def gram(problem: HostProblem, support: Support, a: Scores) -> np.ndarray:
         return scaled.T @ scaled
 
     def part(rows: slice) -> np.ndarray:
-        columns = X[rows] if sparse else dense(X[rows])
-        if size < X.shape[1] or across is not None:
-            columns = columns[:, support.features] if sparse else columns.take(support.features, 1)
+        is_whole = size == X.shape[1] and across is None
+        columns = X.block(rows, None if is_whole else support.features)
+        columns = columns if sparse else dense(columns)
         if across is None:
             return squared(columns, within, rows)
         matrix = squared(columns, across, rows)
@@ -131,13 +126,21 @@ def gram(problem: HostProblem, support: Support, a: Scores) -> np.ndarray:
             matrix[own, own] = dense(scaled.T @ scaled)
         return matrix
 
-    # A part must be long enough to be worth its own matrix of sums.
-    length = X.shape[0] / SPARSE_PARTS
-    if not sparse:
-        length = max(PART_ENTRIES / size, min(size, ENOUGH_ROWS), X.shape[0] * size**2 / ALL_SUMS)
-    parts = threads.each(
-        part, threads.spans(X.shape[0], length if X.shape[0] * size > ONE_PART else ONE_PART)
-    )
+    return _summed(part, (X.shape[0], size), X.shape[0] / SPARSE_PARTS if sparse else None)
+
+
+def inner_products(rows_of: Callable[[slice], np.ndarray], shape: tuple[int, int]) -> np.ndarray:
+    """`A^T A` on the fit's threads, for the dense `A` of this shape that has these rows."""
+    return _summed(lambda rows: (block := rows_of(rows)).T @ block, shape)
+
+
+def _summed(
+    part: Callable[[slice], np.ndarray], shape: tuple[int, int], length: float | None = None
+) -> np.ndarray:
+    """By default, a part is just long enough to be worth its own matrix of sums."""
+    rows, size = shape
+    length = length or max(PART_ENTRIES / size, min(size, ENOUGH_ROWS), rows * size**2 / ALL_SUMS)
+    parts = threads.each(part, threads.spans(rows, length if rows * size > ONE_PART else ONE_PART))
     matrix = next(parts)
     for more in parts:
         matrix += more

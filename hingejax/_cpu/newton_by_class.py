@@ -100,7 +100,7 @@ def _direction(
 ) -> np.ndarray:
     """With the least ridge that makes the Hessian definite; zero, if none does."""
     (rows,) = (shares > 0).nonzero()
-    scaled = dense(problem.features.values[rows])
+    scaled = dense(problem.features.block(rows))
     scaled *= np.sqrt(shares[rows, None])
     matrix = scaled.T @ scaled
     diagonal = matrix.diagonal() + curvature + 1e-100

@@ -14,11 +14,11 @@ import scipy.sparse
 from scipy.linalg import lapack
 
 from hingejax._base.shapes import Scores, Weights
-from hingejax._cpu.hessian import ENOUGH_ROWS, PART_ENTRIES
-from hingejax._problem import threads
+from hingejax._cpu.hessian import inner_products
 from hingejax._problem.free_weights import CONSTANT
 from hingejax._problem.host_matrices import HostDense, HostMatrix, dense, sparse
 from hingejax._problem.host_problem import HostProblem
+from hingejax._problem.shifted import Shifted
 from hingejax.solvers.driver import Proposal, Report, Solver, Start, built
 
 # Times the gap. Zeros that cost more come from a dual that says little of the weights, as where
@@ -28,9 +28,12 @@ SMALL_MEANS = 0.5  # We centre if the means' shares of their columns' squares su
 # Of a sparse column's squares. With a mean of this share, it has as large a share of nonzeros, and
 # is centred too. One-hot columns beside a raw year otherwise take ten to fifty times as long.
 FULL_MEAN = 0.75
+# Likewise. Past this, taking the mean from each product rather than each entry loses two digits.
+VAST_MEAN = 1 - 1e-4
 CONSTANT_RANGE = 8 * CONSTANT  # of a column's mean: a range spans some eight times the spread
-TALL = 4  # examples for each weight, above which least squares is compressed
-MOST_COMPRESSED = 500  # features. With more, their products cost more than one fit saves.
+# Least squares is compressed if it has over so many examples for each feature, and at most so many
+# features. Otherwise their products cost more than one fit saves: sooner if L1 leaves most out.
+TALL_WITH_L1, TALL_WITH_L2 = (4, 500), (1, 1500)
 
 
 def _same(values: Any) -> Any:
@@ -127,10 +130,9 @@ def centred(problem: HostProblem) -> Reduction:
     """An intercept can absorb the features' means, which would otherwise dominate every row."""
     if not problem.has_intercept:
         return Reduction(problem)
-    X, weights = problem.features.values, problem.example_weights
-    means = np.append((weights @ X)[:-1] / weights.sum(), 0)
-    shares = means**2 * weights.sum() / problem.moments[0][:, 0]
-    if scipy.sparse.issparse(X):
+    X, means = problem.features, means_of(problem)
+    shares = means**2 * problem.example_weights.sum() / problem.moments[0][:, 0]
+    if not isinstance(X, HostDense):
         means[~(shares > FULL_MEAN)] = 0
     if shares[means != 0].sum() < SMALL_MEANS:
         return Reduction(problem)
@@ -138,11 +140,21 @@ def centred(problem: HostProblem) -> Reduction:
     def shifted(values: Weights, sign: float) -> Weights:
         return problem.stacked(values[:-1], dense(values[-1:])[0] + sign * means @ values)
 
+    is_mild = isinstance(X, HostDense) and not (shares > VAST_MEAN).any()
+    rest = Shifted.less(X, means) if is_mild else HostMatrix.of(_less(X.block(np.s_[:]), means))
     return Reduction(
-        replace(problem, features=HostMatrix.of(_less(X, means))),
+        replace(problem, features=rest),
         weights_in=lambda values: shifted(values, 1),
         weights_out=lambda values: shifted(values, -1),
     )
+
+
+def means_of(problem: HostProblem) -> np.ndarray:
+    """Of each feature, as far as an intercept can absorb them."""
+    if not problem.has_intercept:
+        return np.zeros(problem.weights_shape[0])
+    sums = problem.correlation(np.ones((problem.scores_shape[0], 1)))[:, 0]
+    return np.append(sums[:-1] / sums[-1], 0)
 
 
 def _less(X: Any, means: np.ndarray) -> Any:
@@ -158,21 +170,21 @@ def _less(X: Any, means: np.ndarray) -> Any:
 def is_tall(problem: HostProblem) -> bool:
     examples, features = problem.features.shape
     is_dense = isinstance(problem.features, HostDense)
-    return is_dense and TALL * features < examples and features <= MOST_COMPRESSED
+    ratio, most = TALL_WITH_L2 if problem.penalty.smooth else TALL_WITH_L1
+    return is_dense and ratio * features < examples and features <= most
 
 
 def compressed(problem: HostProblem) -> Reduction:
     """Least squares depends on its data only through `[X y]^T [X y]`, whose root has few rows."""
-    X, y, roots = problem.features.values, problem.labels, np.sqrt(problem.example_weights)
+    X, y, roots = problem.features, problem.labels, np.sqrt(problem.example_weights)
 
     def part(rows: slice) -> np.ndarray:
         block = np.empty((rows.stop - rows.start, X.shape[1] + 1))
-        np.multiply(X[rows], roots[rows, None], out=block[:, :-1])
+        np.multiply(X.block(rows), roots[rows, None], out=block[:, :-1])
         block[:, -1] = y[rows] * roots[rows]
-        return block.T @ block
+        return block
 
-    spans = threads.spans(len(X), max(PART_ENTRIES / X.shape[1], ENOUGH_ROWS))
-    products: Any = sum(threads.each(part, spans))
+    products = inner_products(part, (len(y), X.shape[1] + 1))
     norms = np.sqrt(products.diagonal())
     factor, order, rank, _ = lapack.dpstrf(np.nan_to_num(products / norms / norms[:, None]))
     root = np.triu(factor)[: max(rank, 1), order.argsort()] * norms

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from hingejax._base.shapes import Scores, Weights
-from hingejax._cpu.hessian import FLOPS
-from hingejax._cpu.reductions import Reduction, centred
+from hingejax._cpu.hessian import FLOPS, inner_products
+from hingejax._cpu.reductions import Reduction, centred, means_of
 from hingejax._problem import threads
 from hingejax._problem.host_matrices import HostDense, dense
 from hingejax._problem.host_problem import HostProblem
@@ -47,43 +47,43 @@ def rotation_work(problem: HostProblem) -> float:
 
 def rotated(problem: HostProblem) -> Reduction:
     """On the principal axes, a step size for each feature undoes all their correlations."""
-    whole, examples = dense(problem.features.values), problem.scores_shape[0]
-    features = whole.shape[1] - problem.has_intercept
-    X = whole[:, :features]
-    if problem.has_intercept:
-        means = problem.example_weights @ X / problem.example_weights.sum()
-        X = X - means
+    examples, features = problem.scores_shape[0], problem.weights_shape[0] - problem.has_intercept
+    means = means_of(problem)[:features]
+
+    def less_means(rows: slice) -> np.ndarray:
+        block = dense(problem.features.block(rows))[:, :features]
+        return block - means if problem.has_intercept else block
+
     if features <= examples:
         # Any axes are exact, if orthogonal.
-        sample = X[:: max(examples // (SAMPLED_PER_FEATURE * features), 1)]
-        products = sample.T @ sample
+        sample = less_means(np.s_[:: max(examples // (SAMPLED_PER_FEATURE * features), 1)])
+        products = inner_products(sample.__getitem__, sample.shape)
         if _nearly_diagonal(products, len(sample)):
             return centred(problem)
         axes, given = [np.linalg.eigh(products)[1]], None
     else:
-        axes, given = _span_of_rows(X, problem.loss.smooth)
+        axes, given = _span_of_rows(less_means(np.s_[:]), problem.loss.smooth)
     if not (rank := axes[-1].shape[1]):
         return Reduction(problem)
     turned = np.empty((examples, rank + problem.has_intercept))
 
     def turn(rows: slice) -> None:
         turned[rows, rank:] = 1
-        turned[rows, :rank] = X[rows] @ axes[0] if given is None else given[rows]
+        turned[rows, :rank] = less_means(rows) @ axes[0] if given is None else given[rows]
 
     threads.do(turn, threads.spans(examples, max(TURN_OPERATIONS / axes[-1].size, FEWEST_TURNED)))
     strengths = problem.penalty.strengths
     if np.ndim(strengths):
         strengths = np.vstack([np.full((rank, 1), strengths[0, 0]), strengths[features:]])
-    shift = means if problem.has_intercept else np.zeros(features)
 
     def weights_in(weights: Weights) -> Weights:
         weights = dense(weights)
         along = np.linalg.multi_dot([weights[:features].T, *axes]).T
-        return np.vstack([along, weights[features:] + shift @ weights[:features]])
+        return np.vstack([along, weights[features:] + means @ weights[:features]])
 
     def weights_out(weights: Weights) -> Weights:
         plain = np.linalg.multi_dot([*axes, weights[:rank]])
-        return np.vstack([plain, weights[rank:] - shift @ plain])
+        return np.vstack([plain, weights[rank:] - means @ plain])
 
     def cleared(weights: Weights, residual: Scores) -> Weights:
         """At the optimum `W = G / (2 C)`, whose zeros are exact."""
@@ -93,7 +93,7 @@ def rotated(problem: HostProblem) -> Reduction:
         )
         is_zero = dense(sums)[:features] == 0
         blur = weights[:features] * is_zero
-        return np.vstack([weights[:features] - blur, weights[features:] + shift @ blur])
+        return np.vstack([weights[:features] - blur, weights[features:] + means @ blur])
 
     changed = replace(
         problem, features=HostDense(turned), penalty=problem.penalty.with_strengths(strengths)
@@ -103,7 +103,7 @@ def rotated(problem: HostProblem) -> Reduction:
 
 def _span_of_rows(X: np.ndarray, is_smooth: bool) -> tuple[list[np.ndarray], Any]:
     """Where the optimum lies: factors of its axes, and the rows along them if those come free."""
-    variances, vectors = np.linalg.eigh(X @ X.T)
+    variances, vectors = np.linalg.eigh(inner_products(X.T.__getitem__, X.T.shape))
     kept = variances > FAINT * variances[-1]
     # Repeated rows leave axes that are empty. A large offset leaves some that are only faint.
     if abs(X.T @ vectors[:, ~kept]).max(initial=0) > NULL * np.sqrt(variances[-1]):

@@ -48,15 +48,16 @@ def whitened(problem: HostProblem) -> Reduction:
         most = min(most, max(TIED_UNKNOWNS // classes, 1))
         if not problem.penalty.is_separable or classes > MOST_TIED:
             return Reduction(problem)
-    X, unit = problem.features.values, np.sqrt(metric(*problem.moments))
+    X, unit = problem.features, np.sqrt(metric(*problem.moments))
     sampled = max(SAMPLE_ENTRIES // X.shape[1], FEWEST_SAMPLED)
-    axes, variances = _strong_directions(dense(X[:: -(-X.shape[0] // sampled)]) / unit.T, most)
+    sample = dense(X.block(np.s_[:: -(-X.shape[0] // sampled)]))
+    axes, variances = _strong_directions(sample / unit.T, most)
     if not len(variances):
         return Reduction(problem)
     penalty, white = Whitened(problem.penalty, unit, axes, variances), np.empty(X.shape)
 
     def fill(rows: slice) -> None:
-        block = np.divide(dense(X[rows]), unit.T, out=white[rows])
+        block = np.divide(dense(X.block(rows)), unit.T, out=white[rows])
         block += (block @ axes * (variances**-0.5 - 1)) @ axes.T
 
     threads.do(fill, threads.spans(len(white), max(PART_ENTRIES / white.shape[1], FEWEST_ROWS)))

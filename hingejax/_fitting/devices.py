@@ -15,6 +15,7 @@ from hingejax._fitting.input import TracedSparse, checked, with_class_weights
 from hingejax._fitting.sharding import Processes, shard
 from hingejax._problem.matrices import Dense, Sparse
 from hingejax._problem.problem import Problem
+from hingejax._problem.shifted import Shifted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +77,7 @@ def _checked(given: _Arguments) -> tuple[Problem, Any]:
             "which is for hingejax.fit; for one of them, with labels 0 and 1, pass a loss such as "
             "hingejax.losses.SquaredHinge()"
         )
-    return problem, X
+    return problem, X.values if isinstance(X, Shifted) else X
 
 
 def on_device(problem: Problem, X: Any) -> Problem:

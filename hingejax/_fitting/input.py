@@ -15,6 +15,7 @@ from hingejax._problem.host_matrices import HostMatrix
 from hingejax._problem.host_problem import HostProblem
 from hingejax._problem.problem import Problem
 from hingejax._problem.regularizer import Regularizer
+from hingejax._problem.shifted import Shifted
 from hingejax.losses import LOSSES, Loss, OneVsRest
 from hingejax.losses.binary import BINARY
 from hingejax.penalties import PENALTIES, Penalty, Positive
@@ -63,7 +64,10 @@ def as_host_problem(problem: Problem) -> HostProblem:
     from hingejax._problem import matrices
 
     problem = loaded_jax().tree.map(_in_numpy, problem)
-    return on_host(problem, matrices.on_host(problem.features))
+    X = matrices.on_host(problem.features)
+    if problem.has_intercept and not scipy.sparse.issparse(X):
+        X = Shifted.with_ones(X[:, :-1])  # so that it rounds as a fit of the arrays does
+    return on_host(problem, X)
 
 
 def _in_numpy(leaf: Any) -> Any:
@@ -128,7 +132,7 @@ def _features(X: Any, with_ones: bool) -> Any:
     ones = np.ones((X.shape[0], 1))
     if scipy.sparse.issparse(X):
         return scipy.sparse.hstack([X, scipy.sparse.csr_array(ones)], format="csr")
-    return _namespace(X).hstack([X, ones])
+    return _namespace(X).hstack([X, ones]) if is_traced(X) else Shifted.with_ones(X)
 
 
 def _of_bcoo(X: Any, with_ones: bool) -> Any:

@@ -30,6 +30,8 @@ class HostMatrix:
 
     @staticmethod
     def of(values: Any) -> "HostMatrix":
+        if isinstance(values, HostMatrix):
+            return values
         if scipy.sparse.issparse(values):
             return HostSparse(scipy.sparse.csr_array(values))
         return HostDense(np.ascontiguousarray(values))
@@ -49,6 +51,10 @@ class HostMatrix:
     def columns(self, chosen: np.ndarray) -> "HostMatrix":
         """These columns, as the rows of a matrix."""
         raise NotImplementedError
+
+    def block(self, rows: Any, columns: np.ndarray | None = None) -> Any:
+        """`X[rows][:, columns]`, which may be a view if it is of a slice and all the columns."""
+        return self.values[rows] if columns is None else self.values[rows][:, columns]
 
     def blocks(self, classes: int) -> list[slice]:
         """Spans of rows, for each of which scores are computed at once."""
@@ -93,12 +99,15 @@ class HostDense(HostMatrix):
     def in_kernel(self) -> Any:
         return loops.Dense(self.values)
 
+    def block(self, rows: Any, columns: np.ndarray | None = None) -> np.ndarray:
+        return self.values[rows] if columns is None else self.values[rows].take(columns, axis=1)
+
     def scorer(self, weights: Weights) -> Callable[[slice], Scores]:
         weights = dense(weights)
         used = np.flatnonzero(nonzeros_by_row(weights))
         if (GATHERING + weights.shape[1]) * len(used) > weights.size:
             return lambda rows: self.values[rows] @ weights
-        return lambda rows: self.values[rows].take(used, axis=1) @ weights[used]
+        return lambda rows: self.block(rows, used) @ weights[used]
 
     def transposed_times(self, residual: Scores, example_weights: PerExample) -> Weights:
         if scipy.sparse.issparse(residual) and residual.nnz < FEW_PAIRS * np.prod(residual.shape):
@@ -117,7 +126,7 @@ class HostDense(HostMatrix):
         result = np.empty((len(chosen), self.shape[0]))
 
         def fill(rows: slice) -> None:
-            result[:, rows] = self.values[rows].take(chosen, axis=1).T
+            result[:, rows] = self.block(rows, chosen).T
 
         threads.do(fill, threads.spans(self.shape[0], max(BLOCK_ENTRIES / len(chosen), 64)))
         return HostDense(result)

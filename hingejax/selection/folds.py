@@ -88,7 +88,7 @@ def cross_validate(
 
 def _training(problem: HostProblem, split: Split) -> HostProblem:
     rows, _, *own = split
-    X = own[0] if own else problem.features.values[rows]
+    X = own[0] if own else problem.features.block(rows)
     if own and problem.has_intercept:
         X = scipy.sparse.hstack([X, np.ones((len(rows), 1))], "csr")
     return problem.of_rows(rows, HostMatrix.of(X))

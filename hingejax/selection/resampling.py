@@ -120,7 +120,7 @@ def stability(given: _Arguments) -> Stability:
         ]
 
         def choices(rows: np.ndarray, limits: Limits) -> np.ndarray:
-            half = problem.of_rows(rows, HostMatrix.of(problem.features.values[rows]))
+            half = problem.of_rows(rows, HostMatrix.of(problem.features.block(rows)))
             half = replace(half, example_weights=2 * half.example_weights)
             fitter, chosen = (
                 fitter_for(half, given),
