@@ -17,6 +17,7 @@ from hingejax._cpu.expansion import sample_size
 from hingejax._cpu.finishing import InteriorPoint
 from hingejax._cpu.hessian import gram_work
 from hingejax._cpu.iterate import OF_AMOUNTS
+from hingejax._cpu.live_features import LiveFeatures
 from hingejax._cpu.live_weights import LiveWeights
 from hingejax._cpu.newton import Newton
 from hingejax._cpu.newton_by_class import NewtonByClass
@@ -161,7 +162,7 @@ def iterations_together(problem: HostProblem, one_class: HostProblem) -> int:
     return math.ceil(min(affordable, MOST_TOGETHER))
 
 
-def _conditioned(problem: HostProblem, sweep_work: float) -> list[Reduced]:
+def _conditioned(problem: HostProblem, sweep_work: float) -> list[Any]:
     """Dual ascent, in variables that undo the features' correlations where that is worthwhile."""
     entries, ascent = math.prod(problem.features.shape), forms.adapted(DualAscent(), problem.loss)
     rotation = rotation_work(problem)
@@ -169,6 +170,8 @@ def _conditioned(problem: HostProblem, sweep_work: float) -> list[Reduced]:
     if isinstance(problem.features, HostDense):
         if rotation < L2_SWEEPS * sweep_work:
             return [on_axes]
+        if LiveFeatures.suits(problem):
+            return [forms.adapted(LiveFeatures(), problem.loss)]
         first = Reduced(Reduced(ascent, whitened), reductions.centred)
         return [first, *[on_axes] * (rotation < math.inf)]
     # Sparse data must become dense for it, so it comes second, at the price of dense sweeps.

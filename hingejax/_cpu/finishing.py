@@ -32,7 +32,9 @@ from hingejax.solvers.interior_point import (
 )
 
 ITERATIONS = 22  # that a solve takes, typically
-SOLVES = 2  # that it takes to find the live weights
+# That it takes to find the live weights. Hinge loss takes another for each doubling of the classes
+# past two: its dual is far from unique, and each solve's oversteps at a few new weights.
+SOLVES = 2
 SCORE_ARRAYS, WEIGHT_ARRAYS, MATRICES = 30, 8, 5  # that a step holds at once
 FINISHING_HORIZON = 0.5  # Unlike a solve for all the weights, this may have to start again.
 CHEAP_STEP = 1e7  # work. If a step on all the weights takes no more, we leave none out.
@@ -182,7 +184,8 @@ def _solve_work(problem: HostProblem, unknowns: int) -> float:
         needed += MATRICES * unknowns**2
     if 8 * needed >= memory.limit() / 2:
         return math.inf
-    return (SOLVES if unknowns < size else 1) * ITERATIONS * _work(problem, unknowns)
+    solves = SOLVES + (not problem.loss.smooth) * math.log2(max(problem.num_classes / 2, 1))
+    return (solves if unknowns < size else 1) * ITERATIONS * _work(problem, unknowns)
 
 
 def _work(problem: HostProblem, unknowns: int) -> float:

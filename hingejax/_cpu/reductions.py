@@ -50,6 +50,15 @@ class Reduction(NamedTuple):
     # Gives the original's weights back the zeros that the change blurs, by this one's residual.
     cleared: Callable[[Weights, Scores], Weights] | None = None
 
+    def then(self, reduce: Callable[[HostProblem], "Reduction"]) -> "Reduction":
+        """This and a further reduction as one, if neither changes more than the weights."""
+        inner = reduce(self.problem)
+        return Reduction(
+            inner.problem,
+            weights_in=lambda weights: inner.weights_in(self.weights_in(weights)),
+            weights_out=lambda weights: self.weights_out(inner.weights_out(weights)),
+        )
+
 
 class _Once:
     """A reduction that is worked out when some fit first needs it, and then serves them all.
@@ -130,10 +139,10 @@ def centred(problem: HostProblem) -> Reduction:
     """An intercept can absorb the features' means, which would otherwise dominate every row."""
     if not problem.has_intercept:
         return Reduction(problem)
-    X, means = problem.features, means_of(problem)
+    X, means = problem.features, problem.means
     shares = means**2 * problem.example_weights.sum() / problem.moments[0][:, 0]
     if not isinstance(X, HostDense):
-        means[~(shares > FULL_MEAN)] = 0
+        means = np.where(shares > FULL_MEAN, means, 0)
     if shares[means != 0].sum() < SMALL_MEANS:
         return Reduction(problem)
 
@@ -147,14 +156,6 @@ def centred(problem: HostProblem) -> Reduction:
         weights_in=lambda values: shifted(values, 1),
         weights_out=lambda values: shifted(values, -1),
     )
-
-
-def means_of(problem: HostProblem) -> np.ndarray:
-    """Of each feature, as far as an intercept can absorb them."""
-    if not problem.has_intercept:
-        return np.zeros(problem.weights_shape[0])
-    sums = problem.correlation(np.ones((problem.scores_shape[0], 1)))[:, 0]
-    return np.append(sums[:-1] / sums[-1], 0)
 
 
 def _less(X: Any, means: np.ndarray) -> Any:

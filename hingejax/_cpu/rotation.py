@@ -10,7 +10,7 @@ import numpy as np
 
 from hingejax._base.shapes import Scores, Weights
 from hingejax._cpu.hessian import FLOPS, inner_products
-from hingejax._cpu.reductions import Reduction, centred, means_of
+from hingejax._cpu.reductions import Reduction, centred
 from hingejax._problem import threads
 from hingejax._problem.host_matrices import HostDense, dense
 from hingejax._problem.host_problem import HostProblem
@@ -48,7 +48,7 @@ def rotation_work(problem: HostProblem) -> float:
 def rotated(problem: HostProblem) -> Reduction:
     """On the principal axes, a step size for each feature undoes all their correlations."""
     examples, features = problem.scores_shape[0], problem.weights_shape[0] - problem.has_intercept
-    means = means_of(problem)[:features]
+    means = problem.means[:features]
 
     def less_means(rows: slice) -> np.ndarray:
         block = dense(problem.features.block(rows))[:, :features]

@@ -28,7 +28,7 @@ class Screened(Reduced):
         is_kept = most > (C * penalty.threshold if penalty.is_elastic else -1)
         if is_kept.mean() > MOST_KEPT or not problem.loss.on_simplex:
             return Reduction(problem)
-        return _keeping(problem, is_kept[:, 0])
+        return keeping(problem, is_kept[:, 0])
 
 
 def without_empty(problem: HostProblem) -> Reduction:
@@ -36,10 +36,10 @@ def without_empty(problem: HostProblem) -> Reduction:
     if not isinstance(problem.features, HostSparse):
         return Reduction(problem)
     is_used = problem.moments[1][:, 0] > 0
-    return _keeping(problem, is_used) if is_used.mean() < MOSTLY_EMPTY else Reduction(problem)
+    return keeping(problem, is_used) if is_used.mean() < MOSTLY_EMPTY else Reduction(problem)
 
 
-def _keeping(problem: HostProblem, is_kept: np.ndarray) -> Reduction:
+def keeping(problem: HostProblem, is_kept: np.ndarray) -> Reduction:
     kept = np.flatnonzero(np.append(is_kept[:-1], True))  # An intercept stays last.
     spread = scipy.sparse.eye_array(len(is_kept), format="csr")[kept].T.tocsr()
     return Reduction(

@@ -131,6 +131,13 @@ class HostDense(HostMatrix):
         threads.do(fill, threads.spans(self.shape[0], max(BLOCK_ENTRIES / len(chosen), 64)))
         return HostDense(result)
 
+    def restricted_to(self, kept: np.ndarray) -> "HostDense":
+        """`X[:, kept]`."""
+        result = np.empty((self.shape[0], len(kept)))
+        spans = threads.spans(self.shape[0], BLOCK_ENTRIES / len(kept))
+        threads.do(lambda rows: np.copyto(result[rows], self.block(rows, kept)), spans)
+        return HostDense(result)
+
 
 class HostSparse(HostMatrix):
     @cached_property

@@ -134,6 +134,14 @@ class HostProblem(Problem):
         return super().moments
 
     @cached_property
+    def means(self) -> np.ndarray:
+        """Of each feature, as far as an intercept can absorb them."""
+        if not self.has_intercept:
+            return np.zeros(self.weights_shape[0])
+        sums = self.correlation(np.ones((self.scores_shape[0], 1)))[:, 0]
+        return np.append(sums[:-1] / sums[-1], 0)
+
+    @cached_property
     def rounding_of_norm(self) -> PerFeature | Scalar:
         return super().rounding_of_norm
 
