@@ -21,7 +21,7 @@ CALLS = {"fit": 14, "sparsest": 2, "warm_start": 2, "path": 2}
 MAX_ENTRIES = 1e6
 LARGE_EVERY = 8  # seeds. The others have at most 200 rows and 40 features.
 SMALL_SECONDS, LARGE_SECONDS = 5.0, 30.0
-FIRST_SEED = 170_000  # the solvers were tuned on lower ones
+FIRST_SEED = 190_000  # the solvers were tuned on lower ones
 
 
 class Draw(NamedTuple):
@@ -190,7 +190,7 @@ def _zipf(of: Draw, random: np.random.Generator) -> np.ndarray:
 
 
 def hard_case(name: str) -> tuple[Any, np.ndarray]:
-    """3,000 rows and 10 classes, of a kind on which plain sweeps crawl."""
+    """10 classes, and but for `genes` 3,000 rows, of a kind on which plain sweeps crawl."""
     random, X = np.random.default_rng(0), None
     if name == "factors":
         signal = random.normal(size=(3_000, 5)) @ random.normal(size=(5, 200))
@@ -198,6 +198,10 @@ def hard_case(name: str) -> tuple[Any, np.ndarray]:
     elif name == "scales":
         signal = random.normal(size=(3_000, 200))
         X = signal * np.geomspace(1e-3, 1e4, 200)
+    elif name == "genes":
+        signal = random.normal(size=(300, 20_000))
+        X = signal + random.normal(size=(300, 5)) @ random.normal(size=(5, 20_000)) + 3
+        signal = signal[:, :30]
     elif name == "random_labels":
         X = scipy.sparse.random_array((3_000, 300), density=0.03, format="csr", rng=random)
         return X, random.integers(10, size=3_000)

@@ -18,7 +18,7 @@ CORPORA = {
     "vietnamese": ["vietnamese/*-train.conllu"],
     "wolof": ["wolof/*-train.conllu"],
 }
-HARD_CASES = ("factors", "scales", "random_labels", "long_row")
+HARD_CASES = ("factors", "scales", "genes", "random_labels", "long_row")
 _ENCODER = "Xenova/all-MiniLM-L6-v2"
 
 

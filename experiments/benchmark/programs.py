@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 import hingejax
-from experiments.benchmark.trial import OURS, OWN_LOSS, Trial
+from experiments.benchmark import synthetic
+from experiments.benchmark.trial import NEAR, OURS, OWN_LOSS, Trial
+from hingejax import fit
 
 Call = Callable[[], float]
 _LEVEL = 0.8  # the quantile
@@ -44,7 +46,7 @@ def _ours(loss: hingejax.Loss | None = None) -> Callable[..., Any]:
     loss = loss or hingejax.losses.Quantile(_LEVEL)
 
     def solve(X: Any, y: Any, C: float) -> Any:
-        found = hingejax.fit(X, y, loss=loss, C=C, fit_intercept=True, tol=1e-6)
+        found = fit(X, y, loss=loss, C=C, fit_intercept=True, tol=1e-6)
         assert found.converged
         return found.weights[:, 0], found.intercept
 
@@ -94,6 +96,39 @@ _QUANTILE_SOLVERS = {
     "CVXPY": _cvxpy,
     "ReHLine": _rehline,
 }
+
+
+def ridge(trial: Trial) -> Call:
+    return _least_squares(trial, "l2")
+
+
+def lasso(trial: Trial) -> Call:
+    return _least_squares(trial, "l1")
+
+
+def _least_squares(trial: Trial, penalty: str) -> Call:
+    """With an intercept, on ten million entries in `setting` columns that have means."""
+    from sklearn.linear_model import Lasso, Ridge
+
+    features = int(trial.setting or 0)
+    X, y = synthetic.targets((10**7 // features, features), rho=0.8)
+    X += np.linspace(0, 10, features)
+    C = 1.0 if penalty == "l2" else len(y) / 100
+
+    def solve() -> Any:
+        if trial.method == OURS:
+            found = fit(X, y, loss="gaussian", penalty=penalty, C=C, fit_intercept=True)
+            assert found.converged
+            return found.weights[:, 0], found.intercept
+        peer = (Ridge(2 * C) if penalty == "l2" else Lasso(C / len(y), tol=NEAR)).fit(X, y)
+        return peer.coef_, peer.intercept_
+
+    def call() -> float:
+        weights, intercept = solve()
+        size = weights @ weights if penalty == "l2" else abs(weights).sum()
+        return ((y - X @ weights - intercept) ** 2).sum() / 2 + C * size
+
+    return call
 
 
 def episodes(trial: Trial) -> Call:

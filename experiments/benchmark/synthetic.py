@@ -36,7 +36,7 @@ def _classes(
     return X, scores.argmax(axis=1)
 
 
-def _targets(shape: tuple[int, int], rho: float) -> tuple[np.ndarray, np.ndarray]:
+def targets(shape: tuple[int, int], rho: float) -> tuple[np.ndarray, np.ndarray]:
     random = np.random.default_rng(0)
     X = _features(random, shape, rho)
     return X, _scores(random, X, 1)[:, 0] + 0.3 * random.normal(size=len(X))
@@ -69,11 +69,11 @@ DATASETS: dict[str, Callable[[], tuple[Any, np.ndarray]]] = {
     "sparse": _sparse,
     "tall": partial(_classes, (100_000, 50), 2),
     "tall-classes": partial(_classes, (50_000, 100), 10, rho=0.5),
-    "tall-target": partial(_targets, (20_000, 200), rho=0.5),
+    "tall-target": partial(targets, (20_000, 200), rho=0.5),
     "imbalanced": partial(_classes, (50_000, 100), 2, rho=0.5, head_start=3.5),
     "separable": _separable,
     "large": partial(_classes, (100_000, 1_000), 20, rho=0.5),
     "wide": _wide,
     "wide-binary": partial(_classes, (500, 10_000), 2, rho=0.5),
-    "wide-target": partial(_targets, (500, 10_000), rho=0.5),
+    "wide-target": partial(targets, (500, 10_000), rho=0.5),
 }

@@ -16,7 +16,6 @@ from hingejax._cpu.dual_ascent import DualAscent
 from hingejax._cpu.expansion import sample_size
 from hingejax._cpu.finishing import InteriorPoint
 from hingejax._cpu.hessian import gram_work
-from hingejax._cpu.iterate import OF_AMOUNTS
 from hingejax._cpu.live_features import LiveFeatures
 from hingejax._cpu.live_weights import LiveWeights
 from hingejax._cpu.newton import Newton
@@ -106,23 +105,26 @@ def _automatic(problem: HostProblem) -> list[Any]:
         by_sweeps = ROUNDS_WORK + (L1_SWEEPS if penalty.is_norm else L2_SWEEPS) * sweep_work
         return [interior, sweeps[-1]] if by_interior < by_sweeps else [*sweeps, finishing]
 
-    if loss.band:  # Newton's method is far quicker, unless few errors lie within Huber's bend.
-        return [Reduced(Newton(), reductions.centred), sweeps[0]]
+    by_matrix = gram_work(problem, unknowns, sample_size(problem, unknowns))
+    has_cheap_hessian = by_matrix < NEWTON_WORK + FEW_SWEEPS * sweep_work
+    if loss.band:
+        # Newton's method is far quicker, unless few errors lie within Huber's bend, or on much
+        # sparse data. There it takes up to five times as long.
+        methods = [Reduced(Newton(), reductions.centred), sweeps[0]]
+        is_dense = isinstance(problem.features, HostDense)
+        return methods if is_dense or has_cheap_hessian else methods[::-1]
 
     if elastic and loss.in_kernel == "gaussian" and reductions.is_tall(problem):
         # Squaring the data loses half their digits, so the whole problem stays in reserve.
         methods = [Reduced(Newton(), reductions.compressed), Newton()]
         return [Reduced(Succession(methods), reductions.centred)]
-    by_matrix = gram_work(problem, unknowns, sample_size(problem, unknowns))
-    if elastic and by_matrix < NEWTON_WORK + FEW_SWEEPS * sweep_work:
+    if elastic and has_cheap_hessian:
         plain = Reduced(Newton(), reductions.centred) if _has_huge_offset(problem) else Newton()
         return [plain, *finish]
     rotates = rotation_work(problem) < math.inf
     newton = sweeps[-1].around(Newton()) if rotates else Reduced(Newton(), reductions.centred)
-    # Sweeps take twice as long on a lasso path, and ten times with large counts.
-    is_ridge = loss.in_kernel == "gaussian" and penalty.smooth
-    is_of_amounts = loss.in_kernel in OF_AMOUNTS and not is_ridge
-    if penalty.constraint or is_of_amounts or _suits_coordinates(problem):
+    # With large counts, sweeps take ten times as long.
+    if penalty.constraint or loss.in_kernel == "poisson" or _suits_coordinates(problem):
         return [newton, sweeps[0], *finish]
     if loss.in_kernel == "squared_hinge":
         kinked = forms.as_kinked(problem).problem

@@ -25,6 +25,7 @@ RESIDUAL_PER_C = 2
 LONGEST_KEPT = 4  # rounds, between two choices of the set
 # A feature with more weights than a few and a share of the classes has all, which vectors speed up.
 FEW_CLASSES, FULL_SHARE = 3, 0.1
+ONE_VECTOR = 4  # classes. Listing so few doubles the time of character n-grams.
 FREE_SHARE = 0.4  # of a feature's listed weights: the rest are held at zero, and take no long steps
 LISTED_MEMORY = 3  # that a listed weight takes, over one in a row
 FEW_WEIGHTS = 2**21  # whose memory is no concern
@@ -33,7 +34,7 @@ FEW_WEIGHTS = 2**21  # whose memory is no concern
 class LiveWeights(Iterate):
     """Some weights, and a residual for every class of every example.
 
-    Under L1 with several scores, a small set is *listed*: it stands in one column, and each weight
+    Under L1 with many scores, a small set is *listed*: it stands in one column, and each weight
     has its own step size. Otherwise a feature's weights make a row. `kept` holds each row's index:
     among all the weights, flattened, if they are listed, and else among the features.
     """
@@ -116,7 +117,7 @@ class LiveWeights(Iterate):
         sizes[sizes > FEW_CLASSES + FULL_SHARE * classes] = classes
         most = max(np.count_nonzero(sizes) * classes / LISTED_MEMORY, FEW_WEIGHTS)
         self.swept, self.lists = matrix, None
-        if classes > 1 and self.problem.penalty.elementwise and sizes.sum() <= most:
+        if classes > ONE_VECTOR and self.problem.penalty.elementwise and sizes.sum() <= most:
             chosen[sizes == classes] = True
             self.kept = np.flatnonzero(chosen)
             features, listed = np.divmod(self.kept, classes)

@@ -20,13 +20,16 @@ REVIEW_GROWTH = 1.2  # A method that keeps its turn is reviewed when its work ha
 LEVEL = 2  # Methods whose work left is within this factor will both get more turns.
 HORIZON_RANGE = 6  # the most work that a method is thought to have left, over the least
 
+History = list[tuple[float, float]]  # a method's work so far, and the gap then
+
 
 @dataclass
 class Attempt:
     state: Any
-    history: list[tuple[float, float]] = field(
-        default_factory=lambda: [(0.0, math.inf)]
-    )  # work, gap
+    guessed: History = field(default_factory=lambda: [(0.0, math.inf)])
+    # While sweeps wait for a proof their guess stands still, though the proven gap may be closing.
+    # Without this, squared hinge + L1 on a forest's leaves hands over, and takes six times as long.
+    proven: History = field(default_factory=lambda: [(0.0, math.inf)])
     work_left: float = 0.0
     iterations: int = 0
 
@@ -70,12 +73,13 @@ class Succession(Solver):
             turns.start = None
         attempt = turns.attempts[turns.index]
         attempt.state, proposal = method.step(problem, attempt.state, report)
-        spent, gap = attempt.history[-1]
+        spent, gap = attempt.guessed[-1]
         spent, gap = spent + float(proposal.work), min(gap, float(proposal.gap) or report.gap)
-        attempt.history.append((spent, gap))
+        attempt.guessed.append((spent, gap))
+        attempt.proven.append((spent, report.gap))
         most = method.horizon * spent
-        least = most / HORIZON_RANGE
-        attempt.work_left = min(max(_work_left(attempt.history, report.tol), least), most)
+        likely = min(_work_left(gaps, report.tol) for gaps in (attempt.guessed, attempt.proven))
+        attempt.work_left = min(max(likely, most / HORIZON_RANGE), most)
         allowed = report.budget + sum(other.iterations for other in turns.attempts.values())
         attempt.iterations += int(proposal.iterations)
         has_had_share = attempt.iterations >= max(allowed / len(self.methods), Solver.max_iter)
@@ -109,7 +113,7 @@ class Succession(Solver):
         ]
 
 
-def _work_left(history: list[tuple[float, float]], tol: float) -> float:
+def _work_left(history: History, tol: float) -> float:
     """If the gap goes on closing at the rate of the latter half of the work."""
     spent, gap = history[-1]
     if gap <= tol:

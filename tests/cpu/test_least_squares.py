@@ -1,8 +1,8 @@
-"""The lasso on tall data, which is solved from `X^T X` and certified on `X`."""
+"""Least squares on tall data, which is solved from `X^T X` and certified on `X`."""
 
 import numpy as np
 import pytest
-from sklearn.linear_model import ElasticNet
+from sklearn.linear_model import ElasticNet, Ridge
 
 import hingejax
 from hingejax._cpu import reductions
@@ -41,6 +41,19 @@ def test_a_path_reaches_scikit_learns_optima(compressions, seed, l2, fit_interce
         w = peer.set_params(max_iter=10**6).fit(X, y, shares).coef_
         optimum = shares @ (peer.predict(X) - y) ** 2 / 2 + C * (abs(w).sum() + l2 * w @ w)
         assert solution.converged and solution.objective == pytest.approx(optimum, rel=1e-7)
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+@pytest.mark.parametrize("rows", [20, 300])
+@pytest.mark.parametrize("seed", range(2))
+def test_ridge_regression_has_scikit_learns_weights(compressions, seed, rows, fit_intercept):
+    X, y, shares = (each[:rows] for each in tall(seed))
+    options = {"fit_intercept": fit_intercept, "sample_weight": shares, "tol": 1e-11}
+    found = hingejax.fit(X, y, loss="gaussian", penalty="l2", C=0.5, **options)
+    peer = Ridge(1.0, fit_intercept=fit_intercept).fit(X, y, shares)
+    assert compressions and found.converged
+    np.testing.assert_allclose(found.weights[:, 0], peer.coef_, atol=1e-4)
+    np.testing.assert_allclose(found.intercept, peer.intercept_, atol=1e-3)
 
 
 def test_digits_that_the_products_lose_come_from_the_whole_problem(compressions):

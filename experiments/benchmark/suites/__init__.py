@@ -7,7 +7,14 @@ from collections.abc import Callable
 
 from experiments.benchmark.bench import Bench
 from experiments.benchmark.cells import Rows
-from experiments.benchmark.suites import batches, ordinary, scale, tagging, whole_paths
+from experiments.benchmark.suites import (
+    batches,
+    ordinary,
+    scale,
+    small_programs,
+    tagging,
+    whole_paths,
+)
 
 _Suites = dict[str, Callable[[Bench], Rows]]
 
@@ -25,7 +32,8 @@ USUAL = _by_name(
 # The rest run only when they are named.
 SUITES = USUAL | _by_name(
     *(tagging.sparsity, tagging.highs, ordinary.others, batches.vmap, batches.device),
-    *(batches.backends, batches.batch, batches.quantile, batches.small_batches),
+    *(batches.backends, batches.batch),
+    *(small_programs.quantile, small_programs.least_squares, small_programs.small_batches),
     *(whole_paths.ranges, scale.paper_path, scale.cluster),
 )
 SELF_CONTAINED: tuple[str, ...] = (
@@ -37,4 +45,4 @@ SELF_CONTAINED: tuple[str, ...] = (
     "device",
     "batch",
 )
-SELF_CONTAINED += ("quantile", "small_batches")
+SELF_CONTAINED += ("quantile", "least_squares", "small_batches")
