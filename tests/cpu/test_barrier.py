@@ -12,7 +12,7 @@ from experiments.benchmark import campaign
 from hingejax._cpu import barrier, barrier_step, choice, finishing, kinks
 from hingejax._cpu.succession import Succession
 from hingejax.losses.binary import SquaredHinge
-from hingejax.solvers import Proposal, Solver
+from hingejax.solvers import Proposal, Report, Solver, Start
 from tests.core_cases import DATA, assert_drawn_is_proven, host_problem
 
 pytestmark = pytest.mark.kernel
@@ -207,6 +207,28 @@ def test_it_begins_no_later_for_there_being_more_methods_that_get_nowhere(monkey
 
     monkeypatch.setattr(barrier.Barrier, "expected_work", lambda *_: 2e9)
     assert 6e8 < work_before(3) < 1.3 * work_before(1)
+
+
+def test_a_method_keeps_its_turn_while_its_proof_closes_though_its_guess_stands_still():
+    class Waiting(Solver):
+        def init(self, problem, C, start):
+            return None
+
+        def step(self, problem, state, report):
+            return state, Proposal(None, None, 1, 1.1 * report.tol, work=1e8)
+
+        def expected_work(self, problem, start):
+            return 2e9
+
+    def methods_begun(gaps):
+        solver = Succession([Waiting(), Waiting()])
+        turns = solver.init(None, 1.0, Start(None, None, 0))
+        for gap in gaps:
+            turns, _ = solver.step(None, turns, Report(1.0, 1e-3, 1.0, 10**6, gap))
+        return len(turns.attempts)
+
+    assert methods_begun(np.geomspace(1, 2e-3, 15)) == 1
+    assert methods_begun(np.ones(15)) == 2
 
 
 @pytest.mark.parametrize("seed", [32, 38])
