@@ -21,7 +21,7 @@ CALLS = {"fit": 14, "sparsest": 2, "warm_start": 2, "path": 2}
 MAX_ENTRIES = 1e6
 LARGE_EVERY = 8  # seeds. The others have at most 200 rows and 40 features.
 SMALL_SECONDS, LARGE_SECONDS = 5.0, 30.0
-FIRST_SEED = 190_000  # the solvers were tuned on lower ones
+FIRST_SEED = 200_000  # the solvers were tuned on lower ones
 
 
 class Draw(NamedTuple):
@@ -175,6 +175,8 @@ def _gap(of: Draw, X: Any, y: np.ndarray, options: dict[str, Any], solution: Any
     value, empty = (judge.objective(*problem, W, counts, strengths) for W in (weights, 0 * weights))
     # The floor of the certificate page, but for an intercept in the empty model.
     floor = (1e-6 if of.free else 1e-12 * (of.loss not in ("hinge", "log"))) * empty
+    if of.intercept and not np.ptp(y[counts > 0]):
+        floor = max(floor, 1e-24 * counts.sum())
     return (value - judge.bound(*problem, solution.dual, counts, strengths)) / max(
         value, floor, 1e-300
     )

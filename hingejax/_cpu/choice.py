@@ -133,7 +133,7 @@ def _automatic(problem: HostProblem) -> list[Any]:
 
 
 def _has_huge_offset(problem: HostProblem) -> bool:
-    """By a few rows. A factorization copes with any less, and centring would copy the data."""
+    """By a few rows. A factorization copes with any less, and centring would cost some passes."""
     if not (problem.has_intercept and isinstance(problem.features, HostDense)):
         return False
     sample = problem.features.block(np.s_[:: -(-problem.scores_shape[0] // OFFSET_ROWS)])[:, :-1]

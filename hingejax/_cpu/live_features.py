@@ -13,7 +13,7 @@ import numpy as np
 from hingejax._base.shapes import Scores, Weights
 from hingejax._cpu.dual_ascent import DualAscent
 from hingejax._cpu.expansion import product_work
-from hingejax._cpu.reductions import Reduction, centred
+from hingejax._cpu.reductions import Once, Reduction, centred
 from hingejax._cpu.screening import keeping
 from hingejax._cpu.whitening import whitened
 from hingejax._problem.host_matrices import dense, nonzeros_by_row
@@ -43,6 +43,9 @@ class State:
 
 
 class LiveFeatures(DualAscent):
+    def __init__(self) -> None:
+        self._of_all = Once(lambda problem: centred(problem).then(whitened))
+
     @staticmethod
     def suits(problem: HostProblem) -> bool:
         penalty, (examples, features) = problem.penalty, problem.features.shape
@@ -52,9 +55,9 @@ class LiveFeatures(DualAscent):
     def step(self, problem: HostProblem, state: Any, report: Report) -> tuple[State, Proposal]:
         looking = product_work(problem)
         if isinstance(state, Start):
-            state = _first(problem, state, report.C)
+            state = self._first(problem, state, report.C)
         elif state.inner.schedule.cooling or state.work > LOOK_EVERY * looking:
-            state = _reviewed(problem, state, report.C)
+            state = self._reviewed(problem, state, report.C)
         else:
             looking = 0.0
         reduction = state.reduction
@@ -64,37 +67,40 @@ class LiveFeatures(DualAscent):
             weights=lambda: reduction.weights_out(built(found.weights)), work=found.work + looking
         )
 
+    def _first(self, problem: HostProblem, start: Start, C: float) -> State:
+        weights, residual, extra = start.weights, start.residual, float(EXTRA)
+        if weights is None:
+            weights = problem.empty_model()[0]
+            extra = max(extra, FIRST_PER_EXAMPLE * problem.scores_shape[0])
+        if residual is None:
+            residual = problem.residual_of(problem.scores(weights))
+        is_kept = _chosen(problem, _shares(problem, residual, C), extra, [weights])
+        reduction = self._reduction(problem, is_kept)
+        if start.weights is not None:
+            start = start._replace(weights=reduction.weights_in(weights))
+        return State(is_kept, reduction, start)
 
-def _first(problem: HostProblem, start: Start, C: float) -> State:
-    weights, residual, extra = start.weights, start.residual, float(EXTRA)
-    if weights is None:
-        weights = problem.empty_model()[0]
-        extra = max(extra, FIRST_PER_EXAMPLE * problem.scores_shape[0])
-    if residual is None:
-        residual = problem.residual_of(problem.scores(weights))
-    is_kept = _chosen(problem, _shares(problem, residual, C), extra, [weights])
-    reduction = _reduction(problem, is_kept)
-    if start.weights is not None:
-        start = start._replace(weights=reduction.weights_in(weights))
-    return State(is_kept, reduction, start)
+    def _reviewed(self, problem: HostProblem, state: State, C: float) -> State:
+        """With a new set, if this one lacks a feature or has far too many."""
+        iterate, best, state.work = state.inner.iterate, state.inner.best, 0.0
+        held = [iterate.centre] if best is None else [iterate.centre, best]
+        held, residual = [*map(state.reduction.weights_out, held)], iterate.whole_residual()
+        shares = _shares(problem, residual, C)
+        is_kept = _chosen(problem, shares, state.extra, held)
+        wanted = WANTED_IN_COOLING if state.inner.schedule.cooling else WANTED
+        is_lacking = (shares[~state.is_kept] > wanted).any()
+        if not (is_lacking or is_kept.sum() < MOST_KEPT * state.is_kept.sum()):
+            return state
+        reduction = self._reduction(problem, is_kept)
+        held = [*map(reduction.weights_in, held)]
+        iterate = type(iterate)(reduction.problem, Start(held[0], residual, 0))
+        inner = state.inner._replace(iterate=iterate, best=None if best is None else held[1])
+        return State(is_kept, reduction, inner, WIDENING * state.extra)
 
-
-def _reviewed(problem: HostProblem, state: State, C: float) -> State:
-    """With a new set, if this one lacks a feature or has far too many."""
-    iterate, best, state.work = state.inner.iterate, state.inner.best, 0.0
-    held = [iterate.centre] if best is None else [iterate.centre, best]
-    held, residual = [*map(state.reduction.weights_out, held)], iterate.whole_residual()
-    shares = _shares(problem, residual, C)
-    is_kept = _chosen(problem, shares, state.extra, held)
-    wanted = WANTED_IN_COOLING if state.inner.schedule.cooling else WANTED
-    is_lacking = (shares[~state.is_kept] > wanted).any()
-    if not (is_lacking or is_kept.sum() < MOST_KEPT * state.is_kept.sum()):
-        return state
-    reduction = _reduction(problem, is_kept)
-    held = [*map(reduction.weights_in, held)]
-    iterate = type(iterate)(reduction.problem, Start(held[0], residual, 0))
-    inner = state.inner._replace(iterate=iterate, best=None if best is None else held[1])
-    return State(is_kept, reduction, inner, WIDENING * state.extra)
+    def _reduction(self, problem: HostProblem, is_kept: np.ndarray) -> Reduction:
+        if is_kept.all():  # A path's fits then share one copy.
+            return self._of_all(problem)
+        return keeping(problem, is_kept).then(centred).then(whitened)
 
 
 def _shares(problem: HostProblem, residual: Scores, C: float) -> np.ndarray:
@@ -115,8 +121,3 @@ def _chosen(
     strongest = np.argpartition(-others, most)[:most]
     is_used[strongest[others[strongest] > NEAR]] = True
     return is_used | (is_used.mean() > MOST_KEPT)
-
-
-def _reduction(problem: HostProblem, is_kept: np.ndarray) -> Reduction:
-    fewer = Reduction(problem) if is_kept.all() else keeping(problem, is_kept)
-    return fewer.then(centred).then(whitened)

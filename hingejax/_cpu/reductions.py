@@ -60,7 +60,7 @@ class Reduction(NamedTuple):
         )
 
 
-class _Once:
+class Once:
     """A reduction that is worked out when some fit first needs it, and then serves them all.
 
     One solver may stand behind several other reductions, and so be given several problems.
@@ -81,7 +81,7 @@ class Reduced(Solver):
     """A solver behind a reduction, which takes some `work`."""
 
     def __init__(self, solver: Any, reduce: Callable[[HostProblem], Reduction], work: float = 0.0):
-        self.solver, self._reduction, self._work = solver, _Once(reduce), work
+        self.solver, self._reduction, self._work = solver, Once(reduce), work
         self.max_iter, self.patience = solver.max_iter, solver.patience  # type: ignore[misc]
         self.horizon = solver.horizon  # type: ignore[misc]
 

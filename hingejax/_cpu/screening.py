@@ -1,4 +1,4 @@
-"""Reductions of sparse data to fewer features. With many classes, a fit's time follows those."""
+"""Reductions to fewer features. With many classes, a fit's time follows those."""
 
 from dataclasses import replace
 

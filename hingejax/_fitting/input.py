@@ -66,7 +66,8 @@ def as_host_problem(problem: Problem) -> HostProblem:
     problem = loaded_jax().tree.map(_in_numpy, problem)
     X = matrices.on_host(problem.features)
     if problem.has_intercept and not scipy.sparse.issparse(X):
-        X = Shifted.with_ones(X[:, :-1])  # so that it rounds as a fit of the arrays does
+        whole, X = X, Shifted.with_ones(X[:, :-1])  # so that it rounds as a fit of the arrays does
+        X.values = np.ascontiguousarray(whole)
     return on_host(problem, X)
 
 

@@ -30,11 +30,11 @@ def is_worth_checking(problem: HostProblem) -> bool:
 
 
 def is_separated(problem: HostProblem) -> bool:
-    free = [*problem.unpenalized, *[-1] * problem.has_intercept]
+    free = np.array([*problem.unpenalized, *[problem.weights_shape[0] - 1] * problem.has_intercept])
     if not (problem.loss.in_kernel in ("log", "poisson") and problem.penalty.in_kernel):
         return False
     kept = problem.example_weights > 0
-    X, labels = dense(problem.features.values[:, free])[kept], problem.labels[kept]
+    X, labels = dense(problem.features.block(np.s_[:], free))[kept], problem.labels[kept]
     if problem.loss.in_kernel == "poisson":  # Any score may fall, but only if its count is zero.
         X, labels = np.vstack([X, X[labels > 0]]), np.arange(len(X) + (labels > 0).sum()) >= len(X)
     classes, labels = np.unique(labels, return_inverse=True)

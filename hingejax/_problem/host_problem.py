@@ -129,11 +129,11 @@ class HostProblem(Problem):
         scores = np.broadcast_to(constant, (len(few.labels), self.num_classes))
         return weights, few.total_of(self.loss.value, scores)
 
-    @cached_property
+    @threads.cached
     def moments(self) -> tuple[PerFeature, PerFeature]:
         return super().moments
 
-    @cached_property
+    @threads.cached
     def means(self) -> np.ndarray:
         """Of each feature, as far as an intercept can absorb them."""
         if not self.has_intercept:

@@ -25,6 +25,7 @@ from hingejax.losses.binary import BINARY
 # The gap's denominator is at least these shares of the empty model's objective: where a constraint
 # or free features let the optimum be zero, and where a regression can fit its labels exactly.
 FLOOR_IF_UNPENALIZED, FLOOR_OF_REGRESSION = 1e-6, 1e-12
+ROUNDED_LABEL = 1e-24  # the loss that counts as none, for a label of size 1
 # A prox this much longer than the loss's own scale keeps a residual nearly as it is.
 _LONG_STEP = 1e3
 
@@ -328,11 +329,14 @@ class Problem(summaries.Shown):
         """
         share = FLOOR_IF_UNPENALIZED if self.penalty.constraint or self.unpenalized else 0.0
         if self.loss.per_class:
-            return share * empty_objective + 1e-300, 1e-12 * empty_objective
+            # If one class has all the weight, an intercept alone takes the loss to nothing.
+            nothing = ROUNDED_LABEL * self.total(self.xp.ones(self.scores_shape[0]))
+            floor = self.xp.where(empty_objective < nothing, nothing, share * empty_objective)
+            return floor + 1e-300, 1e-12 * empty_objective
         # A regression's rounding grows with its labels. If they are constant, it is all there is.
         sizes = self.labels**2 + abs(self.labels) + (self.loss.structure.labels == "0 or 1")
         labels = self.total(sizes).sum()
-        floor = max(share, FLOOR_OF_REGRESSION) * empty_objective + 1e-24 * labels + 1e-300
+        floor = max(share, FLOOR_OF_REGRESSION) * empty_objective + ROUNDED_LABEL * labels + 1e-300
         return floor, 1e-12 * (empty_objective + labels)
 
     def feature_scale(self) -> PerFeature:

@@ -4,7 +4,6 @@ With copies, a lasso on 30 million entries takes three times as long, in three t
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,7 @@ class Shifted(HostDense):
             return Shifted(matrix.stored, matrix.shift + means)
         return Shifted(matrix, means)
 
-    @cached_property
+    @threads.cached
     def values(self) -> np.ndarray:
         """A copy after all, which sweeps need. Products never use it, so they round as before."""
         values = np.empty(self.shape)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -80,13 +81,18 @@ def using(n_jobs: int | None) -> Iterator[None]:
 
 
 @contextmanager
-def between_parts(watch: Callable[[], Any]) -> Iterator[None]:
+def between_parts(watch: Callable[[], Any] | None) -> Iterator[None]:
     """Has this thread call `watch` before each part that it takes."""
     token = _watch.set(watch)
     try:
         yield
     finally:
         _watch.reset(token)
+
+
+def cached(method: Callable[[Any], R]) -> cached_property[R]:
+    """Python 3.11 has one lock for all instances, under which a user's `progress` must not run."""
+    return cached_property(between_parts(None)(method))
 
 
 def at_hand() -> int:

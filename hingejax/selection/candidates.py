@@ -128,14 +128,10 @@ class Candidates:
         # In proportion to each feature's spread, so that no unit of measure matters.
         spread = problem.moments[0][columns] / problem.example_weights.sum()
         if problem.has_intercept:
-            means = (
-                problem.correlation(np.ones((len(problem.labels), 1)))[columns]
-                / problem.example_weights.sum()
-            )
-            spread = np.maximum(spread - means**2, 1e-12 * spread)
+            spread = np.maximum(spread - problem.means[columns, None] ** 2, 1e-12 * spread)
             spread[-1] = 0
         features, penalty = (
-            HostMatrix.of(problem.features.values[:, columns]),
+            HostMatrix.of(problem.features.block(np.s_[:], columns)),
             Regularizer(PENALTIES["l2"], spread),
         )
         narrow = replace(problem, features=features, penalty=penalty, unpenalized=())

@@ -5,7 +5,7 @@ import pytest
 
 import hingejax
 from experiments.benchmark import campaign
-from hingejax._cpu import live_features
+from hingejax._cpu.live_features import LiveFeatures
 from tests.numpy_certificate import Objective
 
 pytestmark = pytest.mark.kernel
@@ -13,9 +13,9 @@ pytestmark = pytest.mark.kernel
 
 @pytest.fixture
 def sets(monkeypatch):
-    chosen, reduction = [], live_features._reduction
+    chosen, reduction = [], LiveFeatures._reduction
     monkeypatch.setattr(
-        live_features, "_reduction", lambda data, kept: chosen.append(kept) or reduction(data, kept)
+        LiveFeatures, "_reduction", lambda *given: chosen.append(given[-1]) or reduction(*given)
     )
     return chosen
 

@@ -171,3 +171,15 @@ def test_an_outlier_does_not_hide_a_free_features_other_rows():
     solution = hingejax.fit(np.vstack([X, outlier]), np.append(y, True), **options)
     assert solution.converged
     assert_true_bound(solution, best)
+
+
+@pytest.mark.parametrize("backend", ["auto", "jax"])
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.filterwarnings("ignore::hingejax.EmptyModelWarning")
+def test_if_one_class_has_all_the_weight_the_intercept_ends_the_fit(classes, penalty, backend):
+    X, y = np.random.default_rng(0).normal(size=(30, 4)), np.arange(30) % classes
+    options = {"loss": "log", "penalty": penalty, "fit_intercept": True, "backend": backend}
+    solution = hingejax.fit(X, y, sample_weight=1.0 * (y == 1), max_iter=5, **options)
+    assert solution.converged and solution.objective < 1e-24
+    assert not solution.nonzero and solution.intercept.argmax() == 1

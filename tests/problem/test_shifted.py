@@ -80,3 +80,11 @@ def test_an_intercept_costs_no_copy_but_one_for_sweeps(monkeypatch, shape, loss,
     value = judge.objective(*problem, np.vstack([solution.weights, solution.intercept]), *factors)
     assert judge.bound(*problem, solution.dual, *factors) >= (1 - 1e-3) * value
     assert peak < (copies + 0.7) * X.nbytes
+
+
+def test_no_progress_function_runs_under_a_cached_propertys_lock():
+    matrix, calls = Shifted.with_ones(np.ones((3, 2))), []
+    with threads.between_parts(lambda: calls.append(1)):
+        assert matrix.values.all() and not calls
+        matrix.columns(np.arange(2))
+    assert calls
