@@ -108,8 +108,8 @@ def _automatic(problem: HostProblem) -> list[Any]:
     by_matrix = gram_work(problem, unknowns, sample_size(problem, unknowns))
     has_cheap_hessian = by_matrix < NEWTON_WORK + FEW_SWEEPS * sweep_work
     if loss.band:
-        # Newton's method is far quicker, unless few errors lie within Huber's bend, or on much
-        # sparse data. There it takes up to five times as long.
+        # Newton's method is far quicker, unless few errors lie within Huber's bend. On large
+        # sparse data it takes up to five times as long as sweeps.
         methods = [Reduced(Newton(), reductions.centred), sweeps[0]]
         is_dense = isinstance(problem.features, HostDense)
         return methods if is_dense or has_cheap_hessian else methods[::-1]

@@ -33,7 +33,7 @@ from hingejax.solvers.interior_point import (
 
 ITERATIONS = 22  # that a solve takes, typically
 # That it takes to find the live weights. Hinge loss takes another for each doubling of the classes
-# past two: its dual is far from unique, and each solve's oversteps at a few new weights.
+# past two: its dual is far from unique, so each solve calls for a few new weights.
 SOLVES = 2
 SCORE_ARRAYS, WEIGHT_ARRAYS, MATRICES = 30, 8, 5  # that a step holds at once
 FINISHING_HORIZON = 0.5  # Unlike a solve for all the weights, this may have to start again.
