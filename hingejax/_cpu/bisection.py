@@ -10,7 +10,10 @@ def flat_length(slope: Callable[[float], float], enough: float, longest: float =
     """Where a convex function's slope is within `enough` of zero, or else it is still falling."""
     low, high, length = 0.0, longest, 1.0
     for _ in range(MOST_TRIES):
-        if abs(now := slope(length)) <= enough or (now < 0 and length == longest):
+        if -enough <= (now := slope(length)) <= 0 or (now < 0 and length == longest):
+            return length
+        # After a steep fall, a gentle rise can be long enough to undo it.
+        if 0 < now <= enough and slope(length / 2) <= -now:
             return length
         low, high = (length, high) if now < 0 else (low, length)
         length = min(2 * length, (low + high) / 2)

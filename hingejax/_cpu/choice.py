@@ -87,7 +87,10 @@ def _automatic(problem: HostProblem) -> list[Any]:
     if problem.offset is not None:
         return [Reduced(Newton(), reductions.centred)]
     elastic, sweep_work = penalty.is_elastic, DualAscent().sweep_work(problem)
-    interior, finishing = (forms.adapted(InteriorPoint(each), loss) for each in (False, True))
+    interior, finishing = (
+        Reduced(forms.adapted(InteriorPoint(each), loss), reductions.centred)
+        for each in (False, True)
+    )
     finish = [finishing] if elastic and InteriorPoint.takes(loss) else []
     sweeps = _conditioned(problem, sweep_work)
     if loss.each_class:  # the other methods take one class at a time

@@ -11,7 +11,7 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.sparse import bsr_array, csr_array, eye_array, hstack, vstack
+from scipy.sparse import bsr_array, csr_array, eye_array, hstack, kron, vstack
 from scipy.sparse.linalg import splu
 
 from hingejax._base.shapes import Weights
@@ -31,8 +31,8 @@ from hingejax._problem.host_problem import HostProblem
 CORE_PER_CYCLE = 0.35  # in the graph of examples and features, on random data, tables and text
 CORE_GROWTH, CORE_EXTRA = 1.15, 80  # for the features that are nearly dense, and are left to it
 # Of a step; for two features that share an example, and for each entry of their block; and for each
-# entry of the core that the rare features fill.
-PYTHON_WORK, BLOCK_WORK, ENTRY_WORK, FILL_WORK = 5e6, 12, 3, 25
+# entry of the core that the rare features fill, times the classes.
+PYTHON_WORK, BLOCK_WORK, ENTRY_WORK, FILL_WORK = 5e6, 12, 3, 2
 MOST_FORMING = 1e9  # work, since nothing interrupts that part, and its memory goes with it
 MATRICES = 4  # as large as the core, that are held at once
 RIDGE = 1e-15  # of each diagonal entry, which keeps a pivot from being rounded to zero
@@ -104,7 +104,7 @@ def work(problem: HostProblem) -> float:
     if (core := int(pattern.core * classes)) > MAX_UNKNOWNS or not _fits(core):
         return math.inf
     rare_share = 1 - pattern.core / problem.weights_shape[0]
-    return forming + FILL_WORK * rare_share * core**2 + cholesky_work(core)
+    return forming + FILL_WORK * classes * rare_share * core**2 + cholesky_work(core)
 
 
 def _fits(core: int) -> bool:
@@ -132,10 +132,13 @@ def inverse(problem: HostProblem, loss: Side, penalty: Side, must_stop: MustStop
     except RuntimeError:  # It is singular all the same.
         return _failed
 
-    core, below = np.zeros((size - cut, size - cut)), outer.L[cut:, :cut].T
-    _add(core, _product(of_core, hessians, of_core))
-    diagonal, scaled = core.diagonal().copy(), below * -outer.U.diagonal()[:cut, None]
-    _add(core, below.tobsr((classes, classes)).T @ scaled.tobsr((classes, classes)))
+    # Both terms of `K - B A^-1 B^T` are one product, which the kernel writes as a dense matrix.
+    below, spread = outer.L[cut:, :cut], kron(of_core.T, eye_array(classes), "csr")
+    left = hstack([spread, below.tocsr()], "csr")
+    weighted = _weighted(hessians, of_core, (classes, classes)).tocsr()
+    right = vstack([weighted, (below * -outer.U.diagonal()[:cut]).T.tocsr()], "csr")
+    diagonal = (of_core.T**2 @ hessians.diagonal(axis1=1, axis2=2)).ravel()
+    core = HostSparse(left).times(right)
     factor, places = definite_factor(core, must_stop, RIDGE, diagonal), order.argsort()
 
     def solve(force: Weights) -> Weights:
@@ -150,19 +153,16 @@ def _failed(force: Weights) -> Weights:
     return force * np.nan
 
 
+def _weighted(hessians: np.ndarray, rows: csr_array, shape: tuple[int, int]) -> bsr_array:
+    """Each entry times its row's Hessian, as a block of this shape."""
+    blocks = hessians.reshape(-1, *shape).repeat(np.diff(rows.indptr), 0)
+    blocks *= rows.data[:, None, None]
+    return bsr_array((blocks, rows.indices, rows.indptr), np.multiply(rows.shape, shape))
+
+
 def _product(left: csr_array, hessians: np.ndarray, right: csr_array) -> bsr_array:
     """`sum_i kron(outer(left[i], right[i]), hessians[i])`. Flat blocks need no matrix products."""
-    (count, columns), width = right.shape, hessians.shape[1]
-    flat = hessians.reshape(count, 1, -1).repeat(np.diff(right.indptr), 0)
-    flat *= right.data[:, None, None]
-    scaled = bsr_array((flat, right.indices, right.indptr), (count, columns * width**2))
-    sums = left.T.tobsr((1, 1)) @ scaled
+    width = hessians.shape[1]
+    sums = left.T.tobsr((1, 1)) @ _weighted(hessians, right, (1, width**2))
     parts = sums.data.reshape(-1, width, width), sums.indices, sums.indptr
-    return bsr_array(parts, (left.shape[1] * width, columns * width))
-
-
-def _add(matrix: np.ndarray, terms: bsr_array) -> None:
-    """SciPy's `toarray` would take longer than the product that made the terms."""
-    count, width = len(terms.indptr) - 1, terms.blocksize[0]
-    rows = np.arange(count).repeat(np.diff(terms.indptr))
-    matrix.reshape(count, width, count, width)[rows, :, terms.indices] += terms.data
+    return bsr_array(parts, (left.shape[1] * width, right.shape[1] * width))

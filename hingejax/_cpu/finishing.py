@@ -6,32 +6,25 @@ Work is in rough nanoseconds.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import scipy.sparse
 
-from hingejax._base.shapes import FEW_COLUMNS, Array, Scalar, Scores, Weights
+from hingejax._base.shapes import Scores
 from hingejax._cpu import elimination
-from hingejax._cpu.hessian import MAX_UNKNOWNS, MustStop, Support, cholesky, gram, gram_work, solved
-from hingejax._cpu.sides import CLEARING, Side, curvatures
+from hingejax._cpu.hessian import MAX_UNKNOWNS, gram_work
+from hingejax._cpu.interior_system import HostSystem, is_eliminated
 from hingejax._cpu.vertex import first_of_kind
 from hingejax._problem import memory
 from hingejax._problem.host_matrices import dense
 from hingejax._problem.host_problem import HostProblem
 from hingejax.losses import Loss
 from hingejax.solvers.driver import Proposal, Report, Start, built
-from hingejax.solvers.interior_point import (
-    REFINED_SOLVES,
-    InteriorPointSolver,
-    Point,
-    State,
-    System,
-)
+from hingejax.solvers.interior_point import REFINED_SOLVES, InteriorPointSolver, State
 
-ITERATIONS = 22  # that a solve takes, typically
+ITERATIONS = 18  # that a solve takes, typically
 # That it takes to find the live weights. Hinge loss takes another for each doubling of the classes
 # past two: its dual is far from unique, so each solve calls for a few new weights.
 SOLVES = 2
@@ -39,11 +32,19 @@ SCORE_ARRAYS, WEIGHT_ARRAYS, MATRICES = 30, 8, 5  # that a step holds at once
 FINISHING_HORIZON = 0.5  # Unlike a solve for all the weights, this may have to start again.
 CHEAP_STEP = 1e7  # work. If a step on all the weights takes no more, we leave none out.
 REFINING_GAP = 1e-2  # of the objective: the complementarity from which solves are refined
-# A step is idle unless the complementarity falls to this share of its lowest. So many end a solve.
+# Centrality correctors in a step. Each costs a share of its work besides the matrix, and on average
+# saves a share of the steps.
+MOST_CORRECTORS, CORRECTOR_SHARE, CORRECTOR_SAVING = 4, 0.3, 0.15
+# A step is idle unless the complementarity or the objective falls to this share of its lowest. So
+# many end a solve.
 PROGRESS, MOST_IDLE = 0.99, 10
-# Of the tolerance: the gap at which we look for more live weights, and that at which a solve ends.
-GROWING_GAP, LEAST_GAP = 0.5, 1e-6
+GROWING_GAP = 0.5  # of the tolerance: the gap at which we look for more live weights
+# Likewise: the least that is aimed at. Under a small C the dual's feasibility lags, and with any
+# less the steps would lack the digits to make that up.
+LEAST_GAP = 1e-4
 MENDING_GAP = 1e-2  # of the tolerance. Mended sooner, a fit ends before it has found all its zeros.
+# Of the tolerance: the gap at which costly zeros are given up, and fewer idle steps end a solve.
+LAST_GAP, MOST_LAST_IDLE = 1e-3, 3
 NEAR = 0.9  # of its threshold. A weight whose correlation reaches this is live.
 # How many are live, as a multiple of those known and a number more: as expected, and at most.
 LIKELY_GROWTH, LIKELY_EXTRA = 1.5, 100
@@ -51,68 +52,11 @@ MOST_GROWTH, MOST_EXTRA = 2, 200
 NEARLY_ALL = 1.3  # If all the weights are at most this multiple of the live ones, we take them all.
 
 
-class _System(System):
-    problem: HostProblem
-    must_stop: MustStop
-
-    def __init__(self, problem: HostProblem, C: float, live: np.ndarray) -> None:
-        self.support = Support.of(live)
-        super().__init__(problem, C)
-
-    def unknowns(self, values: Weights) -> Array:
-        return self.support.take(values)
-
-    def weights(self, unknowns: Array) -> Weights:
-        return self.support.spread(unknowns)
-
-    def scores(self, unknowns: Array) -> Scores:
-        scores = super().scores(unknowns)
-        return np.asfortranarray(scores) if self.classes < FEW_COLUMNS else scores
-
-    def factorized(self, a: Scores, diagonal: Array, ridge: Scalar) -> Callable[[Array], Array]:
-        self._last = a, diagonal, ridge
-        return self._inverse(a, diagonal, ridge)
-
-    def _inverse(self, a: Scores, diagonal: Array, ridge: Scalar) -> Callable[[Array], Array]:
-        if self.problem.num_classes == 1:
-            a = a[:, :1] * a[:, 1:] / self.class_sum(a)
-        if _is_eliminated(self.problem, len(diagonal)):
-            return self._eliminated(a, self.weights(diagonal), ridge)
-        matrix = gram(self.problem, self.support, a)
-        matrix.flat[:: len(matrix) + 1] += diagonal
-        factor = cholesky(self.definite(matrix, self.support.features, ridge), self.must_stop)
-        return (lambda vector: vector * np.nan) if factor is None else partial(solved, factor)
-
-    def mended_weights(self, point: Point, allowed: float) -> Weights:
-        """If its zeros cost over this share of the objective, the other weights make up for it."""
-        problem, cleared = self.problem, self.sparse_weights(point)
-        plain, is_held = self.weights(point.weights), self.unknowns(cleared) == 0
-        cost = problem.primal(cleared, self.C)
-        if cost <= (1 + allowed) * problem.primal(plain, self.C):
-            return cleared
-        a, diagonal, ridge = self._last
-        stiffness = is_held * CLEARING * (diagonal + a.max() * self.unknowns(problem.moments[0]))
-        change = self._inverse(a, diagonal + stiffness, ridge)(-stiffness * point.weights)
-        mended = self.weights(np.where(is_held, 0, point.weights + change))
-        return mended if problem.primal(mended, self.C) < cost else cleared
-
-    def _eliminated(self, a: Scores, own: Weights, ridge: Scalar) -> Callable[[Array], Array]:
-        loss = Side.of_loss(0 * a, self.problem.example_weights[:, None] * a)
-        bends = curvatures(self.problem, loss)
-        # A shift of a free feature's weights in all classes is idle, so we hold its stiffest still.
-        is_held = (own == 0) & (np.arange(own.shape[1]) == bends.argmax(axis=1)[:, None])
-        own = own + (ridge + is_held * (self.problem.num_classes > 1)) * bends
-        inverse = elimination.inverse(
-            self.problem, loss, Side(0 * own, own, 0 * own), self.must_stop
-        )
-        return lambda vector: self.unknowns(inverse(self.weights(vector)))
-
-
 @dataclass
 class Progress:
-    system: _System
+    system: HostSystem
     state: State
-    lowest: float = math.inf  # of the complementarity
+    lowest: tuple[float, ...] = (math.inf, math.inf)  # the complementarity, and the objective
     idle_steps: int = 0
 
 
@@ -133,7 +77,7 @@ class InteriorPoint(InteriorPointSolver):
         live = np.ones(problem.weights_shape, bool)
         if self.finishing and start.residual is not None and _work(problem, live.size) > CHEAP_STEP:
             live = _or_all(problem, _live(problem, C, start.residual, dense(start.weights) != 0))
-        system = _System(problem, C, live)
+        system = HostSystem(problem, C, live)
         return Progress(system, system.start(dense(start.weights), dense(start.residual)))
 
     def step(
@@ -144,22 +88,26 @@ class InteriorPoint(InteriorPointSolver):
         # The last digits need refinement, and the first do not.
         is_far = now.state.complementarity > REFINING_GAP * report.objective
         system.solves = 1 if is_far else REFINED_SOLVES
-        now.state = point, complementarity, _ = system.step(now.state)
-        now.idle_steps = 0 if complementarity < PROGRESS * now.lowest else now.idle_steps + 1
-        now.lowest = min(now.lowest, complementarity)
-        gap = complementarity / problem.primal(system.weights(point.weights), report.C)
-        exhausted = now.idle_steps >= MOST_IDLE or not gap > LEAST_GAP * report.tol
+        least = LEAST_GAP * report.tol * min(now.lowest[1], report.objective)
+        now.state = state = system.corrected_step(now.state, _correctors(problem, unknowns), least)
+        point, complementarity, _ = state
+        objective = problem.primal(system.weights(point.weights), report.C)
+        gap, latest = complementarity / objective, np.array([complementarity, objective])
+        now.idle_steps = 0 if (latest / now.lowest < PROGRESS).any() else now.idle_steps + 1
+        now.lowest = tuple(np.fmin(now.lowest, latest))
+        is_last = gap <= LAST_GAP * report.tol
+        exhausted = now.idle_steps >= (MOST_LAST_IDLE if is_last else MOST_IDLE) or not gap > 0
 
         is_done = exhausted or gap < GROWING_GAP * report.tol
         if is_done and unknowns < math.prod(problem.weights_shape):
             live = system.weights(np.ones(unknowns)) > 0
             wanted = _live(problem, report.C, system.residual(point), live)
             if (wanted > live).any() and wanted.sum() <= MAX_UNKNOWNS:
-                grown = _System(problem, report.C, _or_all(problem, wanted | live))
+                grown = HostSystem(problem, report.C, _or_all(problem, wanted | live))
                 now, gap, exhausted = Progress(grown, grown.start()), 0.0, False
         weights, residual = partial(system.sparse_weights, point), partial(system.residual, point)
-        if 0 < gap <= MENDING_GAP * report.tol:
-            weights = partial(system.mended_weights, point, report.tol)
+        if 0 < gap <= (1 if now.idle_steps else MENDING_GAP) * report.tol:
+            weights = partial(system.mended_weights, state, report.tol, is_last)
         return now, Proposal(weights, residual, 1, gap, _work(problem, unknowns), exhausted)
 
     def expected_work(self, problem: HostProblem, start: Start) -> float:
@@ -180,7 +128,7 @@ def _solve_work(problem: HostProblem, unknowns: int) -> float:
     """Infinite if it would not fit in memory."""
     size = math.prod(problem.weights_shape)
     needed = SCORE_ARRAYS * math.prod(problem.scores_shape) + WEIGHT_ARRAYS * size
-    if not _is_eliminated(problem, unknowns):
+    if not is_eliminated(problem, unknowns):
         needed += MATRICES * unknowns**2
     if 8 * needed >= memory.limit() / 2:
         return math.inf
@@ -189,16 +137,24 @@ def _solve_work(problem: HostProblem, unknowns: int) -> float:
 
 
 def _work(problem: HostProblem, unknowns: int) -> float:
+    by_matrix, besides = _matrix_work(problem, unknowns), _other_work(problem)
+    return by_matrix + besides * (1 + CORRECTOR_SHARE * _correctors(problem, unknowns))
+
+
+def _correctors(problem: HostProblem, unknowns: int) -> int:
+    affordable = CORRECTOR_SAVING * _matrix_work(problem, unknowns) / _other_work(problem)
+    return int(min(affordable / CORRECTOR_SHARE, MOST_CORRECTORS))
+
+
+def _matrix_work(problem: HostProblem, unknowns: int) -> float:
+    is_sparse = is_eliminated(problem, unknowns)
+    return elimination.work(problem) if is_sparse else gram_work(problem, unknowns)
+
+
+def _other_work(problem: HostProblem) -> float:
     scores = problem.scores_shape[0] * max(problem.num_classes, 2)
     products = problem.features.entries * (6 + problem.num_classes)
-    besides = 1e6 + 200 * scores + 50 * math.prod(problem.weights_shape) + 2 * products
-    is_sparse = _is_eliminated(problem, unknowns)
-    return besides + (elimination.work(problem) if is_sparse else gram_work(problem, unknowns))
-
-
-def _is_eliminated(problem: HostProblem, unknowns: int) -> bool:
-    is_whole = unknowns == math.prod(problem.weights_shape)
-    return is_whole and elimination.work(problem) < gram_work(problem, unknowns)
+    return 1e6 + 200 * scores + 50 * math.prod(problem.weights_shape) + 2 * products
 
 
 def _or_all(problem: HostProblem, live: np.ndarray) -> np.ndarray:

@@ -116,9 +116,9 @@ class Succession(Solver):
 def _work_left(history: History, tol: float) -> float:
     """If the gap goes on closing at the rate of the latter half of the work."""
     spent, gap = history[-1]
-    if gap <= tol:
-        return 0.0
     earlier, then = next((point for point in history[:0:-1] if point[0] <= spent / 2), history[1])
+    if gap <= tol:  # A guess that no proof has followed for so long was wrong.
+        return math.inf if then <= tol and earlier <= spent / 2 else 0.0
     return (
         (spent - earlier) * math.log(gap / tol) / math.log(then / gap) if gap < then else math.inf
     )

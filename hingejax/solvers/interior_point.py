@@ -15,7 +15,7 @@ Source: Mehrotra, "On the implementation of a primal-dual interior point method"
 starts, Skajaa, Andersen and Ye (2013).
 
 `System` holds the method, for NumPy and JAX alike. The end of this file adds JAX's linear algebra,
-and `_cpu/finishing.py` the host's.
+and `_cpu/interior_system.py` the host's.
 """
 
 import functools
@@ -26,7 +26,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hingejax._base.arrays import loaded_jax, repeat, select
+from hingejax._base.arrays import loaded_jax, namespace, repeat, select
 from hingejax._base.shapes import Array, Scalar, Scores, Weights
 from hingejax._problem import memory
 from hingejax._problem.problem import Problem
@@ -83,6 +83,10 @@ class Point(NamedTuple):
     parts: Array  # p and q, as two rows
     room: Array  # threshold - U and threshold + U
 
+    def moved(self, change: "Point", length: Scalar) -> "Point":
+        length = namespace(length).minimum(length, 1)
+        return Point(*(x + length * d for x, d in zip(self, change, strict=True)))
+
 
 class State(NamedTuple):
     point: Point
@@ -90,8 +94,17 @@ class State(NamedTuple):
     ridge: Scalar  # the share of the diagonal that is added to keep the matrix definite
 
 
+class Aim(NamedTuple):
+    mu: Scalar
+    products: Any  # that Newton's equations ask of the two kinds of pairs
+    change: Point  # that would give them
+    length: Scalar  # at which it meets the boundary
+
+
 class System:
     """The conditions above, for one C. With one score, a first class has the score zero."""
+
+    solves = REFINED_SOLVES
 
     def __init__(self, problem: Problem, C: Any) -> None:
         self.problem, self.xp, self.classes = problem, problem.xp, max(problem.num_classes, 2)
@@ -103,7 +116,8 @@ class System:
         )
         # An example with no weight stays where it starts, or it would only shorten the steps.
         self.in_play = (problem.example_weights > 0)[:, None]
-        self.examples = problem.features.total(self.in_play.sum())
+        examples = problem.features.total(self.in_play.sum())
+        self.pairs = examples * self.classes + 2 * self.kinked.sum()
         self.mean_weight = problem.mean_weight
         shares = problem.example_weights[:, None] / self.mean_weight
         self.shares = self.xp.where(self.in_play, self.xp.maximum(shares, LEAST_SHARE), 1)
@@ -166,46 +180,46 @@ class System:
         return Point(*(x + share * (y - x) for x, y in zip(warm, cold, strict=True)))
 
     def step(self, state: State) -> State:
-        xp, point, features = self.xp, state.point, self.problem.features
-        direction_to = self._newton(state)
-        pairs = self.examples * self.classes + 2 * self.kinked.sum()
+        return self.taken(state, self.aimed(state.point, self.newton(state)))
 
-        def mu(point: Point) -> Scalar:
-            products = self.mean_weight * features.total(
-                (self.in_play * self.shares * point.dual * point.slack).sum()
-            )
-            return (products + (self.kinked * point.parts * point.room).sum()) / pairs
+    def aimed(self, point: Point, direction_to: Callable[..., Point], least: float = 0.0) -> Aim:
+        """The predictor aims at zero; the corrector at what that showed possible, or `least`."""
+        xp, before = self.xp, self._mu(point)
 
-        def longest_step(change: Point) -> Scalar:
-            falls = [-(d / x).min() for x, d in zip(point[1:], change[1:], strict=True)]
-            return 1 / features.largest(xp.asarray([*falls, 1e-3]).max())
+        def refine(turn: Any, last: Aim) -> Aim:
+            products = self.less_products(last.mu, last.change)
+            # Only the step that is taken needs refining.
+            change = direction_to(*products, select(turn == 0, 1, self.solves))
+            length = self.longest_step(point, change)
+            left = self._mu(point.moved(change, length)) / before
+            possible = xp.maximum(before * left**CENTRING_POWER, least / self.pairs)
+            return Aim(select(turn == 0, possible, last.mu), products, change, length)
 
-        def moved(change: Point, length: Scalar) -> Point:
-            length = xp.minimum(length, 1)
-            return Point(*(x + length * d for x, d in zip(point, change, strict=True)))
+        zero, still = xp.zeros_like(before), Point(*map(xp.zeros_like, point))
+        return repeat(2, refine, Aim(zero, (still.dual, still.parts), still, zero))
 
-        def refine(turn: Any, carry: tuple[Point, Scalar, Scalar]) -> tuple[Point, Scalar, Scalar]:
-            """The predictor aims at zero; the corrector at what the predictor showed possible."""
-            change, target, _ = carry
-            change = direction_to(
-                target / (self.mean_weight * self.shares) - change.dual * change.slack,
-                target - change.parts * change.room,
-                select(turn == 0, 1, self.solves),  # only the step that is taken needs refining
-            )
-            length = longest_step(change)
-            return change, before * (mu(moved(change, length)) / before) ** CENTRING_POWER, length
+    def taken(self, state: State, aim: Aim) -> State:
+        """If rounding defeated the factorization, it stays, to try again with more ridge."""
+        ahead = state.point.moved(aim.change, TO_BOUNDARY * aim.length)
+        before, after = (self.pairs * self._mu(point) for point in (state.point, ahead))
+        stayed = State(state.point, before, RIDGE_GROWTH * state.ridge)
+        return select(self.xp.isfinite(after), State(ahead, after, state.ridge), stayed)
 
-        before, zero = mu(point), xp.zeros_like(state.ridge)
-        change, _, length = repeat(2, refine, (Point(*map(xp.zeros_like, point)), zero, zero))
-        ahead = moved(change, TO_BOUNDARY * length)
-        # If rounding defeated the factorization, stay, and try again with more ridge.
-        after = mu(ahead)
-        stayed = State(point, before * pairs, RIDGE_GROWTH * state.ridge)
-        return select(xp.isfinite(after), State(ahead, after * pairs, state.ridge), stayed)
+    def less_products(self, mu: Scalar, point: Point) -> tuple[Array, Array]:
+        """What each pair's product should be at `mu`, less what it is at this point."""
+        of_examples = mu / (self.mean_weight * self.shares)
+        return of_examples - point.dual * point.slack, mu - point.parts * point.room
 
-    solves = REFINED_SOLVES
+    def _mu(self, point: Point) -> Scalar:
+        products = (self.in_play * self.shares * point.dual * point.slack).sum()
+        in_loss = self.mean_weight * self.problem.features.total(products)
+        return (in_loss + (self.kinked * point.parts * point.room).sum()) / self.pairs
 
-    def _newton(self, state: State) -> Callable[..., Point]:
+    def longest_step(self, point: Point, change: Point) -> Scalar:
+        falls = [-(d / x).min() for x, d in zip(point[1:], change[1:], strict=True)]
+        return 1 / self.problem.features.largest(self.xp.asarray([*falls, 1e-3]).max())
+
+    def newton(self, state: State) -> Callable[..., Point]:
         """Factorizes the system; returns the step toward given complementarity products."""
         xp, loss, (weights, dual, slack, parts, room) = self.xp, self.problem.loss, state.point
         kinked, curvature = self.kinked, self.curvature
@@ -227,7 +241,7 @@ class System:
         if loss.structure.entropy:
             gain -= loss.structure.entropy * xp.log(dual)
         tracked = xp.where(kinked, (room[1] - room[0]) / 2, 0)
-        imbalance = self.correlation(self.targets - dual) - curvature * weights - tracked
+        imbalance = self.correlation(self.residual(state.point)) - curvature * weights - tracked
 
         def direction_to(dual_target: Array, parts_target: Array, solves: Any) -> Point:
             slip = xp.where(kinked, parts_target / room - parts, 0)
@@ -252,18 +266,6 @@ class System:
 
         return direction_to
 
-    def definite(self, matrix: Array, feature_of: Array, ridge: Scalar) -> Array:
-        """Adds the ridge, and holds still the sum of each free feature's weights, which is idle."""
-        xp, problem, diagonal = self.xp, self.problem, matrix.diagonal()
-        if problem.num_classes > 1 and problem.has_free_weights:
-            free = (self.threshold == 0) & (self.curvature == 0)
-            together = (feature_of[:, None] == feature_of) & free
-            least = xp.min(
-                xp.broadcast_to(diagonal, matrix.shape), 1, where=together, initial=1e300
-            )
-            matrix = matrix + together * least[:, None]
-        return matrix + xp.diag(ridge * matrix.diagonal() + 1e-300)
-
     def residual(self, point: Point) -> Scores:
         residual = on_simplex(self.targets - point.dual, self.problem.labels)
         return residual[:, -self.problem.num_classes :]
@@ -279,7 +281,8 @@ class System:
             largest = problem.features.largest(abs(self.residual(point)).max())
             rivals = xp.where(self.targets | (point.dual <= point.slack * largest), 0, point.dual)
             live = xp.where(self.targets, self.class_sum(rivals), -rivals)
-            weights = xp.where((self.curvature > 0) & (self.correlation(live) == 0), 0, weights)
+            is_ridge = (self.curvature > 0) & ~self.kinked
+            weights = xp.where(is_ridge & (self.correlation(live) == 0), 0, weights)
         return self.weights(weights)
 
 
@@ -310,11 +313,23 @@ class _JaxSystem(System):
 
     def factorized(self, a: Scores, diagonal: Array, ridge: Scalar) -> Callable[[Array], Array]:
         matrix = self.problem.features.total(self._gram(a)) + self.xp.diag(diagonal)
-        matrix = self.definite(matrix, np.arange(len(matrix)) // self.problem.num_classes, ridge)
+        matrix = self._definite(matrix, np.arange(len(matrix)) // self.problem.num_classes, ridge)
         factor = loaded_jax().lax.linalg.cholesky(matrix, symmetrize_input=False)
         from jax.scipy.linalg import cho_solve
 
         return lambda vector: cho_solve((factor, True), vector)
+
+    def _definite(self, matrix: Array, feature_of: Array, ridge: Scalar) -> Array:
+        """Adds the ridge, and holds still the sum of each free feature's weights, which is idle."""
+        xp, problem, diagonal = self.xp, self.problem, matrix.diagonal()
+        if problem.num_classes > 1 and problem.has_free_weights:
+            free = (self.threshold == 0) & (self.curvature == 0)
+            together = (feature_of[:, None] == feature_of) & free
+            least = xp.min(
+                xp.broadcast_to(diagonal, matrix.shape), 1, where=together, initial=1e300
+            )
+            matrix = matrix + together * least[:, None]
+        return matrix + xp.diag(ridge * matrix.diagonal() + 1e-300)
 
     def _gram(self, a: Scores) -> Array:
         """`X^T J X`, from a block for each pair of classes."""

@@ -7,7 +7,7 @@ import scipy.sparse
 
 import hingejax
 from experiments.benchmark import campaign
-from hingejax._cpu import barrier_step, choice, elimination, finishing
+from hingejax._cpu import barrier_step, choice, elimination, finishing, interior_system
 from hingejax._cpu.sides import Side
 from tests.core_cases import host_problem
 from tests.numpy_certificate import Objective
@@ -61,7 +61,7 @@ def test_a_method_that_uses_it_proves_its_optimum(
     monkeypatch.setattr(choice, "_automatic", lambda problem: first)
     monkeypatch.setattr(elimination, "work", lambda problem: 0)
     monkeypatch.setattr(barrier_step, "QR_WORTH", 0)
-    for module, name in (finishing, "cholesky"), (barrier_step, "solved"):  # the dense ways
+    for module, name in (interior_system, "cholesky"), (barrier_step, "solved"):  # the dense ways
         monkeypatch.delattr(module, name)
     monkeypatch.delattr(barrier_step, "solve_triangular")
     options = {"loss": loss, "penalty": penalty, "fit_intercept": fit_intercept}

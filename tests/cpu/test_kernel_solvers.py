@@ -105,13 +105,13 @@ def test_jax_reaches_the_same_optimum(request, seed, loss, penalty):
 @pytest.fixture
 def systems(monkeypatch):
     """The number of unknowns in each system that the interior-point method sets up."""
-    sizes, build = [], finishing._System
+    sizes, build = [], finishing.HostSystem
 
     def counting(problem, C, live):
         sizes.append(live.sum())
         return build(problem, C, live)
 
-    monkeypatch.setattr(finishing, "_System", counting)
+    monkeypatch.setattr(finishing, "HostSystem", counting)
     return sizes
 
 

@@ -1,0 +1,131 @@
+"""The host's linear algebra for `solvers/interior_point.py`, on some of the weights.
+
+Source: for the correctors, Gondzio, "Multiple centrality corrections in a primal-dual method for
+linear programming" (1996).
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from hingejax._base.shapes import FEW_COLUMNS, Array, Scalar, Scores, Weights
+from hingejax._cpu import elimination
+from hingejax._cpu.hessian import MustStop, Support, cholesky, gram, gram_work, solved
+from hingejax._cpu.offsets import Centred
+from hingejax._cpu.sides import CLEARING, Side, curvatures
+from hingejax._problem.host_problem import HostProblem
+from hingejax.solvers.interior_point import Aim, State, System
+
+# A step that is shorter than the first tries to go further by the second, with its products kept
+# within a factor of the third.
+LONG_STEP, FURTHER, BAND = 0.9, 0.3, 10.0
+# Of a weight: the most that the step to `mu = 0` leaves of one that belongs at zero. It leaves half
+# where the weight's correlation just reaches its threshold.
+VANISHING = 0.7
+
+Solve = Callable[[Array], Array]
+
+
+class HostSystem(System):
+    problem: HostProblem
+    must_stop: MustStop
+
+    def __init__(self, problem: HostProblem, C: float, live: np.ndarray) -> None:
+        self.support, self._centred_features = Support.of(live), Centred.if_needed(problem, live)
+        super().__init__(problem, C)
+
+    def unknowns(self, values: Weights) -> Array:
+        return self.support.take(values)
+
+    def weights(self, unknowns: Array) -> Weights:
+        return self.support.spread(unknowns)
+
+    def scores(self, unknowns: Array) -> Scores:
+        scores = super().scores(unknowns)
+        return np.asfortranarray(scores) if self.classes < FEW_COLUMNS else scores
+
+    def corrected_step(self, state: State, correctors: int, least: float) -> State:
+        """Each corrector pulls in the products that a longer step would leave astray."""
+        point, direction_to = state.point, self.newton(state)
+        aim = self.aimed(point, direction_to, least)
+        for _ in range(correctors):
+            if not aim.length < LONG_STEP:
+                break
+            far = point.moved(aim.change, aim.length + FURTHER)
+            ends = (self.less_products(mu, far) for mu in (aim.mu / BAND, aim.mu * BAND, 0))
+            products = [
+                asked + np.maximum(low, 0) + np.clip(high, zero - high, 0)
+                for asked, low, high, zero in zip(aim.products, *ends, strict=True)
+            ]
+            change = direction_to(*products, self.solves)
+            if not (length := self.longest_step(point, change)) > aim.length:
+                break
+            aim = Aim(aim.mu, products, change, length)
+        return self.taken(state, aim)
+
+    def factorized(self, a: Scores, diagonal: Array, ridge: Scalar) -> Solve:
+        self._last = a, diagonal, ridge
+        return self._inverse(a, diagonal, ridge)
+
+    def _inverse(self, a: Scores, diagonal: Array, ridge: Scalar) -> Solve:
+        if self.problem.num_classes == 1:
+            a = a[:, :1] * a[:, 1:] / self.class_sum(a)
+        if is_eliminated(self.problem, len(diagonal)):
+            return self._eliminated(a, self.weights(diagonal), ridge)
+        if self._centred_features:
+            matrix, basis = self._centred_features.hessian(a, diagonal)
+            solve = self._of_matrix(matrix, ridge)
+            return lambda vector: basis @ solve(vector @ basis)
+        matrix = gram(self.problem, self.support, a)
+        matrix.flat[:: len(matrix) + 1] += diagonal
+        return self._of_matrix(matrix, ridge)
+
+    def _of_matrix(self, matrix: np.ndarray, ridge: Scalar) -> Solve:
+        problem, support = self.problem, self.support
+        if problem.num_classes > 1:
+            # A shift of a free feature's weights in all classes is idle, so we hold their sum. The
+            # first class may have no curvature to go by, if its column is a centred constant.
+            for feature in np.flatnonzero(problem.by_feature(problem.penalty.strengths) == 0):
+                own = np.flatnonzero(support.features == feature)
+                matrix[np.ix_(own, own)] += matrix[own, own][1:].min(initial=np.inf)
+        matrix.flat[:: len(matrix) + 1] += ridge * matrix.diagonal() + 1e-300
+        factor = cholesky(matrix, self.must_stop)
+        return (lambda vector: vector * np.nan) if factor is None else partial(solved, factor)
+
+    def _eliminated(self, a: Scores, own: Weights, ridge: Scalar) -> Solve:
+        loss = Side.of_loss(0 * a, self.problem.example_weights[:, None] * a)
+        bends = curvatures(self.problem, loss)
+        # A shift of a free feature's weights in all classes is idle, so we hold its stiffest still.
+        is_held = (own == 0) & (np.arange(own.shape[1]) == bends.argmax(axis=1)[:, None])
+        own = own + (ridge + is_held * (self.problem.num_classes > 1)) * bends
+        inverse = elimination.inverse(
+            self.problem, loss, Side(0 * own, own, 0 * own), self.must_stop
+        )
+        return lambda vector: self.unknowns(inverse(self.weights(vector)))
+
+    def mended_weights(self, state: State, allowed: float, is_last: bool = False) -> Weights:
+        """If its zeros cost over this share of the objective, the other weights make up for it.
+
+        Their sizes may have misled, so it then clears only those that Newton's step would. If that
+        fails too, the last point goes without them.
+        """
+        problem, weights = self.problem, state.point.weights
+        plain, cleared = self.weights(weights), self.sparse_weights(state.point)
+        most = (1 + allowed) * problem.primal(plain, self.C)
+        if (cost := problem.primal(cleared, self.C)) <= most:
+            return cleared
+        limit = weights + self.newton(state)(0.0, 0.0, self.solves).weights
+        is_held = (self.unknowns(cleared) == 0) & (abs(limit) <= VANISHING * abs(weights))
+        a, diagonal, ridge = self._last
+        stiffness = is_held * CLEARING * (diagonal + a.max() * self.unknowns(problem.moments[0]))
+        change = self._inverse(a, diagonal + stiffness, ridge)(-stiffness * weights)
+        mended = self.weights(np.where(is_held, 0, weights + change))
+        if problem.primal(mended, self.C) <= (most if is_last else cost):
+            return mended
+        return plain if is_last and np.isfinite(change).all() else cleared
+
+
+def is_eliminated(problem: HostProblem, unknowns: int) -> bool:
+    is_whole = unknowns == np.prod(problem.weights_shape)
+    return is_whole and elimination.work(problem) < gram_work(problem, unknowns)
