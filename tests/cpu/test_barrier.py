@@ -10,6 +10,7 @@ import scipy.sparse
 import hingejax
 from experiments.benchmark import campaign
 from hingejax._cpu import barrier, barrier_step, choice, finishing, kinks
+from hingejax._cpu.bisection import flat_length
 from hingejax._cpu.succession import Succession
 from hingejax.losses.binary import SquaredHinge
 from hingejax.solvers import Proposal, Report, Solver, Start
@@ -209,13 +210,21 @@ def test_it_begins_no_later_for_there_being_more_methods_that_get_nowhere(monkey
     assert 6e8 < work_before(3) < 1.3 * work_before(1)
 
 
-def test_a_method_keeps_its_turn_while_its_proof_closes_though_its_guess_stands_still():
+def test_a_line_search_does_not_climb_a_gentle_rise_after_a_steep_fall():
+    def slope(length):
+        return -1.0 if length < 1e-6 else 0.01
+
+    assert 0.9e-6 < flat_length(slope, enough=0.1) < 1e-4  # where the function is back at its start
+
+
+@pytest.mark.parametrize("guess", [1.1, 0.5])
+def test_a_method_keeps_its_turn_only_while_its_proof_closes_whatever_it_guesses(guess):
     class Waiting(Solver):
         def init(self, problem, C, start):
             return None
 
         def step(self, problem, state, report):
-            return state, Proposal(None, None, 1, 1.1 * report.tol, work=1e8)
+            return state, Proposal(None, None, 1, guess * report.tol, work=1e8)
 
         def expected_work(self, problem, start):
             return 2e9
