@@ -21,7 +21,7 @@ CALLS = {"fit": 14, "sparsest": 2, "warm_start": 2, "path": 2}
 MAX_ENTRIES = 1e6
 LARGE_EVERY = 8  # seeds. The others have at most 200 rows and 40 features.
 SMALL_SECONDS, LARGE_SECONDS = 5.0, 30.0
-FIRST_SEED = 300_000  # the solvers were tuned on lower ones
+FIRST_SEED = 400_000  # the solvers were tuned on lower ones
 
 
 class Draw(NamedTuple):

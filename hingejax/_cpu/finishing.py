@@ -39,9 +39,9 @@ MOST_CORRECTORS, CORRECTOR_SHARE, CORRECTOR_SAVING = 4, 0.3, 0.15
 # many end a solve.
 PROGRESS, MOST_IDLE = 0.99, 10
 GROWING_GAP = 0.5  # of the tolerance: the gap at which we look for more live weights
-# Likewise: the least that is aimed at. Under a small C the dual's feasibility lags, and with any
-# less the steps would lack the digits to make that up.
-LEAST_GAP = 1e-4
+# The least gap that is aimed at: of the tolerance, and of what the dual's excess costs. Under a
+# small C its feasibility lags, and with any less the steps would lack the digits to make that up.
+LEAST_GAP, LEAD = 1e-4, 1e-2
 MENDING_GAP = 1e-2  # of the tolerance. Mended sooner, a fit ends before it has found all its zeros.
 # Of the tolerance: the gap at which costly zeros are given up, and fewer idle steps end a solve.
 LAST_GAP, MOST_LAST_IDLE = 1e-3, 3
@@ -88,7 +88,8 @@ class InteriorPoint(InteriorPointSolver):
         # The last digits need refinement, and the first do not.
         is_far = now.state.complementarity > REFINING_GAP * report.objective
         system.solves = 1 if is_far else REFINED_SOLVES
-        least = LEAST_GAP * report.tol * min(now.lowest[1], report.objective)
+        least = max(LEAST_GAP * report.tol, LEAD * system.excess(now.state.point))
+        least = min(least * min(now.lowest[1], report.objective), now.state.complementarity)
         now.state = state = system.corrected_step(now.state, _correctors(problem, unknowns), least)
         point, complementarity, _ = state
         objective = problem.primal(system.weights(point.weights), report.C)

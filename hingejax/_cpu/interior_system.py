@@ -15,7 +15,7 @@ from hingejax._cpu.hessian import MustStop, Support, cholesky, gram, gram_work, 
 from hingejax._cpu.offsets import Centred
 from hingejax._cpu.sides import CLEARING, Side, curvatures
 from hingejax._problem.host_problem import HostProblem
-from hingejax.solvers.interior_point import Aim, State, System
+from hingejax.solvers.interior_point import Aim, Point, Response, State, System
 
 # A step that is shorter than the first tries to go further by the second, with its products kept
 # within a factor of the third.
@@ -64,22 +64,38 @@ class HostSystem(System):
             aim = Aim(aim.mu, products, change, length)
         return self.taken(state, aim)
 
-    def factorized(self, a: Scores, diagonal: Array, ridge: Scalar) -> Solve:
-        self._last = a, diagonal, ridge
-        return self._inverse(a, diagonal, ridge)
+    def excess(self, point: Point) -> float:
+        """The share of the bound that a norm's constraint takes, as the dual oversteps it."""
+        if not self.problem.penalty.is_norm:
+            return 0.0
+        shares = abs(self.correlation(self.residual(point))) / self.threshold
+        return 1 - 1 / shares.max(where=self.kinked, initial=1)
 
-    def _inverse(self, a: Scores, diagonal: Array, ridge: Scalar) -> Solve:
+    def factorized(self, a: Scores, diagonal: Array, ridge: Scalar) -> Response:
+        self._last = a, diagonal, ridge
         if self.problem.num_classes == 1:
             a = a[:, :1] * a[:, 1:] / self.class_sum(a)
-        if is_eliminated(self.problem, len(diagonal)):
-            return self._eliminated(a, self.weights(diagonal), ridge)
         if self._centred_features:
-            matrix, basis = self._centred_features.hessian(a, diagonal)
+            return self._centred(self._centred_features, a, diagonal, ridge)
+        if is_eliminated(self.problem, len(diagonal)):
+            solve = self._eliminated(a, self.weights(diagonal), ridge)
+        else:
+            matrix = gram(self.problem, self.support, a)
+            matrix.flat[:: len(matrix) + 1] += diagonal
             solve = self._of_matrix(matrix, ridge)
-            return lambda vector: basis @ solve(vector @ basis)
-        matrix = gram(self.problem, self.support, a)
-        matrix.flat[:: len(matrix) + 1] += diagonal
-        return self._of_matrix(matrix, ridge)
+        return lambda force: (change := solve(force), self.scores(change))
+
+    def _centred(self, centred: Centred, a: Scores, diagonal: Array, ridge: Scalar) -> Response:
+        """In `X @ change` the means cancel, and the loss's curvature magnifies that rounding."""
+        matrix, basis = centred.hessian(a, diagonal)
+        solve, given = self._of_matrix(matrix, ridge), basis[centred.is_given]
+
+        def respond(force: Array) -> tuple[Array, Scores]:
+            change = basis @ solve(force @ given)
+            scores = centred.problem.features.times(centred.support.spread(change))
+            return change[centred.is_given], self.by_class(scores)
+
+        return respond
 
     def _of_matrix(self, matrix: np.ndarray, ridge: Scalar) -> Solve:
         problem, support = self.problem, self.support
@@ -119,7 +135,7 @@ class HostSystem(System):
         is_held = (self.unknowns(cleared) == 0) & (abs(limit) <= VANISHING * abs(weights))
         a, diagonal, ridge = self._last
         stiffness = is_held * CLEARING * (diagonal + a.max() * self.unknowns(problem.moments[0]))
-        change = self._inverse(a, diagonal + stiffness, ridge)(-stiffness * weights)
+        change, _ = self.factorized(a, diagonal + stiffness, ridge)(-stiffness * weights)
         mended = self.weights(np.where(is_held, 0, weights + change))
         if problem.primal(mended, self.C) <= (most if is_last else cost):
             return mended

@@ -39,10 +39,14 @@ class Centred(NamedTuple):
             has_constant[has_constant.argmin()] = False
         return cls(replace(problem, features=X), Support.of(np.vstack([live, has_constant])), means)
 
+    @property
+    def is_given(self) -> np.ndarray:
+        """Whether each of its weights is one of the original's."""
+        return self.support.features < len(self.means)
+
     def hessian(self, a: Scores, diagonal: np.ndarray) -> tuple[np.ndarray, csr_array]:
-        """`B^T (gram(a) + diag(diagonal)) B` for the original's weights, and the basis `B`."""
-        is_constant = self.support.features == len(self.means)
-        given, constants = np.flatnonzero(~is_constant), np.flatnonzero(is_constant)
+        """`B^T (gram(a) + diag(diagonal)) B`, and the basis `B` of its weights."""
+        given, constants = np.flatnonzero(self.is_given), np.flatnonzero(~self.is_given)
         matrix = gram(self.problem, self.support, a)
         matrix[given, given] += diagonal
         means = self.means[self.support.features[given]]
@@ -54,7 +58,7 @@ class Centred(NamedTuple):
         terms[each, pivots] = 1
         # Each weight is one of the unknowns, but for a pivot, which is a sum of their terms.
         choices = vstack([eye_array(len(given)), csr_array(terms / means[pivots, None])], "csr")
-        chosen = (~is_constant).cumsum() - 1
+        chosen = self.is_given.cumsum() - 1
         chosen[constants], chosen[given[pivots]] = pivots, len(given) + each
         basis = choices[chosen]
-        return basis.T @ (basis.T @ matrix).T, basis[given]
+        return basis.T @ (basis.T @ matrix).T, basis

@@ -52,6 +52,8 @@ SHORT_AXIS = 4  # classes, up to which we add their columns one by one
 FEW_OUTER_ENTRIES = 2e6
 SIGNS = np.array([[1.0], [-1.0]])  # of the two parts of a weight
 
+Response = Callable[[Array], tuple[Array, Scores]]  # to a force: the change, and its scores
+
 
 class InteriorPointSolver(Solver):
     name = "interior_point"
@@ -128,7 +130,7 @@ class System:
     def weights(self, unknowns: Array) -> Weights:
         return unknowns.reshape(self.problem.weights_shape)
 
-    def factorized(self, a: Scores, diagonal: Array, ridge: Scalar) -> Callable[[Array], Array]:
+    def factorized(self, a: Scores, diagonal: Array, ridge: Scalar) -> Response:
         """Solves for `X^T J X + diag(diagonal)`, where `J = diag(a) - a a^T / sum(a)`."""
         raise NotImplementedError
 
@@ -250,8 +252,8 @@ class System:
             def solve(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
                 change, dual_change = carry
                 error = imbalance - self.correlation(dual_change) - curvature * change
-                more = solve_for(error - stiffness * (change - drift))
-                return change + more, dual_change + respond(self.scores(more))
+                more, scores = solve_for(error - stiffness * (change - drift))
+                return change + more, dual_change + respond(scores)
 
             start = xp.zeros_like(weights), respond(gain + dual_target / dual)
             change, dual_change = repeat(solves, solve, start)
@@ -311,13 +313,13 @@ class _JaxSystem(System):
             return values.sum(axis=1, keepdims=True)
         return functools.reduce(self.xp.add, self.xp.split(values, values.shape[1], axis=1))
 
-    def factorized(self, a: Scores, diagonal: Array, ridge: Scalar) -> Callable[[Array], Array]:
+    def factorized(self, a: Scores, diagonal: Array, ridge: Scalar) -> Response:
         matrix = self.problem.features.total(self._gram(a)) + self.xp.diag(diagonal)
         matrix = self._definite(matrix, np.arange(len(matrix)) // self.problem.num_classes, ridge)
         factor = loaded_jax().lax.linalg.cholesky(matrix, symmetrize_input=False)
         from jax.scipy.linalg import cho_solve
 
-        return lambda vector: cho_solve((factor, True), vector)
+        return lambda force: (change := cho_solve((factor, True), force), self.scores(change))
 
     def _definite(self, matrix: Array, feature_of: Array, ridge: Scalar) -> Array:
         """Adds the ridge, and holds still the sum of each free feature's weights, which is idle."""

@@ -74,7 +74,9 @@ def test_the_centred_hessian_is_the_plain_one_in_another_basis(classes, share):
     problem = host_problem(X, np.arange(30) % max(classes, 2), loss=loss)
     live, a = random.random((8, classes)) < share, random.random((30, classes))
     diagonal = random.random(live.sum())
-    matrix, basis = Centred.if_needed(problem, live).hessian(a, diagonal)
+    centred = Centred.if_needed(problem, live)
+    matrix, basis = centred.hessian(a, diagonal)
+    basis = basis[centred.is_given]
     plain = gram(problem, Support.of(live), a) + np.diag(diagonal)
     np.testing.assert_allclose(matrix, basis.T @ plain @ basis, atol=1e-7)
     assert np.linalg.matrix_rank(basis.toarray()) == live.sum() > 0
