@@ -41,10 +41,10 @@ PROGRESS, MOST_IDLE = 0.99, 10
 GROWING_GAP = 0.5  # of the tolerance: the gap at which we look for more live weights
 # The least gap that is aimed at: of the tolerance, and of what the dual's excess costs. Under a
 # small C its feasibility lags, and with any less the steps would lack the digits to make that up.
-LEAST_GAP, LEAD = 1e-4, 1e-2
+LEAST_GAP, LEAD = 1e-6, 1e-2
 MENDING_GAP = 1e-2  # of the tolerance. Mended sooner, a fit ends before it has found all its zeros.
 # Of the tolerance: the gap at which costly zeros are given up, and fewer idle steps end a solve.
-LAST_GAP, MOST_LAST_IDLE = 1e-3, 3
+LAST_GAP, MOST_LAST_IDLE = 1e-5, 3
 NEAR = 0.9  # of its threshold. A weight whose correlation reaches this is live.
 # How many are live, as a multiple of those known and a number more: as expected, and at most.
 LIKELY_GROWTH, LIKELY_EXTRA = 1.5, 100

@@ -4,7 +4,7 @@ Source: for the correctors, Gondzio, "Multiple centrality corrections in a prima
 linear programming" (1996).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -73,6 +73,9 @@ class HostSystem(System):
 
     def factorized(self, a: Scores, diagonal: Array, ridge: Scalar) -> Response:
         self._last = a, diagonal, ridge
+        return self._inverse(a, diagonal, ridge)
+
+    def _inverse(self, a: Scores, diagonal: Array, ridge: Scalar) -> Response:
         if self.problem.num_classes == 1:
             a = a[:, :1] * a[:, 1:] / self.class_sum(a)
         if self._centred_features:
@@ -121,25 +124,32 @@ class HostSystem(System):
         return lambda vector: self.unknowns(inverse(self.weights(vector)))
 
     def mended_weights(self, state: State, allowed: float, is_last: bool = False) -> Weights:
-        """If its zeros cost over this share of the objective, the other weights make up for it.
+        """The sparsest whose zeros cost at most this share of the objective, if there are any.
 
-        Their sizes may have misled, so it then clears only those that Newton's step would. If that
-        fails too, the last point goes without them.
+        The last point may go without its zeros.
         """
-        problem, weights = self.problem, state.point.weights
-        plain, cleared = self.weights(weights), self.sparse_weights(state.point)
-        most = (1 + allowed) * problem.primal(plain, self.C)
-        if (cost := problem.primal(cleared, self.C)) <= most:
-            return cleared
+        plain, tried = self.weights(state.point.weights), []
+        most = (1 + allowed) * self.problem.primal(plain, self.C)
+        for weights in self._with_zeros(state):
+            if (cost := self.problem.primal(weights, self.C)) <= most:
+                return weights
+            tried.append((np.nan_to_num(cost, nan=np.inf), weights))
+        return plain if is_last else min(tried, key=lambda each: each[0])[1]
+
+    def _with_zeros(self, state: State) -> Iterator[Weights]:
+        """Cleared; with the others making up for that; and with only those that are vanishing."""
+        weights, cleared = state.point.weights, self.sparse_weights(state.point)
+        is_held = self.unknowns(cleared) == 0
+        yield cleared
+        yield self._making_up(weights, is_held)
         limit = weights + self.newton(state)(0.0, 0.0, self.solves).weights
-        is_held = (self.unknowns(cleared) == 0) & (abs(limit) <= VANISHING * abs(weights))
-        a, diagonal, ridge = self._last
-        stiffness = is_held * CLEARING * (diagonal + a.max() * self.unknowns(problem.moments[0]))
-        change, _ = self.factorized(a, diagonal + stiffness, ridge)(-stiffness * weights)
-        mended = self.weights(np.where(is_held, 0, weights + change))
-        if problem.primal(mended, self.C) <= (most if is_last else cost):
-            return mended
-        return plain if is_last and np.isfinite(change).all() else cleared
+        yield self._making_up(weights, is_held & (abs(limit) <= VANISHING * abs(weights)))
+
+    def _making_up(self, weights: Array, is_held: Array) -> Weights:
+        (a, diagonal, ridge), squares = self._last, self.unknowns(self.problem.moments[0])
+        stiffness = is_held * CLEARING * (diagonal + a.max() * squares)
+        change, _ = self._inverse(a, diagonal + stiffness, ridge)(-stiffness * weights)
+        return self.weights(np.where(is_held, 0, weights + change))
 
 
 def is_eliminated(problem: HostProblem, unknowns: int) -> bool:
