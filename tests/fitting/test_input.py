@@ -182,13 +182,13 @@ def test_extreme_values_converge(name, scale, loss, penalty):
     Objective(scale * X, y, loss, penalty, 1).assert_solved(solution, 1e-3)
 
 
-def test_a_dual_too_fine_for_float64_is_not_called_converged():
-    # Separable, so the optimal residual is about 1e-17, which a dual near 1 cannot hold.
+def test_a_dual_too_fine_for_its_labels_entry_is_proven_by_its_rivals():
+    # Separable, so the optimal residual is about 1e-17, and the scale only divides the weights.
     X, y = DATA["standardized"]
-    with pytest.warns(hingejax.ConvergenceWarning):
-        solution = hingejax.fit(1e8 * X, y, penalty="l2", max_iter=500)
-    assert not solution.converged
-    assert ((X @ solution.weights).argmax(axis=1) == y).all()
+    solution = hingejax.fit(1e8 * X, y, penalty="l2", max_iter=500)
+    Objective(1e8 * X, y, "hinge", "l2", 1).assert_solved(solution, 1e-3)
+    coarse = hingejax.fit(1e3 * X, y, penalty="l2", tol=1e-6)
+    assert 1e16 * solution.objective == pytest.approx(1e6 * coarse.objective, rel=1e-3)
 
 
 def read_only(array):
