@@ -24,7 +24,9 @@ from hingejax.losses import Loss
 from hingejax.solvers.driver import Proposal, Report, Start, built
 from hingejax.solvers.interior_point import REFINED_SOLVES, InteriorPointSolver, State
 
-ITERATIONS = 18  # that a solve takes, typically
+# That a solve takes, typically. Correctors save some, but with 18 it takes over too soon, and
+# doubles the time of hinge + L2 on breast cancer and of log + L1 on wide dense data.
+ITERATIONS = 22
 # That it takes to find the live weights. Hinge loss takes another for each doubling of the classes
 # past two: its dual is far from unique, so each solve calls for a few new weights.
 SOLVES = 2
